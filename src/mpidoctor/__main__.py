@@ -1,0 +1,3 @@
+from mpidoctor.cli.main import console
+
+console()

@@ -1,0 +1,88 @@
+"""The command line: find the verb, run it, and turn expected failures into one line."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from mpidoctor.cli import causes, explain
+from mpidoctor.errors import MpidoctorError
+from mpidoctor.render.terminal import printable
+from mpidoctor.version import __version__
+
+VERBS = {"explain": explain, "causes": causes}
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="mpidoctor",
+        description="Find out why an MPI job runs out of memory or cannot set up its transport.",
+        epilog="Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("--version", action="version", version=f"mpidoctor {__version__}")
+    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    for name, module in VERBS.items():
+        verb = verbs.add_parser(
+            name,
+            help=module.SUMMARY,
+            description=f"{module.SUMMARY[0].upper()}{module.SUMMARY[1:]}.",
+            epilog=module.EXAMPLES,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        module.add_arguments(verb)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    parser = build_parser()
+    if not words:
+        parser.print_help(sys.stderr)
+        return 2
+    arguments, rest = parser.parse_known_args(_attach_dashed_values(words))
+    # argparse leaves over the paths that follow an option.
+    if hasattr(arguments, "paths") and not any(word[:1] == "-" != word for word in rest):
+        arguments.paths += rest
+    elif rest:
+        parser.error(f"unrecognized arguments: {printable(' '.join(rest))}")
+    try:
+        status: int = VERBS[arguments.verb].run(arguments)
+    except MpidoctorError as error:
+        for line in error.lines():
+            print(f"mpidoctor: {printable(line)}", file=sys.stderr)
+        return error.exit_status
+    return status
+
+
+def _attach_dashed_values(words: list[str]) -> list[str]:
+    """Let `--works-with --mpi=pmi2` mean what it says; argparse would see two options."""
+    attached: list[str] = []
+    for word in words:
+        if attached and attached[-1] in ("--works-with", "--fails-with") and "--" not in attached:
+            attached[-1] += f"={word}"
+        else:
+            attached.append(word)
+    return attached
+
+
+def console() -> NoReturn:
+    try:
+        status = main()
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 128 + signal.SIGINT
+    except OSError as error:
+        is_closed_pipe = isinstance(error, BrokenPipeError)
+        if not is_closed_pipe:
+            subject = printable(f"{error.filename}: ") if error.filename else ""
+            print(f"mpidoctor: {subject}{error.strerror or error}", file=sys.stderr)
+        # Python would try to flush once more on its way out.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        status = 128 + signal.SIGPIPE if is_closed_pipe else 2
+    sys.exit(status)

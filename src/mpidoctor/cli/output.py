@@ -1,0 +1,27 @@
+"""What the verbs that end in a diagnosis share."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from mpidoctor.record.diagnosis import Diagnosis
+from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.json_output import to_json
+from mpidoctor.render.terminal import Screen
+
+
+def add_output_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print one JSON document")
+    parser.add_argument("--all", action="store_true", help="show every check and remedy")
+
+
+def print_diagnosis(diagnosis: Diagnosis, arguments: argparse.Namespace) -> int:
+    """Print as the options ask, and give the exit status."""
+    if arguments.json:
+        print(to_json(diagnosis))
+    else:
+        screen = Screen(sys.stdout)
+        show_diagnosis(screen, diagnosis, arguments.all)
+        screen.show()
+    return 1 if diagnosis.findings else 0

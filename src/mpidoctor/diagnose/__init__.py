@@ -1,0 +1,1 @@
+"""Evidence and knowledge give a diagnosis. Nothing here touches the system."""

@@ -1,0 +1,85 @@
+"""The remedies that fit a job's stack and versions, spelled for its launcher."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+
+from mpidoctor.knowledge import conditions, schema
+from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.record.case import Observation
+from mpidoctor.record.diagnosis import Remedy
+
+_MCA = "OMPI_MCA_"
+_ULIMIT = "ULIMIT_"
+
+
+def remedies(
+    cause: schema.Cause, situation: Situation, observations: list[Observation]
+) -> list[Remedy]:
+    """Those for components known to be in use come first, and the rest say what they are for."""
+    useless = [observation.settings for observation in observations if not observation.works]
+    fitting = []
+    for remedy in cause.remedy:
+        settings = merged_settings(remedy.set, situation.settings)
+        is_tried = any(remedy.set.items() <= tried.items() for tried in useless)
+        if situation.holds(remedy.when) is False or (remedy.set and (is_tried or not settings)):
+            continue
+        unknown = [condition for condition in remedy.when if not situation.judge(condition)]
+        scope = conditions.describe(unknown, situation.knowledge)
+        advice = as_advice(remedy, settings, scope, launcher_of(situation))
+        fitting.append((any("uses " in condition for condition in unknown), advice))
+    return [advice for _, advice in sorted(fitting, key=lambda entry: entry[0])]
+
+
+def as_advice(
+    remedy: schema.Remedy, settings: dict[str, str], scope: str, launcher: str | None
+) -> Remedy:
+    command = "\n".join(filter(None, [spell(settings, launcher), remedy.command]))
+    return Remedy(remedy.text, remedy.who, remedy.cost, command or None, scope or None, settings)
+
+
+def merged_settings(wanted: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
+    """What is left to change. An exclusion adds to the job's own list and does not replace it."""
+    changes = {}
+    for name, value in wanted.items():
+        current = present.get(name, "")
+        if value.startswith("^") and current and current != "all":
+            excluded, listed = value[1:].split(","), current.lstrip("^").split(",")
+            if current.startswith("^"):
+                value = "^" + ",".join(dict.fromkeys(listed + excluded))
+            elif name.startswith(_MCA) or set(listed) & set(excluded):
+                value = ",".join(item for item in listed if item not in excluded) or value
+        if value != current:
+            changes[name] = value
+    return changes
+
+
+def launcher_of(situation: Situation) -> str | None:
+    if "launcher" in situation.facts:
+        return situation.facts["launcher"]
+    if "hydra" in situation.uses:
+        return "hydra"
+    return "openmpi" if "openmpi" in situation.uses and "slurm" not in situation.uses else None
+
+
+def spell(settings: Mapping[str, str], launcher: str | None) -> str:
+    """Shell lines that give the ranks these settings. An export is right for any launcher."""
+    lines, options = [], []
+    for name, value in settings.items():
+        quoted = shlex.quote(value)
+        if name.startswith(_ULIMIT):
+            lines.append(f"ulimit -{name.removeprefix(_ULIMIT).lower()} {quoted}")
+        elif name == "SLURM_MPI_TYPE":
+            lines.append(f"srun --mpi={quoted} ...")
+        elif launcher == "openmpi" and name.startswith(_MCA):
+            options.append(f"--mca {name.removeprefix(_MCA)} {quoted}")
+        elif launcher == "openmpi":
+            options.append(f"-x {name}={quoted}")
+        elif launcher == "hydra":
+            options.append(f"-genv {name} {quoted}")
+        else:
+            lines.append(f"export {name}={quoted}")
+    if options:
+        lines.append(f"{'mpirun' if launcher == 'openmpi' else 'mpiexec'} {' '.join(options)} ...")
+    return "\n".join(lines)

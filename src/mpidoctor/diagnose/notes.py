@@ -1,0 +1,56 @@
+"""What is worth saying about a log but is not a cause."""
+
+from __future__ import annotations
+
+from mpidoctor.diagnose.messages import Message, evidence_of
+from mpidoctor.diagnose.nodes import fold_nodes
+from mpidoctor.diagnose.ranking import Candidate
+from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.log import LogEvidence
+
+_CONSEQUENCES = ("application-crash", "application-abort", "application-error")
+_LINES_OF_A_NOTE = 3
+_NEXT_STEP = (
+    "The first error is often far above the last one, or in the job's other output file: give "
+    "both, whole. If that finds nothing, rerun with UCX_LOG_LEVEL=info or FI_LOG_LEVEL=warn."
+)
+
+
+def message_notes(messages: list[Message], candidates: list[Candidate]) -> list[Note]:
+    in_findings = {id(message) for candidate in candidates for message in candidate.messages}
+    has_fault = any(m.role == "fault" for candidate in candidates for m in candidate.messages)
+    groups: dict[tuple[str, str], list[Message]] = {}
+    for message in messages:
+        if message.role == "other" and not (has_fault and message.note in _CONSEQUENCES):
+            groups.setdefault((message.note or "", ""), []).append(message)
+        elif message.role == "harmless":
+            groups.setdefault((message.note or "", message.meaning), []).append(message)
+        elif message.role == "warning" and id(message) not in in_findings:
+            groups.setdefault(("unrelated-warning", message.meaning), []).append(message)
+    return [_note(note_id, group[0].meaning, group) for (note_id, _), group in groups.items()]
+
+
+def _note(note_id: str, text: str, messages: list[Message]) -> Note:
+    nodes = fold_nodes(host for message in messages for host in message.hit.hosts)
+    lines = {(m.hit.source, m.hit.line): evidence_of(m.hit) for m in reversed(messages)}
+    return Note(note_id, text, nodes, list(reversed(lines.values()))[:_LINES_OF_A_NOTE])
+
+
+def pitfall_notes(situation: Situation) -> list[Note]:
+    pitfalls = situation.knowledge.pitfalls.values()
+    return [Note("setting-ignored", each.text) for each in pitfalls if situation.holds(each.when)]
+
+
+def unexplained_note(messages: list[Message], log: LogEvidence) -> list[Note]:
+    """For a log with no finding, unless another kind of failure explains it."""
+    if any(message.role == "other" for message in messages):
+        return []
+    failures = [message for message in messages if message.role in ("symptom", "fault")]
+    if failures:
+        text = f"The job failed, but the output does not show why. {failures[0].meaning}"
+        return [_note("cause-not-shown", f"{text} {_NEXT_STEP}", failures)]
+    explained = {(m.hit.source, m.hit.line) for m in messages if m.role != "clue"}
+    lines = [line for line in log.suspicious if (line.source, line.line) not in explained]
+    text = f"No known memory or transport failure was recognised. {_NEXT_STEP}"
+    return [Note("nothing-recognised", text, evidence=lines)]

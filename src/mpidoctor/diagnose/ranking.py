@@ -1,0 +1,115 @@
+"""Order the causes that messages point to: a fault before its cascade, an error before a warning."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mpidoctor.diagnose.messages import Message
+from mpidoctor.diagnose.weights import Weights
+
+LIKELY = 0.8
+_WORTH_SHOWING = 0.04
+_MAX_FINDINGS = 5
+# How much of its own probability a message keeps in these positions.
+_LATER_FAULT = 0.6
+_BEFORE_ANOTHER_FAILURE = 0.7
+_WARNING_BESIDE_FAILURE = 0.35
+# Lines of one failure are not independent, so agreement adds little. A warning is a second witness.
+_AGREEMENT = 0.02
+_WARNING_SUPPORT = 8.0
+# These end a job from outside, so they explain its kills wherever they stand in the output.
+_OUTSIDE_ENDINGS = ("time-limit", "job-cancelled", "node-failure")
+
+
+class Candidate(NamedTuple):
+    cause: str
+    score: float
+    # Strongest first. Empty for a cause that only facts suggest.
+    messages: list[Message]
+
+
+def rank(messages: list[Message], weights: Weights) -> list[Candidate]:
+    """The candidates, best first. Adds what the messages exclude to `weights.ruled_out`."""
+    failures = _failures(messages)
+    _rule_out(failures, weights)
+    warnings = [message for message in messages if message.role == "warning"]
+    support: dict[str, float] = {}
+    for warning in warnings:
+        for cause, chance in warning.causes.items():
+            support[cause] = max(support.get(cause, 1.0), 1 + _WARNING_SUPPORT * chance**2)
+    votes: dict[str, list[tuple[float, Message]]] = {}
+    warning_share = _warning_share(messages, bool(failures))
+    for message, share in [*failures, *((warning, warning_share) for warning in warnings)]:
+        chances = weights.reweigh(message.causes, {} if message.role == "warning" else support)
+        for cause, chance in chances.items():
+            votes.setdefault(cause, []).append((share * chance, message))
+    candidates = {cause: _candidate(cause, cast) for cause, cast in votes.items()}
+    if failures or not any(message.role == "other" for message in messages):
+        for cause, (chance, _) in weights.suggested.items():
+            known = candidates.get(cause, Candidate(cause, 0, []))
+            if cause not in weights.ruled_out and chance > known.score:
+                candidates[cause] = known._replace(score=chance)
+    ranked = sorted(candidates.values(), key=lambda candidate: -candidate.score)
+    floor = max(_WORTH_SHOWING, 0.15 if ranked and ranked[0].score >= LIKELY else 0)
+    return [candidate for candidate in ranked if candidate.score >= floor][:_MAX_FINDINGS]
+
+
+def _failures(messages: list[Message]) -> list[tuple[Message, float]]:
+    """The messages that tell of the job's failure, each with the share of weight that it keeps."""
+    faults = [message for message in messages if message.role == "fault" and message.causes]
+    if faults:
+        first = faults[0]
+        return [(fault, 1.0 if _continues(first, fault) else _LATER_FAULT) for fault in faults]
+    others = [message for message in messages if message.role == "other"]
+    if any(other.note in _OUTSIDE_ENDINGS for other in others):
+        return []
+    return [
+        (symptom, _BEFORE_ANOTHER_FAILURE if others else 1.0)
+        for symptom in messages
+        if symptom.role == "symptom"
+        and symptom.causes
+        and not any(_comes_before(other, symptom) for other in others)
+    ]
+
+
+def _continues(first: Message, later: Message) -> bool:
+    """Whether a later fault may be the first one told more exactly."""
+    # Separate files have no order in time.
+    if later.hit.source != first.hit.source or later.hit.line == first.hit.line:
+        return True
+    return max(later.causes, key=later.causes.__getitem__) in first.causes
+
+
+def _comes_before(other: Message, symptom: Message) -> bool:
+    return other.hit.source != symptom.hit.source or other.hit.line <= symptom.hit.line
+
+
+def _warning_share(messages: list[Message], has_failure: bool) -> float:
+    notes = {message.note for message in messages if message.role == "other"}
+    if has_failure or notes == {"application-crash"}:
+        return _WARNING_BESIDE_FAILURE
+    return 0.0 if notes else 1.0
+
+
+def _rule_out(failures: list[tuple[Message, float]], weights: Weights) -> None:
+    """A message excludes a cause of its own failure, unless another message names that cause."""
+    named = {
+        cause
+        for message, _ in failures
+        for cause, chance in message.causes.items()
+        if chance >= LIKELY
+    }
+    for message, share in failures:
+        if share == 1.0:
+            for cause, why in message.rules_out.items():
+                if cause not in named:
+                    weights.ruled_out.setdefault(cause, why)
+
+
+def _candidate(cause: str, votes: list[tuple[float, Message]]) -> Candidate:
+    votes = sorted(votes, key=lambda vote: -vote[0])
+    best = votes[0][0]
+    lines = {(message.hit.source, message.hit.line) for chance, message in votes if chance > 0.1}
+    score = best + _AGREEMENT * min(max(len(lines) - 1, 0), 2)
+    ceiling = 1.0 if best >= LIKELY else LIKELY - 0.001
+    return Candidate(cause, min(score, ceiling), [message for _, message in votes])

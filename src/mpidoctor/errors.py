@@ -1,0 +1,21 @@
+"""The failures that we expect. Anything else is a bug and keeps its traceback."""
+
+
+class MpidoctorError(Exception):
+    """The work could not be done. The message names the cause."""
+
+    exit_status = 2
+
+    def lines(self) -> list[str]:
+        return [str(self)]
+
+
+class InputError(MpidoctorError):
+    """A file, option or fact from the user cannot be used."""
+
+
+class KnowledgeError(MpidoctorError):
+    """A knowledge file is not valid. The message has a line for each problem."""
+
+    def lines(self) -> list[str]:
+        return str(self).splitlines()

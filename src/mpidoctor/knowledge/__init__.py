@@ -1,0 +1,1 @@
+"""What we know about failures: TOML data, its schema and its loader."""

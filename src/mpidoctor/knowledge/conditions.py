@@ -1,0 +1,149 @@
+"""The `when` lists of the knowledge files. A condition is true, false or unknown (None)."""
+
+from __future__ import annotations
+
+import operator
+import re
+from collections.abc import Iterable, Mapping
+from functools import cache
+from typing import Callable, NamedTuple
+
+from mpidoctor.knowledge import values
+from mpidoctor.knowledge.schema import Knowledge
+
+_OPERATORS: dict[str, Callable[[int, int], bool]] = {
+    "<": operator.lt,
+    "<=": operator.le,
+    "==": operator.eq,
+    "!=": operator.ne,
+    ">=": operator.ge,
+    ">": operator.gt,
+}
+_KEYWORD = re.compile(r"(uses|seen|set) (\S+)(?: ~ (.+))?")
+_COMPARISON = re.compile(r"(\w+) ?(<=|>=|==|!=|<|>) ?(\S+)")
+_IN_WORDS = {
+    "<": "{} before {}",
+    "<=": "{} up to {}",
+    "==": "{} {}",
+    "!=": "{} other than {}",
+    ">=": "{} {} or later",
+    ">": "{} after {}",
+}
+
+
+class Term(NamedTuple):
+    negated: bool
+    test: str
+    name: str
+    operand: str | None
+
+
+@cache
+def parse(condition: str) -> tuple[Term, ...]:
+    """The alternatives of a condition. Raises ValueError for one that is not well formed."""
+    terms = []
+    for alternative in condition.split(" or "):
+        text = alternative.removeprefix("not ")
+        negated = text != alternative
+        if found := _KEYWORD.fullmatch(text):
+            terms.append(Term(negated, found[1], found[2], found[3]))
+        elif found := _COMPARISON.fullmatch(text):
+            terms.append(Term(negated, found[2], found[1], found[3]))
+        else:
+            raise ValueError(f"cannot read the condition {condition!r}")
+    return tuple(terms)
+
+
+class Situation:
+    """What is known about a job, as conditions ask for it."""
+
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        facts: Mapping[str, str],
+        settings: Mapping[str, str],
+        uses: Iterable[str] = (),
+        seen: Iterable[str] = (),
+    ) -> None:
+        self.knowledge = knowledge
+        self.facts = facts
+        self.settings = settings
+        self.seen = set(seen)
+        self.uses: set[str] = set()
+        pending = [*uses, *(name for name in facts if name in knowledge.components)]
+        while pending:
+            name = pending.pop()
+            if name not in self.uses:
+                self.uses.add(name)
+                pending += knowledge.components[name].implies
+
+    def with_settings(self, settings: Mapping[str, str]) -> Situation:
+        return Situation(self.knowledge, self.facts, settings, self.uses, self.seen)
+
+    def holds(self, conditions: Iterable[str]) -> bool | None:
+        results = [self.judge(condition) for condition in conditions]
+        return False if False in results else None if None in results else True
+
+    def judge(self, condition: str) -> bool | None:
+        results = []
+        for term in parse(condition):
+            result = self._test(term)
+            results.append(result if result is None else result != term.negated)
+        return True if True in results else None if None in results else False
+
+    def _test(self, term: Term) -> bool | None:
+        if term.test == "seen":
+            return term.name in self.seen
+        if term.test == "uses":
+            return self._is_used(term.name)
+        if term.test == "set":
+            return any(
+                re.search(term.operand or "", value) is not None
+                for name, value in self.settings.items()
+                if name == term.name or (term.name[-1] == "*" and name.startswith(term.name[:-1]))
+            )
+        kind, operand = self.knowledge.facts[term.name].kind, term.operand or ""
+        left = self.facts.get(term.name)
+        is_fact = operand in self.knowledge.facts and kind != "text"
+        right = self.facts.get(operand) if is_fact else values.normalise(kind, operand)
+        if left is None or right is None:
+            absent = term.name in self.knowledge.components and self._is_used(term.name) is False
+            return False if absent else None
+        return _OPERATORS[term.test](values.compare(kind, left, right), 0)
+
+    def _is_used(self, name: str) -> bool | None:
+        if name in self.uses:
+            return True
+        components = self.knowledge.components
+        wanted = components[name]
+        if any(self._is_used(base) is False for base in wanted.implies):
+            return False
+        rivals = {used for used in self.uses if components[used].layer == wanted.layer}
+        return False if wanted.layer and rivals - set(wanted.implies) else None
+
+
+def describe(conditions: Iterable[str], knowledge: Knowledge) -> str:
+    """Conditions in words, such as "UCX 1.16 or later"."""
+    parsed = [parse(condition) for condition in conditions]
+    versioned = {terms[0].name for terms in parsed if terms[0].test in _OPERATORS}
+    return ", ".join(
+        " or ".join(_describe_term(term, knowledge) for term in terms)
+        for terms in parsed
+        if not (len(terms) == 1 and terms[0].test == "uses" and terms[0].name in versioned)
+    )
+
+
+def _describe_term(term: Term, knowledge: Knowledge) -> str:
+    component = knowledge.components.get(term.name)
+    title = component.title if component else term.name
+    if term.test == "uses":
+        words = title
+    elif term.test == "seen":
+        words = f"the message {term.name}"
+    elif term.test == "set":
+        words = f"{term.name} set" + (f" to match {term.operand}" if term.operand else "")
+    elif knowledge.facts[term.name].kind == "version":
+        words = _IN_WORDS[term.test].format(title, term.operand)
+    else:
+        words = f"{term.name} {term.test} {term.operand}"
+    return f"not {words}" if term.negated else words

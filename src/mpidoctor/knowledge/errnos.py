@@ -1,0 +1,71 @@
+"""Linux error numbers as logs spell them. Fixed here, so that a verdict is the same anywhere."""
+
+from __future__ import annotations
+
+import re
+
+# Number, then the wordings of glibc, musl and libfabric.
+ERRNOS: dict[str, tuple[int, list[str]]] = {
+    "EPERM": (1, ["Operation not permitted"]),
+    "ENOENT": (2, ["No such file or directory"]),
+    "ESRCH": (3, ["No such process"]),
+    "EIO": (5, ["Input/output error"]),
+    "ENXIO": (6, ["No such device or address"]),
+    "EBADF": (9, ["Bad file descriptor"]),
+    "EAGAIN": (11, ["Resource temporarily unavailable"]),
+    "ENOMEM": (12, ["Cannot allocate memory", "Out of memory", "Not enough space"]),
+    "EACCES": (13, ["Permission denied"]),
+    "EFAULT": (14, ["Bad address"]),
+    "EBUSY": (16, ["Device or resource busy"]),
+    "EEXIST": (17, ["File exists"]),
+    "ENODEV": (19, ["No such device"]),
+    "EINVAL": (22, ["Invalid argument"]),
+    "ENFILE": (23, ["Too many open files in system"]),
+    "EMFILE": (24, ["Too many open files"]),
+    "ENOTTY": (25, ["Inappropriate ioctl for device"]),
+    "EFBIG": (27, ["File too large"]),
+    "ENOSPC": (28, ["No space left on device"]),
+    "EROFS": (30, ["Read-only file system"]),
+    "ENOSYS": (38, ["Function not implemented"]),
+    "ENODATA": (61, ["No data available"]),
+    "EPROTONOSUPPORT": (93, ["Protocol not supported"]),
+    "EOPNOTSUPP": (95, ["Operation not supported"]),
+    "EADDRNOTAVAIL": (99, ["Cannot assign requested address"]),
+    "ENETUNREACH": (101, ["Network is unreachable"]),
+    "ETIMEDOUT": (110, ["Connection timed out"]),
+    "EREMOTEIO": (121, ["Remote I/O error"]),
+    "EDQUOT": (122, ["Disk quota exceeded"]),
+}
+
+_NAME_OF = {
+    spelling.lower(): name
+    for name, (number, wordings) in ERRNOS.items()
+    for spelling in (name, str(number), *wordings)
+}
+_WORDS = "|".join(
+    spelling.replace(" ", r"\s+")
+    for spelling in sorted(_NAME_OF, key=len, reverse=True)
+    if not spelling.isdigit()
+)
+_IN_WORDS = re.compile(rf"(?<![a-z])(?:{_WORDS})", re.IGNORECASE)
+_AS_NUMBER = re.compile(
+    r"(?:\berrno\W{0,4}|\b(?:err|error|ret|rc|status|returned|with)\W{1,4}(?=-(?!1\b))"
+    r"|\b(?:err|rc|ret)\s*[=:]\s*(?=\d\d)|\bfailed\W{1,3}(?=-(?!1\b)))-?(\d{1,3})\b(?!\.\d)",
+    re.IGNORECASE,
+)
+
+
+def errno_name(spelling: str) -> str | None:
+    """The name of an errno given as a name, a number or a wording."""
+    return _NAME_OF.get(spelling.strip().lstrip("-").lower()) or first_errno(spelling)[0]
+
+
+def first_errno(text: str) -> tuple[str | None, int]:
+    """The errno that a message gives, and where it ends. Words are trusted over numbers."""
+    found = _IN_WORDS.search(text)
+    if found:
+        return _NAME_OF.get(" ".join(found.group().casefold().split())), found.end()
+    found = _AS_NUMBER.search(text)
+    if found:
+        return _NAME_OF.get(found.group(1)), found.end()
+    return None, 0

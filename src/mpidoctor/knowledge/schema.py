@@ -1,0 +1,137 @@
+"""The tables of a knowledge file. docs/knowledge.md explains each field."""
+
+from typing import Annotated, Literal, Optional, Union
+
+from msgspec import Meta, Struct
+
+Id = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
+Text = Annotated[str, Meta(min_length=1)]
+Probability = Annotated[float, Meta(ge=0, le=1)]
+Role = Literal["fault", "symptom", "warning", "other", "harmless", "clue"]
+OneOrMore = Union[Text, Annotated[list[Text], Meta(min_length=1)]]
+
+
+def each(value: OneOrMore) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
+
+
+class Entry(Table, frozen=True, kw_only=True):
+    id: Id
+
+
+class Remedy(Table, frozen=True, kw_only=True):
+    text: Text
+    who: Literal["user", "admin"]
+    cost: Text
+    when: list[str] = []
+    set: dict[str, str] = {}
+    command: Optional[str] = None
+    leaves_fast_network: bool = False
+
+
+class Cause(Entry, frozen=True, kw_only=True):
+    title: Text
+    what: Text
+    signs: Text
+    checks: Annotated[list[Text], Meta(min_length=1)]
+    source: Text
+    remedy: Annotated[list[Remedy], Meta(min_length=1)]
+
+
+class Signature(Entry, frozen=True, kw_only=True):
+    literal: OneOrMore
+    role: Role
+    sample: OneOrMore
+    source: Text
+    pattern: Optional[str] = None
+    meaning: str = ""
+    causes: dict[str, Probability] = {}
+    call: Optional[str] = None
+    errno: Optional[str] = None
+    rules_out: dict[str, Text] = {}
+    note: Optional[Id] = None
+    facts: dict[str, str] = {}
+    uses: Optional[list[str]] = None
+    when: list[str] = []
+    overrides: list[str] = []
+
+
+class Outcome(Table, frozen=True, kw_only=True):
+    meaning: Text
+    errno: list[str] = []
+    context: Optional[str] = None
+    min_size: Optional[int] = None
+    max_size: Optional[int] = None
+    role: Role = "fault"
+    note: Optional[Id] = None
+    causes: dict[str, Probability] = {}
+    rules_out: dict[str, Text] = {}
+
+
+class Call(Entry, frozen=True, kw_only=True):
+    names: list[Text]
+    source: Text
+    outcome: list[Outcome]
+    # Calls that this one turns out to be when the message holds the pattern.
+    becomes: dict[str, str] = {}
+
+
+class Fact(Entry, frozen=True, kw_only=True):
+    kind: Literal["version", "size", "count", "text"]
+    meaning: Text
+
+
+class Component(Entry, frozen=True, kw_only=True):
+    title: Text
+    layer: Optional[str] = None
+    implies: list[str] = []
+
+
+class Rule(Entry, frozen=True, kw_only=True):
+    when: list[str]
+    why: Text
+    weigh: dict[str, Annotated[float, Meta(gt=0)]] = {}
+    suggest: dict[str, Probability] = {}
+    rules_out: list[str] = []
+
+
+class Pitfall(Entry, frozen=True, kw_only=True):
+    when: list[str]
+    text: Text
+    source: Text
+
+
+class Experiment(Entry, frozen=True, kw_only=True):
+    when: list[str]
+    cures: dict[str, Probability]
+    otherwise: Probability = 0.1
+
+
+class Knowledge(Struct, frozen=True):
+    """All files together, each table by id."""
+
+    causes: dict[str, Cause] = {}
+    signatures: dict[str, Signature] = {}
+    calls: dict[str, Call] = {}
+    facts: dict[str, Fact] = {}
+    components: dict[str, Component] = {}
+    rules: dict[str, Rule] = {}
+    pitfalls: dict[str, Pitfall] = {}
+    experiments: dict[str, Experiment] = {}
+
+
+# A file's [[table]] name, and the type of its entries. Knowledge names it in the plural.
+TABLES: dict[str, type[Entry]] = {
+    "cause": Cause,
+    "signature": Signature,
+    "call": Call,
+    "fact": Fact,
+    "component": Component,
+    "rule": Rule,
+    "pitfall": Pitfall,
+    "experiment": Experiment,
+}

@@ -1,0 +1,99 @@
+"""Checks that types alone cannot make: references, patterns, conditions and sums."""
+
+from __future__ import annotations
+
+import re
+import string
+from collections.abc import Container, Iterable, Iterator
+
+from mpidoctor.knowledge import conditions, schema, values
+from mpidoctor.knowledge.errnos import ERRNOS, errno_name
+from mpidoctor.knowledge.patterns import compile_pattern, signature_pattern
+from mpidoctor.knowledge.schema import Knowledge
+
+
+def problems(entry: schema.Entry, knowledge: Knowledge) -> list[str]:
+    try:
+        return list(_problems(entry, knowledge))
+    except re.error as error:
+        return [f"bad pattern: {error}"]
+    except ValueError as error:
+        return [str(error)]
+
+
+def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
+    yield from _conditions(getattr(entry, "when", []), knowledge)
+    if isinstance(entry, schema.Signature):
+        yield from _signature(entry, knowledge)
+    elif isinstance(entry, schema.Cause):
+        for remedy in entry.remedy:
+            yield from _conditions(remedy.when, knowledge)
+    elif isinstance(entry, schema.Call):
+        yield from _unknown("call", entry.becomes, knowledge.calls)
+        for pattern in entry.becomes.values():
+            compile_pattern(pattern)
+        for outcome in entry.outcome:
+            compile_pattern(outcome.context or "")
+            yield from _unknown("errno", outcome.errno, ERRNOS)
+            yield from _verdict(outcome, knowledge)
+    elif isinstance(entry, schema.Rule):
+        named = [*entry.weigh, *entry.suggest, *entry.rules_out]
+        yield from _unknown("cause", named, knowledge.causes)
+        yield from _unknown("fact", _placeholders(entry.why), knowledge.facts)
+    elif isinstance(entry, schema.Experiment):
+        yield from _unknown("cause", entry.cures, knowledge.causes)
+    elif isinstance(entry, schema.Component):
+        yield from _unknown("component", entry.implies, knowledge.components)
+
+
+def _signature(signature: schema.Signature, knowledge: Knowledge) -> Iterator[str]:
+    groups = signature_pattern(signature).groupindex
+    yield from _verdict(signature, knowledge)
+    yield from _unknown("component", signature.uses or [], knowledge.components)
+    yield from _unknown("signature", signature.overrides, knowledge.signatures)
+    yield from _unknown("fact", signature.facts, knowledge.facts)
+    for template in signature.facts.values():
+        yield from _unknown("group", _placeholders(template), groups)
+    if signature.call:
+        yield from _unknown("call", [signature.call], knowledge.calls)
+    if signature.errno and not errno_name(signature.errno):
+        yield f"unknown errno {signature.errno!r}"
+    if signature.role != "clue" and not signature.meaning:
+        yield "it needs a meaning"
+    if signature.role in ("fault", "warning") and not (signature.causes or signature.call):
+        yield f"a {signature.role} needs causes or a call"
+    if any(not literal.strip() for literal in schema.each(signature.literal)):
+        yield "a literal is blank"
+
+
+def _verdict(entry: schema.Signature | schema.Outcome, knowledge: Knowledge) -> Iterator[str]:
+    yield from _unknown("cause", [*entry.causes, *entry.rules_out], knowledge.causes)
+    if sum(entry.causes.values()) > 1.001:
+        yield "the probabilities of its causes add up to more than 1"
+    if entry.role in ("other", "harmless") and not entry.note:
+        yield f"the role {entry.role} needs a note"
+
+
+def _conditions(when: list[str], knowledge: Knowledge) -> Iterator[str]:
+    for term in (term for condition in when for term in conditions.parse(condition)):
+        operand = term.operand or ""
+        if term.test == "uses":
+            yield from _unknown("component", [term.name], knowledge.components)
+        elif term.test == "seen":
+            yield from _unknown("signature", [term.name], knowledge.signatures)
+        elif term.test == "set":
+            re.compile(operand)
+        elif term.name not in knowledge.facts:
+            yield f"unknown fact {term.name!r}"
+        elif operand not in knowledge.facts:
+            kind = knowledge.facts[term.name].kind
+            if values.normalise(kind, operand) is None:
+                yield f"{operand!r} is not a {kind}"
+
+
+def _placeholders(template: str) -> list[str]:
+    return [name for _, name, _, _ in string.Formatter().parse(template) if name is not None]
+
+
+def _unknown(what: str, names: Iterable[str], known: Container[str]) -> Iterator[str]:
+    return (f"unknown {what} {name!r}" for name in names if name not in known)

@@ -1,0 +1,159 @@
+"""Read a large log: study each kind of line a few times, and only count the rest.
+
+A line's shape is what is left without its digits, so a message keeps one shape across ranks,
+times and addresses. The numbers that change its meaning (errnos, signals) are told apart
+afterwards.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Callable
+
+from mpidoctor.logs.hosts import host_pattern
+from mpidoctor.logs.literals import LiteralSearch
+from mpidoctor.record.log import Hit
+
+# Studies a text whose first line has this number, and gives the folded hits by line number.
+Study = Callable[[bytes, int], dict[int, list[Hit]]]
+
+MAX_HOSTS = 100_000
+_STUDIES_OF_A_SHAPE = 3
+_LINES_BEFORE, _LINES_AFTER = 12, 40
+_MESSAGE_BYTES = 2048
+_MAX_SHAPES = 50_000
+_MANY_SHAPES = 300
+_DIGITS = b"0123456789abcdef"
+_CODE = re.compile(rb"(?:rrno|ignal|CODE:|ode|tatus|ret|err|: -| of )[ =:(-]{0,3}(\d{1,3})\b")
+_FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
+
+
+class BulkReader:
+    def __init__(self, search: LiteralSearch, study: Study) -> None:
+        self._search = search
+        self._study = study
+        self._is_of_interest: dict[int, bool] = {}
+        self._studied: dict[int, int] = {}
+        self._hits: dict[int, list[Hit]] = {}
+        self._held_back = b""
+        self._held_line = 1
+
+    def read(self, block: bytes, first_line: int) -> None:
+        """Read a block up to a quiet place near its end, so that no message is cut in two."""
+        offsets = self._search.offsets(block)
+        if offsets == [] and not self._held_back:
+            return
+        if self._held_back:
+            block, first_line = self._held_back + block, self._held_line
+            offsets = offsets if offsets is None else self._search.offsets(block)
+        cut = _quiet_place(block, offsets)
+        self._held_back = block[cut:]
+        if self._held_back:
+            self._held_line = first_line + block.count(b"\n", 0, cut)
+            offsets = offsets and [offset for offset in offsets if offset < cut]
+        self._read_lines(block[:cut], offsets, first_line)
+
+    def end_log(self) -> None:
+        rest, self._held_back = self._held_back, b""
+        self._read_lines(rest, self._search.offsets(rest), self._held_line)
+
+    def _read_lines(self, block: bytes, offsets: list[int] | None, first_line: int) -> None:
+        if not block or offsets == []:
+            return
+        if len(self._is_of_interest) + len(self._studied) > _MAX_SHAPES:
+            self._is_of_interest, self._studied, self._hits = {}, {}, {}
+        lines = block.removesuffix(b"\n").split(b"\n")
+        indices = range(len(lines)) if offsets is None else _line_indices(block, offsets)
+        kinds = self._kinds(lines, indices, all_of_interest=offsets is not None)
+        novel = {}
+        for kind, members in kinds.items():
+            studied = self._studied.get(kind, 0)
+            for index in members[: max(0, _STUDIES_OF_A_SHAPE - studied)]:
+                novel[index] = kind
+                self._studied[kind] = self._studied.get(kind, 0) + 1
+        covered = self._study_around(lines, novel, first_line)
+        for kind, members in kinds.items():
+            if self._hits.get(kind):
+                _count(self._hits[kind], [lines[i] for i in members if i not in covered])
+
+    def _kinds(
+        self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool
+    ) -> dict[int, list[int]]:
+        """The lines that hold a literal, by shape and codes."""
+        text = b"\n".join([lines[index] for index in indices]).translate(None, _DIGITS)
+        shapes = text.split(b"\n")
+        if len(set(shapes)) > _MANY_SHAPES:
+            # Random file names would make every line a new shape.
+            shapes = _FILE_NAME.sub(b"/", text).split(b"\n")
+        by_shape = defaultdict(list)
+        for index, shape in zip(indices, shapes):
+            by_shape[shape].append(index)
+        kinds = defaultdict(list)
+        for shape, members in by_shape.items():
+            key, first = hash(shape), lines[members[0]]
+            if not all_of_interest:
+                if key not in self._is_of_interest:
+                    self._is_of_interest[key] = self._search.occurs_in(first)
+                if not self._is_of_interest[key]:
+                    continue
+            codes = _CODE.findall(first)
+            everyone = _CODE.findall(b"\n".join([lines[i] for i in members])) if codes else []
+            if everyone == codes * len(members):
+                kinds[hash((key, *codes))] = members
+            else:
+                for index in members:
+                    kinds[hash((key, *_CODE.findall(lines[index])))].append(index)
+        return kinds
+
+    def _study_around(self, lines: list[bytes], novel: dict[int, int], first_line: int) -> set[int]:
+        """Study the novel lines with their neighbours, and give the indices of all that were."""
+        spans: list[list[int]] = []
+        for index in sorted(novel):
+            start, stop = max(0, index - _LINES_BEFORE), index + _LINES_AFTER
+            if spans and start <= spans[-1][1]:
+                spans[-1][1] = stop
+            else:
+                spans.append([start, stop])
+        covered: set[int] = set()
+        for start, stop in spans:
+            by_line = self._study(b"\n".join(lines[start:stop]), first_line + start)
+            covered.update(range(start, stop))
+            for index in novel.keys() & range(start, stop):
+                self._hits[novel[index]] = by_line.get(first_line + index, [])
+        return covered
+
+
+def _quiet_place(block: bytes, offsets: list[int] | None) -> int:
+    """The start of the line that opens the block's last cluster of hits, if that is at its end."""
+    place = len(block)
+    if offsets is None:
+        place -= _MESSAGE_BYTES
+    for offset in sorted(offsets or [], reverse=True):
+        if offset < place - _MESSAGE_BYTES or offset < len(block) - 8 * _MESSAGE_BYTES:
+            break
+        place = offset
+    if place == len(block):
+        return place
+    return block.rfind(b"\n", max(0, place - _MESSAGE_BYTES), max(0, place)) + 1 or len(block)
+
+
+def _line_indices(block: bytes, offsets: list[int]) -> list[int]:
+    indices, index, previous = [], 0, 0
+    for offset in sorted(offsets):
+        index += block.count(b"\n", previous, offset)
+        previous = offset
+        indices.append(index)
+    return list(dict.fromkeys(indices))
+
+
+def _count(hits: list[Hit], lines: list[bytes]) -> None:
+    if not lines:
+        return
+    pattern = host_pattern(lines[0].decode(errors="ignore"))
+    hosts = set(pattern.findall(b"\n".join(lines).decode(errors="ignore"))) if pattern else set()
+    for hit in hits:
+        hit.count += len(lines)
+        if len(hit.hosts) < MAX_HOSTS:
+            hit.hosts |= {host.rstrip(".") for host in hosts}

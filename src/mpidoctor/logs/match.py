@@ -1,0 +1,155 @@
+"""Find the signatures and failed calls in a page."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mpidoctor.knowledge import values
+from mpidoctor.knowledge.errnos import errno_name, first_errno
+from mpidoctor.knowledge.patterns import signature_pattern
+from mpidoctor.knowledge.schema import Knowledge, Signature, each
+from mpidoctor.logs import prose
+from mpidoctor.logs.calls import ERRNO_REACH, CallReader, stated_size
+from mpidoctor.logs.hosts import find_host, is_host
+from mpidoctor.logs.paste import Page
+from mpidoctor.record.log import Hit
+
+MAX_SHOWN_CHARACTERS = 400
+_DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
+_BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
+_BLOCK_REACH = 1500
+_LONGEST_MATCH = 4000
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    hit: Hit
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.lower().split())
+
+
+class Matcher:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._knowledge = knowledge
+        self._calls = CallReader(knowledge)
+        self._signatures = [
+            (signature, [_squeezed(literal) for literal in each(signature.literal)])
+            for signature in knowledge.signatures.values()
+        ]
+
+    def literals(self) -> list[str]:
+        """Text of which every match holds some."""
+        signatures = self._knowledge.signatures.values()
+        found = {literal.lower() for entry in signatures for literal in each(entry.literal)}
+        return sorted(found | set(self._calls.call_of))
+
+    def hits(self, page: Page, source: str) -> list[Hit]:
+        """One hit for each occurrence, in the order of the text."""
+        squeezed = _squeezed(page.text)
+        matches = [
+            match
+            for signature, literals in self._signatures
+            if any(literal in squeezed for literal in literals)
+            for match in self._signature_matches(signature, page, source)
+        ]
+        matches.sort(key=lambda match: match.start)
+        known = [match for match in matches if self._explains(match.hit)]
+        names = [name for name in self._calls.call_of if _squeezed(name) in squeezed]
+        matches += self._call_matches(page, source, names, known)
+        return [match.hit for match in sorted(matches, key=lambda match: match.start)]
+
+    def _explains(self, hit: Hit) -> bool:
+        signature = self._knowledge.signatures[hit.signature or ""]
+        says_nothing = signature.role == "symptom" and not (signature.causes or signature.call)
+        return signature.role != "clue" and not says_nothing and not signature.when
+
+    def _signature_matches(self, signature: Signature, page: Page, source: str) -> Iterator[Match]:
+        is_spoken = prose.is_prose if signature.role == "clue" else prose.is_guess
+        for found in signature_pattern(signature).finditer(page.text):
+            start, end = found.span()
+            start += len(found.group()) - len(found.group().lstrip())
+            if start >= end or is_spoken(page, start, end):
+                continue
+            groups = {name: text or "" for name, text in found.groupdict().items()}
+            errno = None
+            if signature.call:
+                errno, end = _errno_of(signature, groups, page, start, end)
+            hit = _hit(signature.id, page, source, start, end)
+            if groups.get("host") and is_host(groups["host"]):
+                hit.hosts = {groups["host"].rstrip(".")}
+            for name, template in signature.facts.items():
+                kind = self._knowledge.facts[name].kind
+                if value := values.normalise(kind, template.format_map(groups)):
+                    hit.facts[name] = value
+            if signature.call:
+                size = values.parse_amount(groups.get("size", ""))
+                self._add_outcome(hit, signature.call, errno, size)
+            yield Match(start, end, hit)
+
+    def _call_matches(
+        self, page: Page, source: str, names: list[str], known: list[Match]
+    ) -> list[Match]:
+        starts = [match.start for match in known]
+        matches: list[Match] = []
+        for start, end, call, errno in self._calls.failed_calls(page, names):
+            nearby = known[bisect_left(starts, start - _LONGEST_MATCH) : bisect_left(starts, end)]
+            # A bare errno belongs to whatever is known about its line.
+            first = page.line_start(start) if call == "any" else start
+            if any(match.end > first for match in nearby + matches[-1:]):
+                continue
+            if prose.is_prose(page, start, end):
+                continue
+            hit = _hit(None, page, source, start, end)
+            self._add_outcome(hit, call, errno, None)
+            if hit.outcome is not None:
+                matches.append(Match(start, end, hit))
+        return matches
+
+    def _add_outcome(self, hit: Hit, call: str, errno: str | None, size: float | None) -> None:
+        size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
+        hit.errno = errno
+        hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, size_bytes)
+
+
+def _errno_of(
+    signature: Signature, groups: dict[str, str], page: Page, start: int, end: int
+) -> tuple[str | None, int]:
+    """The errno of a match, and where the match ends with it."""
+    errno = errno_name(groups.get("errno") or signature.errno or "")
+    if errno:
+        return errno, end
+    last = min(page.message_span(start, end)[1], end + ERRNO_REACH)
+    errno, length = first_errno(page.text[start:last])
+    return errno, max(end, start + length)
+
+
+def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -> Hit:
+    first, last = page.message_span(start, end)
+    # Lines were joined on a guess, so keep to those that lead up to the match or hold it.
+    opening = page.text[max(first, start - 200) : end]
+    shown_from = max(page.line_start(start), start - 160)
+    shown = " ".join(page.text[shown_from : min(page.line_end(end - 1), end + 240)].split())
+    if len(shown) > MAX_SHOWN_CHARACTERS:
+        half = MAX_SHOWN_CHARACTERS // 2
+        shown = f"{shown[:half]} ... {shown[-half:]}"
+    host = find_host(shown) or find_host(opening) or _block_host(page.text, first, last)
+    return Hit(
+        signature,
+        shown,
+        source,
+        page.line_number(start),
+        hosts={host} if host else set(),
+        debug_level=bool(_DEBUG_LEVEL.search(page.text, shown_from, end)),
+    )
+
+
+def _block_host(text: str, first: int, last: int) -> str | None:
+    """Open MPI's help blocks name the host further down."""
+    found = _BLOCK_HOST.search(text, first, last + _BLOCK_REACH)
+    return found[1] if found else None

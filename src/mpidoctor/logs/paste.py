@@ -1,0 +1,130 @@
+"""Undo what terminals, launchers, mailers and web pages do to job output."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_right
+from typing import NamedTuple
+
+_TERMINAL_CODE = re.compile(
+    r"(?:\x1b|\^\[|\\033|\\e|\\x1b|#033|\u241b)\[[0-9;?]{0,24}[a-zA-Z]"
+    r"|\[[0-9]{1,2}(?:;[0-9]{1,3}){0,4}m(?![a-z]{2}\])"
+    r"|\x1b\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\)|\x1b[()][A-Z0-9]"
+)
+_UNSEEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u00ad\u200b-\u200f\u2060\ufeff\ufffd]+")
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|lt|gt|amp|quot|apos|nbsp|[mn]dash);")
+_HTML_TAG = re.compile(r"</?(?:pre|code|br|p|div|span|tt|blockquote)(?: [^<>\n]{0,200})?/?>")
+_TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u202f\t", "''\"\"   ")
+_QUOTE = re.compile(r"(?: *>)+ ?")
+# A thread flattened onto one line keeps its quote marks between the pieces.
+_BREAK = re.compile(r"\r|(?<=\S) +>(?: ?>)*(?: |$)")
+_CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
+_PREFIX = re.compile(
+    r"(?: *(?:\d{1,7}:(?: |$)|\[\d{1,7}\](?: |$)|\[rank ?\d+\]: ?"
+    rf"|(?:\w{{3}} \w{{3}} +\d+ {_CLOCK} \d{{4}})?(?:\[[^\[\] ]{{1,80}}\]){{0,3}}<std\w{{3,4}}>: ?"
+    rf"|\[?(?:\d{{4}}-\d\d-\d\d[T ]|\w{{3}} +\d+ )?{_CLOCK}(?:Z|[+-]\d\d:?\d\d)?\]?:?(?: |$)"
+    r")){1,3}"
+)
+_FENCE = re.compile(r" *(?:```|~~~)\w* *$")
+# How messages begin, so that one is not taken for the wrapped end of the one before.
+_NEW_MESSAGE = re.compile(
+    r"\[\d+\.\d+\]|\[[\w.@-]+ ?:\s?\w|\[[\w.-]+\]\[|libfabric:\d|(?:srun|slurmstepd)\b\S*:"
+    r"|[\w.-]+:(?:rank|pid)?\d+[.:]\D|#\d+ |\$ |[-=]{8}|\w+\(\d+\)\.+:|Abort\(|export \w+="
+)
+_NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
+_USUAL_WRAP = 60
+
+
+class Line(NamedTuple):
+    number: int
+    text: str
+    # The length before quote marks and prefixes were taken off, and that of the prefix alone.
+    width: int
+    prefix: int
+
+
+class Page:
+    """Cleaned text with one message a line, which remembers where each piece stood."""
+
+    def __init__(self, lines: list[Line], joints: list[str]) -> None:
+        self._numbers = [line.number for line in lines]
+        self._starts = []
+        pieces, offset = [], 0
+        for line, joint in zip(lines, joints):
+            self._starts.append(offset)
+            pieces.append(line.text + joint)
+            offset += len(pieces[-1])
+        self.text = "".join(pieces)
+
+    def line_number(self, offset: int) -> int:
+        return self._numbers[bisect_right(self._starts, offset) - 1]
+
+    def line_start(self, offset: int) -> int:
+        """Where the line begins as it was given, before any joining."""
+        return self._starts[bisect_right(self._starts, offset) - 1]
+
+    def line_end(self, offset: int) -> int:
+        following = bisect_right(self._starts, offset)
+        return self._starts[following] if following < len(self._starts) else len(self.text)
+
+    def message_span(self, start: int, end: int) -> tuple[int, int]:
+        stop = self.text.find("\n", max(start, end - 1))
+        return self.text.rfind("\n", 0, start) + 1, len(self.text) if stop < 0 else stop
+
+
+def pages(text: str, first_line: int = 1) -> list[Page]:
+    """The readings of a text: one, and a second when words may be cut at a fixed column."""
+    lines = _lines(text, first_line)
+    spaced = [line.width for line in lines if " " in line.text]
+    wrap = min(max(spaced, default=0), _USUAL_WRAP)
+    joints = [_joint(line, after, wrap) for line, after in zip(lines, lines[1:])] + ["\n"]
+    readings = [Page(lines, joints)]
+    column = max((line.width for line in lines), default=0)
+    if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
+        cut = [
+            "" if line.width == column and joint == " " else joint
+            for line, joint in zip(lines, joints)
+        ]
+        if cut != joints:
+            readings.append(Page(lines, cut))
+    return readings
+
+
+def _lines(text: str, first_line: int) -> list[Line]:
+    text = _UNSEEN.sub("", _TERMINAL_CODE.sub("", text))
+    if "<" in text:
+        text = _HTML_TAG.sub(lambda tag: "\r" if tag.group().startswith("<br") else "", text)
+    if _ENTITY.search(text):
+        text = _unescape(_unescape(text))
+    lines = []
+    for number, whole in enumerate(text.translate(_TYPOGRAPHY).split("\n"), first_line):
+        whole = whole.rstrip("\r")
+        quote = _QUOTE.match(whole)
+        margin = quote.end() if quote else 0
+        for piece in _BREAK.split(whole[margin:]):
+            prefix = _PREFIX.match(piece)
+            skip = prefix.end() if prefix else 0
+            body = "" if _FENCE.match(piece) else piece[skip:].strip()
+            lines.append(Line(number, body, margin + len(piece), skip))
+    return lines
+
+
+def _unescape(text: str) -> str:
+    import html
+
+    return _ENTITY.sub(lambda entity: html.unescape(entity.group()).replace("\n", "\r"), text)
+
+
+def _joint(line: Line, after: Line, wrap: int) -> str:
+    """A space where a line seems to go on in the next one, else a line end."""
+    if not line.text or not after.text or _NEW_MESSAGE.match(after.text):
+        return "\n"
+    if after.text[0] == ":" or line.text.endswith(" \\"):
+        return " "
+    was_wrapped = (
+        wrap >= _NARROWEST_WRAP
+        and not after.prefix
+        and (line.width <= _WIDEST_WRAP or " " not in line.text)
+        and line.width + 1 + len(after.text.split(" ", 1)[0]) > wrap
+    )
+    return " " if was_wrapped else "\n"

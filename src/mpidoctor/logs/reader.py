@@ -1,0 +1,139 @@
+"""Turn logs into evidence."""
+
+from __future__ import annotations
+
+import os
+import sys
+from functools import cached_property
+from itertools import chain
+from typing import IO
+
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.logs import commands
+from mpidoctor.logs.bulk import MAX_HOSTS, BulkReader
+from mpidoctor.logs.inputs import LogInput, files_in
+from mpidoctor.logs.literals import LiteralSearch
+from mpidoctor.logs.match import Matcher
+from mpidoctor.logs.paste import pages
+from mpidoctor.logs.suspicious import MAX_LINES, suspicious_lines
+from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.log import Hit, LogEvidence
+
+STANDARD_INPUT = "-"
+# Up to this size every line is studied, so that even a literal split by a mailer is found.
+WHOLE_BYTES = 256 << 10
+# In a folder of per-rank logs, the files after this much text take the fast way too.
+_WHOLE_BYTES_IN_ALL = 1 << 20
+_END_BYTES = 16 << 10
+_VARIANTS_OF_A_SIGNATURE = 50
+_MAX_INPUT_NOTES = 5
+
+
+class LogReader:
+    """Reads any number of logs of one job into `evidence`."""
+
+    def __init__(self, knowledge: Knowledge) -> None:
+        self.evidence = LogEvidence()
+        self._matcher = Matcher(knowledge)
+        self._folded: dict[tuple[object, ...], dict[tuple[object, ...], Hit]] = {}
+        self._studied_bytes = 0
+        self._source = ""
+
+    @cached_property
+    def search(self) -> LiteralSearch:
+        return LiteralSearch(self._matcher.literals() + commands.LITERALS)
+
+    @cached_property
+    def _bulk(self) -> BulkReader:
+        return BulkReader(self.search, self._study)
+
+    def read_path(self, path: str) -> None:
+        if path == STANDARD_INPUT:
+            if sys.stdin is None:
+                raise InputError("standard input is closed")
+            self.read_stream("<stdin>", sys.stdin.buffer)
+        elif os.path.isdir(path):
+            self._read_folder(path)
+        else:
+            try:
+                with open(path, "rb") as stream:
+                    self.read_stream(path, stream)
+            except OSError as error:
+                raise InputError(f"{path}: {error.strerror}") from None
+
+    def _read_folder(self, folder: str) -> None:
+        paths = files_in(folder)
+        skipped = []
+        for path in paths:
+            try:
+                self.read_path(path)
+            except InputError as error:
+                skipped.append(str(error))
+        if len(skipped) == len(paths):
+            reason = f" ({skipped[0]})" if skipped else ""
+            raise InputError(f"{folder}: no readable text log in this folder{reason}")
+        if skipped:
+            more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+            self._note("input-skipped", f"Skipped {skipped[0]}{more}.")
+
+    def read_stream(self, name: str, stream: IO[bytes]) -> None:
+        self._source = name = os.fsencode(name).decode(errors="replace")
+        log = LogInput(name, stream)
+        blocks = log.blocks()
+        head = b""
+        for block in blocks:
+            head += block
+            if len(head) > WHOLE_BYTES:
+                break
+        if len(head) <= WHOLE_BYTES and self._studied_bytes < _WHOLE_BYTES_IN_ALL:
+            self._studied_bytes += len(head) + 1024
+            self._study(head, 1)
+            self._keep_suspicious(head, 1)
+        else:
+            line, last = 1, b""
+            for last in chain([head], blocks):
+                self._bulk.read(last, line)
+                line += last.count(b"\n")
+            self._bulk.end_log()
+            self._keep_suspicious(last[-_END_BYTES:], line - last[-_END_BYTES:].count(b"\n"))
+        for damage in log.damage:
+            self._note("input-truncated", f"{name} {damage}.")
+
+    def _note(self, note_id: str, text: str) -> None:
+        if sum(note.id == note_id for note in self.evidence.notes) < _MAX_INPUT_NOTES:
+            self.evidence.notes.append(Note(note_id, text))
+
+    def _keep_suspicious(self, text: bytes, first_line: int) -> None:
+        kept = self.evidence.suspicious
+        if len(kept) < MAX_LINES:
+            found = suspicious_lines(text.decode(errors="replace"), self._source, first_line)
+            kept += found[: MAX_LINES - len(kept)]
+
+    def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
+        readings = pages(text.decode(errors="ignore"), first_line)
+        commands.read_commands(readings[0], self._source, self.evidence)
+        hits = self._matcher.hits(readings[0], self._source)
+        for page in readings[1:]:
+            known = {(hit.signature, hit.call, hit.errno) for hit in hits}
+            more = self._matcher.hits(page, self._source)
+            more = [hit for hit in more if (hit.signature, hit.call, hit.errno) not in known]
+            hits = sorted(hits + more, key=lambda hit: hit.line)
+        by_line: dict[int, list[Hit]] = {}
+        for hit in hits:
+            by_line.setdefault(hit.line, []).append(self._fold(hit))
+        return by_line
+
+    def _fold(self, hit: Hit) -> Hit:
+        key = (hit.signature, hit.call, hit.errno, hit.outcome, hit.debug_level)
+        variants = self._folded.setdefault(key, {})
+        first = variants.get(tuple(hit.facts.items()))
+        if first is None and len(variants) < _VARIANTS_OF_A_SIGNATURE:
+            variants[tuple(hit.facts.items())] = hit
+            self.evidence.hits.append(hit)
+            return hit
+        first = first or next(iter(variants.values()))
+        first.count += 1
+        if len(first.hosts) < MAX_HOSTS:
+            first.hosts |= hit.hosts
+        return first

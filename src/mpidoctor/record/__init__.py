@@ -1,0 +1,1 @@
+"""The types of evidence and of a diagnosis."""

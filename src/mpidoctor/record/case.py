@@ -1,0 +1,20 @@
+"""Everything that the judge is given about one failure."""
+
+from msgspec import Struct, field
+
+from mpidoctor.record.log import LogEvidence
+
+
+class Observation(Struct, frozen=True):
+    """The user changed some settings and saw the job work, or fail again."""
+
+    text: str
+    settings: dict[str, str]
+    works: bool
+
+
+class Case(Struct):
+    log: LogEvidence = field(default_factory=LogEvidence)
+    # What the user states, which beats what the log does.
+    facts: dict[str, str] = {}
+    observations: list[Observation] = []

@@ -1,0 +1,67 @@
+"""The verdict. These types are the public JSON format, so fields are only ever added."""
+
+from typing import Literal, Optional
+
+from msgspec import Struct
+
+Confidence = Literal["confirmed", "likely", "possible"]
+
+
+class Evidence(Struct, frozen=True):
+    """A line of output, a stated fact or a measurement."""
+
+    text: str
+    source: Optional[str] = None
+    line: Optional[int] = None
+    count: int = 1
+
+
+class Remedy(Struct, frozen=True):
+    """Something to do. `command` is spelled for the job's launcher."""
+
+    text: str
+    who: Literal["user", "admin"]
+    cost: str
+    command: Optional[str] = None
+    applies_to: Optional[str] = None
+    settings: dict[str, str] = {}
+
+
+class Finding(Struct, frozen=True):
+    """A cause that the evidence points to. `count` is how often its leading message appears."""
+
+    cause: str
+    confidence: Confidence
+    summary: str
+    nodes: Optional[str]
+    evidence: list[Evidence]
+    remedies: list[Remedy]
+    next_checks: list[str]
+    title: str = ""
+    count: int = 1
+
+
+class RuledOut(Struct, frozen=True):
+    """A cause that the evidence excludes."""
+
+    cause: str
+    why: str
+
+
+class Note(Struct, frozen=True):
+    """Worth knowing, but not a cause."""
+
+    id: str
+    text: str
+    nodes: Optional[str] = None
+    evidence: list[Evidence] = []
+
+
+class Diagnosis(Struct, frozen=True, kw_only=True):
+    """Findings best first, what is ruled out, notes, and the versions that are known."""
+
+    schema: Literal[1] = 1
+    findings: list[Finding]
+    ruled_out: list[RuledOut]
+    notes: list[Note]
+    stack: dict[str, str]

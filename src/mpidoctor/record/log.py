@@ -1,0 +1,36 @@
+"""What a reading of job output found, before any judging."""
+
+from typing import Optional
+
+from msgspec import Struct
+
+from mpidoctor.record.diagnosis import Evidence, Note
+
+
+class Hit(Struct):
+    """Every occurrence of one message, folded into its first."""
+
+    # A signature's id, or None when the message only names a call and an errno.
+    signature: Optional[str]
+    text: str
+    source: str
+    line: int
+    call: Optional[str] = None
+    errno: Optional[str] = None
+    # Which of the call's outcomes fits the message.
+    outcome: Optional[int] = None
+    facts: dict[str, str] = {}
+    count: int = 1
+    hosts: set[str] = set()
+    debug_level: bool = False
+
+
+class LogEvidence(Struct):
+    """Hits in the order of their first occurrence, and how the job was started."""
+
+    hits: list[Hit] = []
+    # Environment variables; an MCA parameter stands as OMPI_MCA_name.
+    settings: dict[str, str] = {}
+    facts: dict[str, str] = {}
+    suspicious: list[Evidence] = []
+    notes: list[Note] = []

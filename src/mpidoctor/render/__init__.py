@@ -1,0 +1,1 @@
+"""Diagnoses and knowledge as people and programs read them."""

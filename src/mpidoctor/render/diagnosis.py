@@ -1,0 +1,93 @@
+"""A diagnosis for people."""
+
+from __future__ import annotations
+
+from mpidoctor.record.diagnosis import Diagnosis, Evidence, Finding, Note, Remedy
+from mpidoctor.render.terminal import Screen
+
+_STYLES = {"confirmed": "bold red", "likely": "bold red", "possible": "bold yellow"}
+_REMEDIES_OF_THE_CAUSE = 3
+_REMEDIES_OF_A_CANDIDATE = 1
+
+
+def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = False) -> None:
+    findings = diagnosis.findings
+    if not findings:
+        screen.heading("No memory or transport problem found.")
+    elif findings[0].confidence == "possible" and len(findings) > 1:
+        screen.heading(f"{len(findings)} causes fit, and the evidence does not single one out.")
+    already_shown: set[object] = set()
+    for finding in findings:
+        _show_finding(screen, finding, already_shown, everything)
+    if diagnosis.ruled_out:
+        screen.heading("Ruled out")
+        causes_by_reason: dict[str, list[str]] = {}
+        for entry in diagnosis.ruled_out:
+            causes_by_reason.setdefault(entry.why, []).append(entry.cause)
+        for why, causes in causes_by_reason.items():
+            screen.paragraph(f"{', '.join(causes)}: {why}", indent=2, label="- ")
+    if diagnosis.notes:
+        screen.heading("Notes")
+        for note in diagnosis.notes:
+            _show_note(screen, note)
+    if diagnosis.stack:
+        versions = ", ".join(f"{name} {version}" for name, version in diagnosis.stack.items())
+        screen.heading(f"Versions: {versions}", "dim")
+
+
+def _show_finding(
+    screen: Screen, finding: Finding, already_shown: set[object], everything: bool
+) -> None:
+    headline = f"{finding.confidence}: {finding.title} [{finding.cause}]"
+    screen.heading(headline, _STYLES[finding.confidence])
+    if finding.summary not in already_shown:
+        screen.paragraph(finding.summary, indent=2)
+    if finding.nodes and finding.nodes not in already_shown:
+        screen.paragraph(finding.nodes, indent=2, label="Nodes: ")
+    for evidence in finding.evidence:
+        if evidence not in already_shown and evidence.text != finding.summary:
+            _show_evidence(screen, evidence, 2)
+    already_shown.update([finding.summary, finding.nodes, *finding.evidence])
+    is_candidate = finding.confidence == "possible"
+    if finding.confidence != "confirmed":
+        for check in finding.next_checks[: None if everything else 1]:
+            screen.paragraph(check, indent=2, label="To decide: " if is_candidate else "To confirm: ")
+    most = _REMEDIES_OF_A_CANDIDATE if is_candidate else _REMEDIES_OF_THE_CAUSE
+    remedies = finding.remedies if everything else _first_remedies(finding.remedies, most)
+    if remedies:
+        screen.line("If so:" if is_candidate else "What to do:", "bold", 2)
+    for remedy in remedies:
+        show_remedy(screen, remedy)
+    if len(remedies) < len(finding.remedies):
+        screen.line(f"{len(finding.remedies) - len(remedies)} more with --all", "dim", 4)
+
+
+def _first_remedies(remedies: list[Remedy], most: int) -> list[Remedy]:
+    """The first few, and the admin's lasting cure if it is not among them."""
+    first = remedies[:most]
+    lasting = [remedy for remedy in remedies if remedy.who == "admin" and not remedy.applies_to]
+    return first if any(remedy.who == "admin" for remedy in first) else first + lasting[:1]
+
+
+def show_remedy(screen: Screen, remedy: Remedy) -> None:
+    scope = f"With {remedy.applies_to}: " if remedy.applies_to else ""
+    who = "(admin) " if remedy.who == "admin" else ""
+    screen.paragraph(f"{who}{scope}{remedy.text} Cost: {remedy.cost}", indent=2, label="- ")
+    for line in (remedy.command or "").splitlines():
+        screen.line(line, "green", 6)
+
+
+def _show_note(screen: Screen, note: Note) -> None:
+    where = f" Nodes: {note.nodes}" if note.nodes else ""
+    screen.paragraph(f"{note.text}{where} [{note.id}]", indent=2, label="- ")
+    for evidence in note.evidence:
+        _show_evidence(screen, evidence, 4)
+
+
+def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
+    if evidence.line is None:
+        screen.paragraph(evidence.text, indent=indent, label="* ")
+        return
+    repeats = f" ({evidence.count:,} times)" if evidence.count > 1 else ""
+    screen.line(f"{evidence.source}:{evidence.line}{repeats}", "dim", indent)
+    screen.paragraph(evidence.text, "cyan", indent + 2)
