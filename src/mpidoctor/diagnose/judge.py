@@ -21,7 +21,7 @@ def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
     weights.apply_rules(situation, messages)
     for observation in case.observations:
         weights.apply_observation(observation, situation)
-    candidates = rank(messages, weights)
+    candidates = rank(messages, weights, knowledge)
     findings = [
         _finding(candidate, _confidence(candidate, candidates), case, situation, weights)
         for candidate in candidates
@@ -55,10 +55,13 @@ def _finding(
     lines = list({(hit.source, hit.line): None for hit in hits})[:_LINES_OF_A_FINDING]
     shown = [next(hit for hit in hits if (hit.source, hit.line) == line) for line in lines]
     evidence = [*map(evidence_of, shown), *weights.evidence[cause.id]]
+    summary = candidate.messages[0].meaning if hits else weights.suggested[cause.id][1]
+    if candidate.is_deeper:
+        summary = "The output does not show this, but it is often what lies behind such a failure."
     return Finding(
         cause=cause.id,
         confidence=confidence,
-        summary=candidate.messages[0].meaning if hits else weights.suggested[cause.id][1],
+        summary=summary,
         nodes=fold_nodes(host for hit in hits for host in hit.hosts),
         evidence=list(dict.fromkeys(evidence)),
         remedies=advice.remedies(cause, situation, case.observations),

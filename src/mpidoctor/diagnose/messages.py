@@ -101,9 +101,9 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
         )
     else:
         message = Message(hit, "clue", "", {}, {}, None)
-    if hit.debug_level and message.role in ("fault", "symptom", "warning"):
+    if hit.debug_level and message.role in ("fault", "symptom", "hint", "warning"):
         # Libraries log their failed probes at these levels and carry on.
-        role: Role = "warning" if signature else "clue"
+        role: Role = "warning" if signature and message.role == "fault" else "clue"
         halved = {cause: chance / 2 for cause, chance in message.causes.items()}
         return message._replace(role=role, causes=halved, rules_out={})
     return message

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mpidoctor.diagnose.messages import Message
-from mpidoctor.diagnose.weights import Weights
+from mpidoctor.diagnose.weights import OTHER, Weights
+from mpidoctor.knowledge.schema import Knowledge
 
 LIKELY = 0.8
 _WORTH_SHOWING = 0.04
@@ -14,8 +15,9 @@ _MAX_FINDINGS = 5
 _LATER_FAULT = 0.6
 _BEFORE_ANOTHER_FAILURE = 0.7
 _WARNING_BESIDE_FAILURE = 0.35
+_DEEPER_CAUSE = 0.25
 # Lines of one failure are not independent, so agreement adds little. A warning is a second witness.
-_AGREEMENT = 0.02
+_AGREEMENT = 0.15
 _WARNING_SUPPORT = 8.0
 # These end a job from outside, so they explain its kills wherever they stand in the output.
 _OUTSIDE_ENDINGS = ("time-limit", "job-cancelled", "node-failure")
@@ -26,9 +28,10 @@ class Candidate(NamedTuple):
     score: float
     # Strongest first. Empty for a cause that only facts suggest.
     messages: list[Message]
+    is_deeper: bool = False
 
 
-def rank(messages: list[Message], weights: Weights) -> list[Candidate]:
+def rank(messages: list[Message], weights: Weights, knowledge: Knowledge) -> list[Candidate]:
     """The candidates, best first. Adds what the messages exclude to `weights.ruled_out`."""
     failures = _failures(messages)
     _rule_out(failures, weights)
@@ -38,7 +41,7 @@ def rank(messages: list[Message], weights: Weights) -> list[Candidate]:
         for cause, chance in warning.causes.items():
             support[cause] = max(support.get(cause, 1.0), 1 + _WARNING_SUPPORT * chance**2)
     votes: dict[str, list[tuple[float, Message]]] = {}
-    warning_share = _warning_share(messages, bool(failures))
+    warning_share = _warning_share(messages, any(m.role != "hint" for m, _ in failures))
     for message, share in [*failures, *((warning, warning_share) for warning in warnings)]:
         chances = weights.reweigh(message.causes, {} if message.role == "warning" else support)
         for cause, chance in chances.items():
@@ -50,8 +53,23 @@ def rank(messages: list[Message], weights: Weights) -> list[Candidate]:
             if cause not in weights.ruled_out and chance > known.score:
                 candidates[cause] = known._replace(score=chance)
     ranked = sorted(candidates.values(), key=lambda candidate: -candidate.score)
-    floor = max(_WORTH_SHOWING, 0.15 if ranked and ranked[0].score >= LIKELY else 0)
-    return [candidate for candidate in ranked if candidate.score >= floor][:_MAX_FINDINGS]
+    ranked = [candidate for candidate in ranked if candidate.score >= _WORTH_SHOWING]
+    if ranked:
+        ranked = _with_deeper_causes(ranked, knowledge, weights)
+    return ranked[:_MAX_FINDINGS]
+
+
+def _with_deeper_causes(
+    ranked: list[Candidate], knowledge: Knowledge, weights: Weights
+) -> list[Candidate]:
+    """Add what may lie behind the leading cause, as a leak does behind a full node."""
+    leader = ranked[0]
+    candidates = {candidate.cause: candidate for candidate in ranked}
+    for place, cause in enumerate(knowledge.causes[leader.cause].behind, 2):
+        share = min(_DEEPER_CAUSE * weights.factors[cause] / weights.factors[OTHER] / place, 0.7)
+        if cause not in candidates and cause not in weights.ruled_out:
+            candidates[cause] = Candidate(cause, leader.score * share, leader.messages[:1], True)
+    return sorted(candidates.values(), key=lambda candidate: -candidate.score)
 
 
 def _failures(messages: list[Message]) -> list[tuple[Message, float]]:
@@ -63,12 +81,21 @@ def _failures(messages: list[Message]) -> list[tuple[Message, float]]:
     others = [message for message in messages if message.role == "other"]
     if any(other.note in _OUTSIDE_ENDINGS for other in others):
         return []
+    # A line that a signature knows needs no guess from its subject.
+    known = {
+        (message.hit.source, message.hit.line)
+        for message in messages
+        if message.role in ("harmless", "warning")
+    }
     return [
-        (symptom, _BEFORE_ANOTHER_FAILURE if others else 1.0)
-        for symptom in messages
-        if symptom.role == "symptom"
-        and symptom.causes
-        and not any(_comes_before(other, symptom) for other in others)
+        (message, _BEFORE_ANOTHER_FAILURE if others else 1.0)
+        for message in messages
+        if message.causes
+        and not any(_comes_before(other, message) for other in others)
+        and (
+            message.role == "symptom"
+            or (message.role == "hint" and (message.hit.source, message.hit.line) not in known)
+        )
     ]
 
 
@@ -109,7 +136,7 @@ def _rule_out(failures: list[tuple[Message, float]], weights: Weights) -> None:
 def _candidate(cause: str, votes: list[tuple[float, Message]]) -> Candidate:
     votes = sorted(votes, key=lambda vote: -vote[0])
     best = votes[0][0]
-    lines = {(message.hit.source, message.hit.line) for chance, message in votes if chance > 0.1}
-    score = best + _AGREEMENT * min(max(len(lines) - 1, 0), 2)
+    by_line = {(m.hit.source, m.hit.line): chance for chance, m in reversed(votes)}
+    score = best + _AGREEMENT * sum(sorted(by_line.values(), reverse=True)[1:3])
     ceiling = 1.0 if best >= LIKELY else LIKELY - 0.001
     return Candidate(cause, min(score, ceiling), [message for _, message in votes])

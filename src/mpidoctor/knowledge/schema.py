@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 Text = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
-Role = Literal["fault", "symptom", "warning", "other", "harmless", "clue"]
+Role = Literal["fault", "symptom", "hint", "warning", "other", "harmless", "clue"]
 OneOrMore = Union[Text, Annotated[list[Text], Meta(min_length=1)]]
 
 
@@ -39,6 +39,7 @@ class Cause(Entry, frozen=True, kw_only=True):
     signs: Text
     checks: Annotated[list[Text], Meta(min_length=1)]
     source: Text
+    behind: list[str] = []
     remedy: Annotated[list[Remedy], Meta(min_length=1)]
 
 

@@ -26,6 +26,7 @@ def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
     if isinstance(entry, schema.Signature):
         yield from _signature(entry, knowledge)
     elif isinstance(entry, schema.Cause):
+        yield from _unknown("cause", entry.behind, knowledge.causes)
         for remedy in entry.remedy:
             yield from _conditions(remedy.when, knowledge)
     elif isinstance(entry, schema.Call):
@@ -60,7 +61,7 @@ def _signature(signature: schema.Signature, knowledge: Knowledge) -> Iterator[st
         yield f"unknown errno {signature.errno!r}"
     if signature.role != "clue" and not signature.meaning:
         yield "it needs a meaning"
-    if signature.role in ("fault", "warning") and not (signature.causes or signature.call):
+    if signature.role in ("fault", "hint", "warning") and not (signature.causes or signature.call):
         yield f"a {signature.role} needs causes or a call"
     if any(not literal.strip() for literal in schema.each(signature.literal)):
         yield "a literal is blank"

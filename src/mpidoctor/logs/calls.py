@@ -16,8 +16,9 @@ ERRNO_REACH = 240
 _SIZE = re.compile(
     r"\b(?:size|length|len)\s?[=: ]\s?(\d{1,20})\b(?!x)|\b(\d{1,20}) bytes", re.IGNORECASE
 )
-_FAILED = re.compile(
-    r"fail|error|cannot|can't|could ?n[o']t|unable|returned -1|= -1|returned NULL|refused|denied",
+FAILED = re.compile(
+    r"fail|error|cannot|can't|could ?n[o']t|unable|returned -1|= -1|returned NULL|refused|denied"
+    r"|fatal|unavailable|not available|does not exist|exhausted|exceeded|insufficient|not enough",
     re.IGNORECASE,
 )
 _FAILED_NEXT = re.compile(r"\s?(?:\([^()\n]{0,120}\))?:? (?:call )?(?:fail|error)", re.IGNORECASE)
@@ -46,12 +47,15 @@ class CallReader:
         """Each mention of one of these names that has an errno, or is said to have failed."""
         if not names:
             return
-        longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True)))
+        longest_first = "|".join(
+            re.escape(name) + (r"\w+" if name.endswith("_") else "")
+            for name in sorted(names, key=len, reverse=True)
+        )
         # "_mmap" is part of another name, and "mmap.c" is a file.
         pattern = compile_pattern(rf"(?<![\w/.-])(?:{longest_first})(?![\w+-]|\.\w)")
         mentions = list(pattern.finditer(page.text))
         for mention, following in zip(mentions, [*mentions[1:], None]):
-            call = self.call_of.get(" ".join(mention.group().casefold().split()))
+            call = self._call_named(mention.group())
             if call is None:
                 continue
             if call == ANY_CALL:
@@ -66,14 +70,16 @@ class CallReader:
                     yield FailedCall(mention.start(), mention.end(), call, None)
                 continue
             end = mention.end() + length
-            if following and following.end() < end and self._is_named_call(following.group()):
+            if following and following.end() < end and self._call_named(following.group()) != ANY_CALL:
                 continue
             is_perror = re.match(r"(?:\([^()]*\))?\s?:", rest)
-            if is_perror or _FAILED.search(page.text, max(first, mention.start() - 120), end):
+            if is_perror or FAILED.search(page.text, max(first, mention.start() - 120), end):
                 yield FailedCall(mention.start(), end, call, errno)
 
-    def _is_named_call(self, name: str) -> bool:
-        return self.call_of.get(" ".join(name.casefold().split())) != ANY_CALL
+    def _call_named(self, text: str) -> str | None:
+        """A name that ends in an underscore stands for a whole family of functions."""
+        name = " ".join(text.casefold().split())
+        return self.call_of.get(name) or self.call_of.get(name[: name.find("_") + 1])
 
     def outcome(
         self, call_id: str, errno: str | None, message: str, size: int | None

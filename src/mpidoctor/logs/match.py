@@ -12,7 +12,7 @@ from mpidoctor.knowledge.errnos import errno_name, first_errno
 from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Signature, each
 from mpidoctor.logs import prose
-from mpidoctor.logs.calls import ERRNO_REACH, CallReader, stated_size
+from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader, stated_size
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.record.log import Hit
@@ -20,6 +20,7 @@ from mpidoctor.record.log import Hit
 MAX_SHOWN_CHARACTERS = 400
 _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
 _BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
+_MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
 _BLOCK_REACH = 1500
 _LONGEST_MATCH = 4000
 
@@ -67,14 +68,16 @@ class Matcher:
     def _explains(self, hit: Hit) -> bool:
         signature = self._knowledge.signatures[hit.signature or ""]
         says_nothing = signature.role == "symptom" and not (signature.causes or signature.call)
-        return signature.role != "clue" and not says_nothing and not signature.when
+        return signature.role not in ("clue", "hint") and not says_nothing and not signature.when
 
     def _signature_matches(self, signature: Signature, page: Page, source: str) -> Iterator[Match]:
-        is_spoken = prose.is_prose if signature.role == "clue" else prose.is_guess
+        is_spoken = prose.is_prose if signature.role in ("clue", "hint") else prose.is_guess
         for found in signature_pattern(signature).finditer(page.text):
             start, end = found.span()
             start += len(found.group()) - len(found.group().lstrip())
             if start >= end or is_spoken(page, start, end):
+                continue
+            if signature.role == "hint" and not _tells_of_failure(page, start, end):
                 continue
             groups = {name: text or "" for name, text in found.groupdict().items()}
             errno = None
@@ -115,6 +118,13 @@ class Matcher:
         size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
         hit.errno = errno
         hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, size_bytes)
+
+
+def _tells_of_failure(page: Page, start: int, end: int) -> bool:
+    first, last = page.message_span(start, end)
+    words = FAILED.finditer(page.text, max(first, start - 100), min(last, end + 100))
+    # "error" alone is what numerical programs print all day.
+    return any(not _MEASURED_ERROR.match(page.text, word.start()) for word in words)
 
 
 def _errno_of(

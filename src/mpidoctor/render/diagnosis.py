@@ -17,8 +17,16 @@ def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = Fals
     elif findings[0].confidence == "possible" and len(findings) > 1:
         screen.heading(f"{len(findings)} causes fit, and the evidence does not single one out.")
     already_shown: set[object] = set()
-    for finding in findings:
+    is_settled = bool(findings) and findings[0].confidence != "possible"
+    in_full = [
+        finding
+        for place, finding in enumerate(findings)
+        if everything or finding.confidence != "possible" or (place < 3 and not is_settled)
+    ]
+    for finding in in_full:
         _show_finding(screen, finding, already_shown, everything)
+    if others := [finding.cause for finding in findings[len(in_full) :]]:
+        screen.heading(f"Also possible: {', '.join(others)} (details with --all)", "yellow")
     if diagnosis.ruled_out:
         screen.heading("Ruled out")
         causes_by_reason: dict[str, list[str]] = {}
