@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.diagnose import advice, notes
-from mpidoctor.diagnose.messages import evidence_of, interpret
+from mpidoctor.diagnose.messages import interpret, lines_of
 from mpidoctor.diagnose.nodes import fold_nodes
 from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
 from mpidoctor.diagnose.weights import Weights
@@ -52,9 +52,7 @@ def _finding(
 ) -> Finding:
     cause = situation.knowledge.causes[candidate.cause]
     hits = [message.hit for message in candidate.messages]
-    lines = list({(hit.source, hit.line): None for hit in hits})[:_LINES_OF_A_FINDING]
-    shown = [next(hit for hit in hits if (hit.source, hit.line) == line) for line in lines]
-    evidence = [*map(evidence_of, shown), *weights.evidence[cause.id]]
+    evidence = [*lines_of(candidate.messages)[:_LINES_OF_A_FINDING], *weights.evidence[cause.id]]
     summary = candidate.messages[0].meaning if hits else weights.suggested[cause.id][1]
     if candidate.is_deeper:
         summary = "The output does not show this, but it is often what lies behind such a failure."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpidoctor.knowledge.conditions import Situation
@@ -22,9 +23,17 @@ class Message(NamedTuple):
     rules_out: dict[str, str]
     note: str | None
 
+    @property
+    def leading_cause(self) -> str | None:
+        return max(self.causes, key=self.causes.__getitem__, default=None)
 
-def evidence_of(hit: Hit) -> Evidence:
-    return Evidence(hit.text, hit.source, hit.line, hit.count)
+
+def lines_of(messages: Iterable[Message]) -> list[Evidence]:
+    """Each line once, though several signatures may match it."""
+    lines: dict[object, Evidence] = {}
+    for hit in (message.hit for message in messages):
+        lines.setdefault(hit.place, Evidence(hit.text, hit.source, hit.line, hit.count))
+    return list(lines.values())
 
 
 def interpret(case: Case, knowledge: Knowledge) -> tuple[list[Message], Situation]:
@@ -106,4 +115,7 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
         role: Role = "warning" if signature and message.role == "fault" else "clue"
         halved = {cause: chance / 2 for cause, chance in message.causes.items()}
         return message._replace(role=role, causes=halved, rules_out={})
+    lead = knowledge.causes.get(message.leading_cause or "")
+    if message.role == "fault" and lead and lead.follows_others:
+        return message._replace(role="symptom")
     return message

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mpidoctor.diagnose.messages import Message, evidence_of
+from mpidoctor.diagnose.messages import Message, lines_of
 from mpidoctor.diagnose.nodes import fold_nodes
 from mpidoctor.diagnose.ranking import Candidate
 from mpidoctor.knowledge.conditions import Situation
@@ -33,8 +33,7 @@ def message_notes(messages: list[Message], candidates: list[Candidate]) -> list[
 
 def _note(note_id: str, text: str, messages: list[Message]) -> Note:
     nodes = fold_nodes(host for message in messages for host in message.hit.hosts)
-    lines = {(m.hit.source, m.hit.line): evidence_of(m.hit) for m in reversed(messages)}
-    return Note(note_id, text, nodes, list(reversed(lines.values()))[:_LINES_OF_A_NOTE])
+    return Note(note_id, text, nodes, lines_of(messages)[:_LINES_OF_A_NOTE])
 
 
 def pitfall_notes(situation: Situation) -> list[Note]:

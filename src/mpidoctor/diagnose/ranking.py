@@ -13,6 +13,8 @@ _WORTH_SHOWING = 0.04
 _MAX_FINDINGS = 5
 # How much of its own probability a message keeps in these positions.
 _LATER_FAULT = 0.6
+# A first fault that is vaguer than this gives way to a later one that is clear.
+_VAGUE = 0.4
 _BEFORE_ANOTHER_FAILURE = 0.7
 _WARNING_BESIDE_FAILURE = 0.35
 _DEEPER_CAUSE = 0.25
@@ -76,39 +78,30 @@ def _failures(messages: list[Message]) -> list[tuple[Message, float]]:
     """The messages that tell of the job's failure, each with the share of weight that it keeps."""
     faults = [message for message in messages if message.role == "fault" and message.causes]
     if faults:
-        first = faults[0]
-        return [(fault, 1.0 if _continues(first, fault) else _LATER_FAULT) for fault in faults]
+        return [(fault, _share_after(faults[0], fault)) for fault in faults]
     others = [message for message in messages if message.role == "other"]
-    if any(other.note in _OUTSIDE_ENDINGS for other in others):
-        return []
-    # A line that a signature knows needs no guess from its subject.
-    known = {
-        (message.hit.source, message.hit.line)
-        for message in messages
-        if message.role in ("harmless", "warning")
-    }
     return [
         (message, _BEFORE_ANOTHER_FAILURE if others else 1.0)
         for message in messages
-        if message.causes
-        and not any(_comes_before(other, message) for other in others)
-        and (
-            message.role == "symptom"
-            or (message.role == "hint" and (message.hit.source, message.hit.line) not in known)
-        )
+        if message.role in ("symptom", "hint")
+        and message.causes
+        and not any(_explains(other, message) for other in others)
     ]
 
 
-def _continues(first: Message, later: Message) -> bool:
-    """Whether a later fault may be the first one told more exactly."""
+def _share_after(first: Message, later: Message) -> float:
     # Separate files have no order in time.
-    if later.hit.source != first.hit.source or later.hit.line == first.hit.line:
+    if later.hit.source != first.hit.source or later.hit.place == first.hit.place:
+        return 1.0
+    if later.leading_cause in first.causes:
+        return 1.0  # It may be the first fault, told more exactly.
+    return min(_LATER_FAULT, max(*first.causes.values(), _VAGUE))
+
+
+def _explains(other: Message, symptom: Message) -> bool:
+    if other.note in _OUTSIDE_ENDINGS and symptom.leading_cause == "out-of-memory":
         return True
-    return max(later.causes, key=later.causes.__getitem__) in first.causes
-
-
-def _comes_before(other: Message, symptom: Message) -> bool:
-    return other.hit.source != symptom.hit.source or other.hit.line <= symptom.hit.line
+    return other.hit.source != symptom.hit.source or other.hit.place <= symptom.hit.place
 
 
 def _warning_share(messages: list[Message], has_failure: bool) -> float:
@@ -136,7 +129,7 @@ def _rule_out(failures: list[tuple[Message, float]], weights: Weights) -> None:
 def _candidate(cause: str, votes: list[tuple[float, Message]]) -> Candidate:
     votes = sorted(votes, key=lambda vote: -vote[0])
     best = votes[0][0]
-    by_line = {(m.hit.source, m.hit.line): chance for chance, m in reversed(votes)}
+    by_line = {m.hit.place: chance for chance, m in reversed(votes)}
     score = best + _AGREEMENT * sum(sorted(by_line.values(), reverse=True)[1:3])
     ceiling = 1.0 if best >= LIKELY else LIKELY - 0.001
     return Candidate(cause, min(score, ceiling), [message for _, message in votes])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from mpidoctor.diagnose.messages import Message, evidence_of
+from mpidoctor.diagnose.messages import Message, lines_of
 from mpidoctor.knowledge import conditions, values
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Rule
@@ -102,6 +102,5 @@ def _stating_lines(rule: Rule, situation: Situation, messages: list[Message]) ->
     names = dict.fromkeys(name for term in terms for name in (term.name, term.operand or ""))
     lines = []
     for name in filter(situation.facts.__contains__, names):
-        stating = (m.hit for m in messages if m.hit.facts.get(name) == situation.facts[name])
-        lines += [evidence_of(hit) for hit in stating][:1]
+        lines += lines_of(m for m in messages if m.hit.facts.get(name) == situation.facts[name])[:1]
     return lines

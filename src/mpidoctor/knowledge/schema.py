@@ -40,6 +40,7 @@ class Cause(Entry, frozen=True, kw_only=True):
     checks: Annotated[list[Text], Meta(min_length=1)]
     source: Text
     behind: list[str] = []
+    follows_others: bool = False
     remedy: Annotated[list[Remedy], Meta(min_length=1)]
 
 

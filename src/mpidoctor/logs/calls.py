@@ -12,6 +12,8 @@ from mpidoctor.knowledge.schema import Knowledge, Outcome
 from mpidoctor.logs.paste import Page
 
 ANY_CALL = "any"
+# Running out of descriptors says the same for every call.
+SELF_EVIDENT = ("EMFILE", "ENFILE")
 ERRNO_REACH = 240
 _SIZE = re.compile(
     r"\b(?:size|length|len)\s?[=: ]\s?(\d{1,20})\b(?!x)|\b(\d{1,20}) bytes", re.IGNORECASE
@@ -99,8 +101,7 @@ class CallReader:
 def _fits(outcome: Outcome, errno: str | None, message: str, size: int | None) -> bool:
     if outcome.errno and errno not in outcome.errno:
         return False
-    # Running out of descriptors says the same for every call.
-    if not outcome.errno and errno in ("EMFILE", "ENFILE"):
+    if not outcome.errno and errno in SELF_EVIDENT:
         return False
     if outcome.max_size is not None and (size is None or size > outcome.max_size):
         return False

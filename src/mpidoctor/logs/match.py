@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from mpidoctor.knowledge import values
@@ -12,7 +13,7 @@ from mpidoctor.knowledge.errnos import errno_name, first_errno
 from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Signature, each
 from mpidoctor.logs import prose
-from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader, stated_size
+from mpidoctor.logs.calls import ANY_CALL, ERRNO_REACH, FAILED, SELF_EVIDENT, CallReader, stated_size
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.record.log import Hit
@@ -22,13 +23,25 @@ _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|
 _BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
 _BLOCK_REACH = 1500
-_LONGEST_MATCH = 4000
+_VICINITY = 200
 
 
 class Match(NamedTuple):
     start: int
     end: int
     hit: Hit
+
+
+class _Known:
+    """The matches that explain their text, so that no looser reading is made of it."""
+
+    def __init__(self, matches: list[Match]) -> None:
+        self._starts = [match.start for match in matches]
+        self._furthest = list(accumulate((match.end for match in matches), max))
+
+    def touches(self, start: int, end: int) -> bool:
+        before = bisect_left(self._starts, end)
+        return before > 0 and self._furthest[before - 1] > start
 
 
 def _squeezed(text: str) -> str:
@@ -60,7 +73,13 @@ class Matcher:
             for match in self._signature_matches(signature, page, source)
         ]
         matches.sort(key=lambda match: match.start)
-        known = [match for match in matches if self._explains(match.hit)]
+        known = _Known([match for match in matches if self._explains(match.hit)])
+        matches = [
+            match
+            for match in matches
+            if self._knowledge.signatures[match.hit.signature or ""].role != "hint"
+            or not known.touches(match.start - _VICINITY, match.end + _VICINITY)
+        ]
         names = [name for name in self._calls.call_of if _squeezed(name) in squeezed]
         matches += self._call_matches(page, source, names, known)
         return [match.hit for match in sorted(matches, key=lambda match: match.start)]
@@ -95,16 +114,13 @@ class Matcher:
                 self._add_outcome(hit, signature.call, errno, size)
             yield Match(start, end, hit)
 
-    def _call_matches(
-        self, page: Page, source: str, names: list[str], known: list[Match]
-    ) -> list[Match]:
-        starts = [match.start for match in known]
+    def _call_matches(self, page: Page, source: str, names: list[str], known: _Known) -> list[Match]:
         matches: list[Match] = []
         for start, end, call, errno in self._calls.failed_calls(page, names):
-            nearby = known[bisect_left(starts, start - _LONGEST_MATCH) : bisect_left(starts, end)]
-            # A bare errno belongs to whatever is known about its line.
-            first = page.line_start(start) if call == "any" else start
-            if any(match.end > first for match in nearby + matches[-1:]):
+            # A bare errno belongs to the known message before it, unless it speaks for itself.
+            is_tail = call == ANY_CALL and errno not in SELF_EVIDENT
+            first = max(page.message_span(start, end)[0], start - _VICINITY) if is_tail else start
+            if known.touches(first, end) or (matches and matches[-1].end > first):
                 continue
             if prose.is_prose(page, start, end):
                 continue
@@ -154,6 +170,7 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
         shown,
         source,
         page.line_number(start),
+        page.piece_number(start),
         hosts={host} if host else set(),
         debug_level=bool(_DEBUG_LEVEL.search(page.text, shown_from, end)),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 _TERMINAL_CODE = re.compile(
@@ -41,6 +41,8 @@ class Line(NamedTuple):
     # The length before quote marks and prefixes were taken off, and that of the prefix alone.
     width: int
     prefix: int
+    # Whether a space stood at the break that ends it.
+    is_padded: bool
 
 
 class Page:
@@ -58,6 +60,11 @@ class Page:
 
     def line_number(self, offset: int) -> int:
         return self._numbers[bisect_right(self._starts, offset) - 1]
+
+    def piece_number(self, offset: int) -> int:
+        """Which of the messages that share a line, as in a flattened thread."""
+        index = bisect_right(self._starts, offset) - 1
+        return index - bisect_left(self._numbers, self._numbers[index])
 
     def line_start(self, offset: int) -> int:
         """Where the line begins as it was given, before any joining."""
@@ -77,12 +84,12 @@ def pages(text: str, first_line: int = 1) -> list[Page]:
     lines = _lines(text, first_line)
     spaced = [line.width for line in lines if " " in line.text]
     wrap = min(max(spaced, default=0), _USUAL_WRAP)
-    joints = [_joint(line, after, wrap) for line, after in zip(lines, lines[1:])] + ["\n"]
-    readings = [Page(lines, joints)]
     column = max((line.width for line in lines), default=0)
+    joints = [_joint(line, after, wrap, column) for line, after in zip(lines, lines[1:])] + ["\n"]
+    readings = [Page(lines, joints)]
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
         cut = [
-            "" if line.width == column and joint == " " else joint
+            "" if line.width == column and joint == " " and not line.is_padded else joint
             for line, joint in zip(lines, joints)
         ]
         if cut != joints:
@@ -105,7 +112,9 @@ def _lines(text: str, first_line: int) -> list[Line]:
             prefix = _PREFIX.match(piece)
             skip = prefix.end() if prefix else 0
             body = "" if _FENCE.match(piece) else piece[skip:].strip()
-            lines.append(Line(number, body, margin + len(piece), skip))
+            if lines and piece[:1] == " ":
+                lines[-1] = lines[-1]._replace(is_padded=True)
+            lines.append(Line(number, body, margin + len(piece), skip, piece[-1:] == " "))
     return lines
 
 
@@ -115,16 +124,21 @@ def _unescape(text: str) -> str:
     return _ENTITY.sub(lambda entity: html.unescape(entity.group()).replace("\n", "\r"), text)
 
 
-def _joint(line: Line, after: Line, wrap: int) -> str:
+def _joint(line: Line, after: Line, wrap: int, column: int) -> str:
     """A space where a line seems to go on in the next one, else a line end."""
     if not line.text or not after.text or _NEW_MESSAGE.match(after.text):
         return "\n"
     if after.text[0] == ":" or line.text.endswith(" \\"):
         return " "
+    next_word = after.text.split(" ", 1)[0]
     was_wrapped = (
         wrap >= _NARROWEST_WRAP
         and not after.prefix
         and (line.width <= _WIDEST_WRAP or " " not in line.text)
-        and line.width + 1 + len(after.text.split(" ", 1)[0]) > wrap
+        and line.width + 1 + len(next_word) > wrap
     )
-    return " " if was_wrapped else "\n"
+    if not was_wrapped:
+        return "\n"
+    last_word = line.text.rsplit(" ", 1)[-1]
+    is_long_word = line.width == column and len(last_word + next_word) > column
+    return "" if is_long_word or (last_word[-1] == "-" and last_word[-2:-1].isalpha()) else " "

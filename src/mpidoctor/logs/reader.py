@@ -113,12 +113,7 @@ class LogReader:
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         readings = pages(text.decode(errors="ignore"), first_line)
         commands.read_commands(readings[0], self._source, self.evidence)
-        hits = self._matcher.hits(readings[0], self._source)
-        for page in readings[1:]:
-            known = {(hit.signature, hit.call, hit.errno) for hit in hits}
-            more = self._matcher.hits(page, self._source)
-            more = [hit for hit in more if (hit.signature, hit.call, hit.errno) not in known]
-            hits = sorted(hits + more, key=lambda hit: hit.line)
+        hits = max((self._matcher.hits(page, self._source) for page in readings), key=_yield)
         by_line: dict[int, list[Hit]] = {}
         for hit in hits:
             by_line.setdefault(hit.line, []).append(self._fold(hit))
@@ -137,3 +132,8 @@ class LogReader:
         if len(first.hosts) < MAX_HOSTS:
             first.hosts |= hit.hosts
         return first
+
+
+def _yield(hits: list[Hit]) -> int:
+    """How much a reading makes of a text. The right one finds whole messages and their errnos."""
+    return sum((hit.signature is not None) + (hit.errno is not None) for hit in hits)

@@ -15,6 +15,8 @@ class Hit(Struct):
     text: str
     source: str
     line: int
+    # Tells apart the messages of a thread that was flattened onto one line.
+    piece: int = 0
     call: Optional[str] = None
     errno: Optional[str] = None
     # Which of the call's outcomes fits the message.
@@ -23,6 +25,10 @@ class Hit(Struct):
     count: int = 1
     hosts: set[str] = set()
     debug_level: bool = False
+
+    @property
+    def place(self) -> tuple[str, int, int]:
+        return self.source, self.line, self.piece
 
 
 class LogEvidence(Struct):

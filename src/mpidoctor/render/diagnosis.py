@@ -98,4 +98,4 @@ def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
         return
     repeats = f" ({evidence.count:,} times)" if evidence.count > 1 else ""
     screen.line(f"{evidence.source}:{evidence.line}{repeats}", "dim", indent)
-    screen.paragraph(evidence.text, "cyan", indent + 2)
+    screen.line(evidence.text, "cyan", indent + 2)

@@ -1,0 +1,16 @@
+import os
+import tempfile
+
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    cache = tempfile.TemporaryDirectory(prefix="mpidoctor-cache-")
+    config.add_cleanup(cache.cleanup)
+    os.environ["XDG_CACHE_HOME"] = cache.name
+    os.environ.pop("MPIDOCTOR_KNOWLEDGE", None)
