@@ -26,7 +26,7 @@ def ordinary_line(rng):
             f"step {step} time {value * 100:.5f} dt {value / 1e3:.3e} energy {-value * 1e4:.8f}",
             f"GAMG:  Solving for p, Initial residual = {value:.6e}, No Iterations {step % 40}",
             f"time step continuity errors : sum local = {value:.5e}, global = {value / 9:.5e}",
-            f"{step % 512}: writing checkpoint /scratch/run/out_{step:06}.h5 ({value * 900:.1f} MB)",
+            f"{step % 512}: checkpoint /scratch/run/out_{step:06}.h5 ({value * 900:.1f} MB)",
             f"  {step:8} {value:14.8f} {value * 3:14.8f} {value * 7:14.8f} {value * 11:14.8f}",
             f"[rank {step % 512}] halo exchange took {value:.4f} s, memory in use {step % 4000} MB",
         ]
@@ -74,7 +74,11 @@ def compare(name, path, literals, cause, repeats):
         seconds, megabytes, output = measure([*EXPLAIN, path])
         ours.append(seconds)
     assert json.loads(output)["findings"][0]["cause"] == cause
-    seconds, baseline, size = statistics.median(ours), statistics.median(theirs), path.stat().st_size
+    seconds, baseline, size = (
+        statistics.median(ours),
+        statistics.median(theirs),
+        path.stat().st_size,
+    )
     print(
         f"{name:18} {size >> 20:6} MiB {seconds:6.2f} s {size / seconds / 1e6:5.0f} MB/s"
         f" {megabytes:4.0f} MB   rg {baseline:6.2f} s   ratio {seconds / baseline:5.2f}",
@@ -96,7 +100,13 @@ def main():
         literals.write_bytes(b"\n".join(LogReader(load_knowledge()).search.literals))
         for scale in (1, 10) if arguments.tenfold else (1,):
             for name, make_line, size, errors, cause in [
-                ("ordinary output", ordinary_line, 1 << 30, EXAMPLE.read_bytes(), "privileged-qkey"),
+                (
+                    "ordinary output",
+                    ordinary_line,
+                    1 << 30,
+                    EXAMPLE.read_bytes(),
+                    "privileged-qkey",
+                ),
                 ("UCX flood", ucx_error, 128 << 20, b"", "memlock-limit"),
                 ("short-line flood", short_error, 128 << 20, b"", "cma-denied"),
             ]:

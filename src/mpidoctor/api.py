@@ -36,7 +36,7 @@ def explain(
     knowledge = load_knowledge()
     case = _stated_case(knowledge, facts or {}, works_with, fails_with)
     reader = LogReader(knowledge)
-    for path in dict.fromkeys(map(os.fspath, paths)):
+    for path in dict.fromkeys(os.fspath(path) for path in paths):
         reader.read_path(path)
     case.log = reader.evidence
     return judge(case, knowledge)
@@ -79,7 +79,9 @@ def _fact_value(name: str, text: str, knowledge: Knowledge) -> str:
     if value is None:
         raise InputError(f"fact {name}: {text!r} is not a {kind} such as {values.EXAMPLES[kind]}")
     if kind == "size" and text.strip().isdigit() and int(text):
-        raise InputError(f"fact {name}: give {text} a unit: {text}K as ulimit prints it, or {text}B")
+        raise InputError(
+            f"fact {name}: give {text} a unit: {text}K as ulimit prints it, or {text}B"
+        )
     if name == "launcher" and value not in _LAUNCHERS:
         raise InputError(f"fact launcher: {text!r} is none of {', '.join(_LAUNCHERS)}")
     return value

@@ -1,4 +1,4 @@
-"""Order the causes that messages point to: a fault before its cascade, an error before a warning."""
+"""Order the causes: a fault before its cascade, and an error before a warning."""
 
 from __future__ import annotations
 

@@ -26,7 +26,9 @@ _MESSAGE_BYTES = 2048
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
 _DIGITS = b"0123456789abcdef"
-_CODE = re.compile(rb"(?:rrno|ignal|CODE:|ode|tatus|ret|err|: -| of )[ =:(-]{0,3}(\d{1,3})\b")
+_CODE = re.compile(
+    rb"(?:\b(?:errno|signal|code|status|ret|err|of)[ =:(-]{1,4}|: -)\d{1,3}(?!\d)\D?", re.IGNORECASE
+)
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
 
 
@@ -82,7 +84,8 @@ class BulkReader:
         self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool
     ) -> dict[int, list[int]]:
         """The lines that hold a literal, by shape and codes."""
-        text = b"\n".join([lines[index] for index in indices]).translate(None, _DIGITS)
+        chosen = lines if len(indices) == len(lines) else [lines[index] for index in indices]
+        text = b"\n".join(chosen).translate(None, _DIGITS)
         shapes = text.split(b"\n")
         if len(set(shapes)) > _MANY_SHAPES:
             # Random file names would make every line a new shape.
@@ -99,8 +102,8 @@ class BulkReader:
                 if not self._is_of_interest[key]:
                     continue
             codes = _CODE.findall(first)
-            everyone = _CODE.findall(b"\n".join([lines[i] for i in members])) if codes else []
-            if everyone == codes * len(members):
+            joined = b"\n".join([lines[index] for index in members]) + b"\n" if codes else b""
+            if all(joined.count(_ended(code)) >= len(members) for code in codes):
                 kinds[hash((key, *codes))] = members
             else:
                 for index in members:
@@ -123,6 +126,11 @@ class BulkReader:
             for index in novel.keys() & range(start, stop):
                 self._hits[novel[index]] = by_line.get(first_line + index, [])
         return covered
+
+
+def _ended(code: bytes) -> bytes:
+    """A code with what follows it, so that "errno 1" is not found in "errno 14"."""
+    return code + b"\n" if code[-1:].isdigit() else code
 
 
 def _quiet_place(block: bytes, offsets: list[int] | None) -> int:

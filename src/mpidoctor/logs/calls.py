@@ -72,7 +72,11 @@ class CallReader:
                     yield FailedCall(mention.start(), mention.end(), call, None)
                 continue
             end = mention.end() + length
-            if following and following.end() < end and self._call_named(following.group()) != ANY_CALL:
+            if (
+                following
+                and following.end() < end
+                and self._call_named(following.group()) != ANY_CALL
+            ):
                 continue
             is_perror = re.match(r"(?:\([^()]*\))?\s?:", rest)
             if is_perror or FAILED.search(page.text, max(first, mention.start() - 120), end):

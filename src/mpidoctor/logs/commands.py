@@ -37,7 +37,9 @@ _SIZES = {
     ),
 }
 _SLURM_NODES = re.compile(r"(?<!\S)(?:-N|--nodes)[\s=]*(\d{1,9})(?!\S)")
-_OPENMPI_OPTION = re.compile(r"\s(?:\W{1,2}mca|-x|--?npernode|--oversubscribe|--allow-run-as-\w+)\s")
+_OPENMPI_OPTION = re.compile(
+    r"\s(?:\W{1,2}mca|-x|--?npernode|--oversubscribe|--allow-run-as-\w+)\s"
+)
 _HYDRA_OPTION = re.compile(r"\s-(?:genv\w*|ppn|launcher|print-all-exitcodes|perhost|hosts)\s")
 
 # What large logs are searched for, beside the signatures' literals.

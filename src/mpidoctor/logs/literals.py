@@ -7,6 +7,7 @@ from typing import Any
 
 # Past this share of hits, looking at every line costs less than a callback for each.
 _BYTES_PER_HIT_WHEN_DENSE = 1000
+_RARE_LENGTH = 12
 _WORD = re.compile(rb"[a-z0-9_]+")
 
 
@@ -58,8 +59,9 @@ class LiteralSearch:
 
 
 def _steady_part(literal: str) -> bytes:
-    """The longest stretch that HTML escaping and column padding leave alone."""
-    return max(re.split(r"""[<>&'"\n]|\s{2,}""", literal.lower()), key=len).encode() or b">"
+    """The longest stretch that HTML escaping leaves alone, if that is long enough to be rare."""
+    part = max(re.split(r"""[<>&'"]""", literal), key=len)
+    return (part if len(part) >= _RARE_LENGTH else literal).lower().encode()
 
 
 def _compile(literals: list[bytes]) -> Any:

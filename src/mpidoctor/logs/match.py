@@ -9,11 +9,18 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from mpidoctor.knowledge import values
-from mpidoctor.knowledge.errnos import errno_name, first_errno
+from mpidoctor.knowledge.errnos import ERRNOS, errno_name, first_errno
 from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Signature, each
 from mpidoctor.logs import prose
-from mpidoctor.logs.calls import ANY_CALL, ERRNO_REACH, FAILED, SELF_EVIDENT, CallReader, stated_size
+from mpidoctor.logs.calls import (
+    ANY_CALL,
+    ERRNO_REACH,
+    FAILED,
+    SELF_EVIDENT,
+    CallReader,
+    stated_size,
+)
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.record.log import Hit
@@ -62,6 +69,12 @@ class Matcher:
         signatures = self._knowledge.signatures.values()
         found = {literal.lower() for entry in signatures for literal in each(entry.literal)}
         return sorted(found | set(self._calls.call_of))
+
+    def legibility(self, page: Page) -> int:
+        """How much known text a reading holds. The right way to join cut lines gives the most."""
+        text = " ".join(page.text.lower().split())
+        wordings = [wording.lower() for _, wordings in ERRNOS.values() for wording in wordings]
+        return sum(len(known) * text.count(known) for known in self.literals() + wordings)
 
     def hits(self, page: Page, source: str) -> list[Hit]:
         """One hit for each occurrence, in the order of the text."""
@@ -114,7 +127,9 @@ class Matcher:
                 self._add_outcome(hit, signature.call, errno, size)
             yield Match(start, end, hit)
 
-    def _call_matches(self, page: Page, source: str, names: list[str], known: _Known) -> list[Match]:
+    def _call_matches(
+        self, page: Page, source: str, names: list[str], known: _Known
+    ) -> list[Match]:
         matches: list[Match] = []
         for start, end, call, errno in self._calls.failed_calls(page, names):
             # A bare errno belongs to the known message before it, unless it speaks for itself.

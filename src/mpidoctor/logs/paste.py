@@ -29,7 +29,7 @@ _FENCE = re.compile(r" *(?:```|~~~)\w* *$")
 # How messages begin, so that one is not taken for the wrapped end of the one before.
 _NEW_MESSAGE = re.compile(
     r"\[\d+\.\d+\]|\[[\w.@-]+ ?:\s?\w|\[[\w.-]+\]\[|libfabric:\d|(?:srun|slurmstepd)\b\S*:"
-    r"|[\w.-]+:(?:rank|pid)?\d+[.:]\D|#\d+ |\$ |[-=]{8}|\w+\(\d+\)\.+:|Abort\(|export \w+="
+    r"|[\w.-]+:(?:rank|pid|\d+:)\d|#\d+ |\$ |[-=]{8}|\w+\(\d+\)\.+:|Abort\(|export \w+="
 )
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
 _USUAL_WRAP = 60
@@ -80,7 +80,7 @@ class Page:
 
 
 def pages(text: str, first_line: int = 1) -> list[Page]:
-    """The readings of a text: one, and a second when words may be cut at a fixed column."""
+    """The readings of a text: two, the likelier first, when words may be cut at a fixed column."""
     lines = _lines(text, first_line)
     spaced = [line.width for line in lines if " " in line.text]
     wrap = min(max(spaced, default=0), _USUAL_WRAP)
@@ -89,12 +89,21 @@ def pages(text: str, first_line: int = 1) -> list[Page]:
     readings = [Page(lines, joints)]
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
         cut = [
-            "" if line.width == column and joint == " " and not line.is_padded else joint
-            for line, joint in zip(lines, joints)
+            (" " if line.is_padded else "") if _is_cut(line, after, column) else joint
+            for line, after, joint in zip(lines, lines[1:], joints)
         ]
-        if cut != joints:
-            readings.append(Page(lines, cut))
+        if cut != joints[:-1]:
+            # Wrapping between words leaves a ragged edge, and a terminal leaves a straight one.
+            edge = {line.text[:12]: line.width for line in lines if line.width > column - 8}
+            is_straight = len(edge) > 2 and sum(w == column for w in edge.values()) > 0.7 * len(
+                edge
+            )
+            readings.insert(0 if is_straight else 1, Page(lines, [*cut, "\n"]))
     return readings
+
+
+def _is_cut(line: Line, after: Line, column: int) -> bool:
+    return line.width == column and bool(after.text) and not _NEW_MESSAGE.match(after.text)
 
 
 def _lines(text: str, first_line: int) -> list[Line]:
@@ -103,7 +112,7 @@ def _lines(text: str, first_line: int) -> list[Line]:
         text = _HTML_TAG.sub(lambda tag: "\r" if tag.group().startswith("<br") else "", text)
     if _ENTITY.search(text):
         text = _unescape(_unescape(text))
-    lines = []
+    lines: list[Line] = []
     for number, whole in enumerate(text.translate(_TYPOGRAPHY).split("\n"), first_line):
         whole = whole.rstrip("\r")
         quote = _QUOTE.match(whole)

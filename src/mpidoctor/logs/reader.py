@@ -86,7 +86,9 @@ class LogReader:
             head += block
             if len(head) > WHOLE_BYTES:
                 break
-        if len(head) <= WHOLE_BYTES and self._studied_bytes < _WHOLE_BYTES_IN_ALL:
+        if not head:
+            self._note("input-empty", f"{name} is empty.")
+        elif len(head) <= WHOLE_BYTES and self._studied_bytes < _WHOLE_BYTES_IN_ALL:
             self._studied_bytes += len(head) + 1024
             self._study(head, 1)
             self._keep_suspicious(head, 1)
@@ -112,10 +114,10 @@ class LogReader:
 
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         readings = pages(text.decode(errors="ignore"), first_line)
-        commands.read_commands(readings[0], self._source, self.evidence)
-        hits = max((self._matcher.hits(page, self._source) for page in readings), key=_yield)
+        page = max(readings, key=self._matcher.legibility) if readings[1:] else readings[0]
+        commands.read_commands(page, self._source, self.evidence)
         by_line: dict[int, list[Hit]] = {}
-        for hit in hits:
+        for hit in self._matcher.hits(page, self._source):
             by_line.setdefault(hit.line, []).append(self._fold(hit))
         return by_line
 
@@ -132,8 +134,3 @@ class LogReader:
         if len(first.hosts) < MAX_HOSTS:
             first.hosts |= hit.hosts
         return first
-
-
-def _yield(hits: list[Hit]) -> int:
-    """How much a reading makes of a text. The right one finds whole messages and their errnos."""
-    return sum((hit.signature is not None) + (hit.errno is not None) for hit in hits)

@@ -7,7 +7,9 @@ import re
 from mpidoctor.record.diagnosis import Evidence
 
 MAX_LINES = 6
-_STRONG = re.compile(r"fatal|abort|\berror\b[:! ]+\D|exception|panic|signal \d|\bkilled", re.I)
+_STRONG = re.compile(
+    r"fatal|abort|\berror\b[:! ]+[^\d\s=]|exception|panic|signal \d|\bkilled", re.I
+)
 _WEAK = re.compile(r"\bfail|cannot|can't|could ?n[o']t|unable to|denied|invalid|warning", re.I)
 
 

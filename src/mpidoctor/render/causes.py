@@ -11,7 +11,9 @@ from mpidoctor.render.terminal import Screen
 
 
 def _all_remedies(cause: Cause, knowledge: Knowledge) -> list[Remedy]:
-    return [as_advice(each, each.set, describe(each.when, knowledge), None) for each in cause.remedy]
+    return [
+        as_advice(each, each.set, describe(each.when, knowledge), None) for each in cause.remedy
+    ]
 
 
 def show_index(screen: Screen, entries: dict[str, str]) -> None:

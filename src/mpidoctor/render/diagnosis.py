@@ -59,7 +59,9 @@ def _show_finding(
     is_candidate = finding.confidence == "possible"
     if finding.confidence != "confirmed":
         for check in finding.next_checks[: None if everything else 1]:
-            screen.paragraph(check, indent=2, label="To decide: " if is_candidate else "To confirm: ")
+            screen.paragraph(
+                check, indent=2, label="To decide: " if is_candidate else "To confirm: "
+            )
     most = _REMEDIES_OF_A_CANDIDATE if is_candidate else _REMEDIES_OF_THE_CAUSE
     remedies = finding.remedies if everything else _first_remedies(finding.remedies, most)
     if remedies:

@@ -1,0 +1,34 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint docs bench
+
+# `explain` exits 1 when it has a finding, which here is success.
+demo: .venv/installed
+	@$(BIN)/mpidoctor explain examples/job.log || [ $$? -eq 1 ]
+
+test: lint
+	$(BIN)/pytest -q
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+docs: .venv/installed
+	$(BIN)/python scripts/generate_docs.py
+
+bench: .venv/installed
+	scripts/install-packages ripgrep time
+	$(BIN)/python benchmarks/speed.py
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q --upgrade 'pip>=21.3'
+	$(BIN)/pip install -q -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/pip install -q -e '.[dev]'
+	touch $@
