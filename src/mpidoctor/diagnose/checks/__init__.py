@@ -1,0 +1,1 @@
+"""What the measurements of one node say about each cause."""

@@ -1,0 +1,27 @@
+"""What a measurement says about a cause."""
+
+from __future__ import annotations
+
+from typing import Literal, NamedTuple
+
+from mpidoctor.record.diagnosis import Remedy
+
+Result = Literal["fault", "risk", "suspect", "clear", "note"]
+
+
+class Measurement(NamedTuple):
+    """One statement about one node. Nodes with equal statements fold into a node set.
+
+    fault: measured, and it breaks jobs; a confirmed finding.
+    risk: it breaks jobs as far as can be told without running one; a likely finding.
+    suspect: not ill by itself; a note, and a reason to believe a log that points to the cause.
+    clear: the cause is excluded on this node.
+    note: worth knowing. `subject` is then the note's id, and otherwise the cause's.
+    """
+
+    result: Result
+    subject: str
+    # Full sentences with the numbers, without the node's name.
+    text: str
+    # Cures that only the measurement can name; they come before the cause's general ones.
+    remedies: tuple[Remedy, ...] = ()

@@ -1,0 +1,1 @@
+"""Runs on compute nodes. It gathers and never judges, with the standard library alone."""

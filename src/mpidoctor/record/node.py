@@ -1,0 +1,83 @@
+"""What the probe gathers about one node. None means that it could not be read."""
+
+from typing import Optional
+
+from msgspec import Struct
+
+from mpidoctor.record.rdma import Rdma
+from mpidoctor.record.stack import Stack
+
+UNLIMITED = -1
+
+
+class Limit(Struct, frozen=True, array_like=True):
+    """In bytes or in things, or UNLIMITED."""
+
+    soft: int
+    hard: int
+
+
+class Space(Struct, frozen=True):
+    path: str
+    size_bytes: Optional[int] = None
+    free_bytes: Optional[int] = None
+    # Why a small file could not be written there.
+    error: Optional[str] = None
+
+
+class CgroupLimit(Struct, frozen=True):
+    """A limit at one level of the hierarchy."""
+
+    # "memory", "pids", or "rdma DEVICE hca_handle" and "rdma DEVICE hca_object".
+    resource: str
+    path: str
+    limit: int
+    used: Optional[int] = None
+
+
+class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    # The scheduler's name for the node, else its host name.
+    name: str
+    kernel: Optional[str] = None
+    distribution: Optional[str] = None
+    container: Optional[str] = None
+    cpus: Optional[int] = None
+    local_ranks: Optional[int] = None
+    # memlock, address_space, data_size, stack_size, open_files, processes.
+    limits: dict[str, Limit] = {}
+    # Of ipc_lock, net_raw and sys_ptrace, those that the kernel would honour.
+    capabilities: list[str] = []
+    user_tasks: Optional[int] = None
+    sysctl: dict[str, int] = {}
+    # /proc/meminfo, in bytes but for the counts of huge pages.
+    memory: dict[str, int] = {}
+    sysv_segments: Optional[int] = None
+    sysv_bytes: Optional[int] = None
+    # The errno's name, or "ok".
+    sysv_trial: Optional[str] = None
+    cma_trial: Optional[str] = None
+    shared_memory: Optional[Space] = None
+    temporary: Optional[Space] = None
+    cgroups: list[CgroupLimit] = []
+    # The listed families of variables only, and none that looks like a secret.
+    environment: dict[str, str] = {}
+    rdma: Optional[Rdma] = None
+    stack: Optional[Stack] = None
+    unreadable: dict[str, str] = {}
+
+
+class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How the job was started, and what the starting shell had."""
+
+    command: list[str] = []
+    # srun, openmpi or hydra; None with no launcher or an unknown one.
+    launcher: Optional[str] = None
+    # Which MPI's launcher it is (openmpi, mpich, mvapich, intelmpi) or slurm, and its version.
+    launcher_product: Optional[str] = None
+    launcher_version: Optional[str] = None
+    launcher_path: Optional[str] = None
+    limits: dict[str, Limit] = {}
+    # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
+    slurm: dict[str, str] = {}
+    # What `srun --mpi=list` offers.
+    pmi_types: list[str] = []
