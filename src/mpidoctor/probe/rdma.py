@@ -1,0 +1,139 @@
+"""RDMA devices, their drivers, and the GPUs that they may have to reach."""
+
+from __future__ import annotations
+
+import errno
+import os
+import re
+
+from .system import Json, System
+
+_DEVICES = "/sys/class/infiniband"
+_UVERBS = "/sys/class/infiniband_verbs"
+_PCI = "/sys/bus/pci/devices"
+# A host with virtual functions can show hundreds of devices.
+_MAX_TRIALS = 16
+_OFED_NAMES = (r"MLNX_OFED_LINUX-\d[\w.-]*", r"OFED-(?:internal-)?\d[\w.-]*")
+_GPU_MAKERS = {"0x10de": "nvidia", "0x1002": "amd", "0x8086": "intel"}
+_PEER_MEMORY_MODULES = ("nvidia_peermem", "nv_peer_mem", "efa_nv_peermem")
+
+
+def gather_rdma(system: System, try_verbs: bool = True) -> Json:
+    files = {
+        system.text(f"{_UVERBS}/{name}/ibdev"): f"/dev/infiniband/{name}"
+        for name in system.names(_UVERBS)
+    }
+    devices = [_device(system, name, files.get(name)) for name in system.names(_DEVICES)]
+    if try_verbs:
+        _add_trials(devices)
+    modules = [name for name in system.names("/sys/module") if name in _PEER_MEMORY_MODULES]
+    return {
+        "devices": devices,
+        "mlx4_registrable_bytes": _mlx4_registrable_bytes(system),
+        "ofed": _ofed(system),
+        "gpus": _gpus(system),
+        "peer_memory_modules": modules + system.names("/sys/kernel/mm/memory_peers"),
+    }
+
+
+def _device(system: System, name: str, uverbs: str | None) -> Json:
+    folder = f"{_DEVICES}/{name}"
+    numbers = sorted(int(port) for port in system.names(f"{folder}/ports") if port.isdecimal())
+    return {
+        "name": name,
+        "driver": _driver(system, f"{folder}/device"),
+        "firmware": system.text(f"{folder}/fw_ver") or None,
+        "ports": [_port(system, f"{folder}/ports/{number}", number) for number in numbers],
+        "uverbs": uverbs,
+        "access": _access(system.path(uverbs)) if uverbs else None,
+    }
+
+
+def _port(system: System, folder: str, number: int) -> Json:
+    def word(name: str) -> str | None:
+        """States read like "4: ACTIVE"."""
+        return (system.text(f"{folder}/{name}") or "").rpartition(": ")[2] or None
+
+    state = word("state")
+    return {
+        "number": number,
+        "state": state,
+        "physical_state": word("phys_state"),
+        "link_layer": word("link_layer"),
+        # A port with no link may refuse to give one.
+        "rate": word("rate") if state != "DOWN" else None,
+    }
+
+
+def _driver(system: System, folder: str) -> str | None:
+    try:
+        return os.path.basename(os.readlink(system.path(f"{folder}/driver")))
+    except OSError:
+        return None
+
+
+def _access(path: str) -> str:
+    # Only a real open meets the device cgroup and the security modules.
+    try:
+        os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
+    except OSError as error:
+        return errno.errorcode.get(error.errno or 0, "failed")
+    return "ok"
+
+
+def _add_trials(devices: list[Json]) -> None:
+    def active(device: Json) -> list[int]:
+        return [port["number"] for port in device["ports"] if port["state"] == "ACTIVE"]
+
+    # libibverbs would wait for seconds on a device file that it cannot open.
+    usable = [device for device in devices if device["access"] == "ok"]
+    chosen = sorted(usable, key=lambda device: not active(device))[:_MAX_TRIALS]
+    if not chosen:
+        return
+    try:
+        from .verbs import try_devices
+    except ImportError as error:
+        # A Python built without libffi has no ctypes.
+        trial = {"steps": {"load": "failed"}, "load_error": str(error)}
+        trials = {device["name"]: trial for device in chosen}
+    else:
+        trials = try_devices({device["name"]: min(active(device), default=1) for device in chosen})
+    for device in chosen:
+        device["trial"] = trials[device["name"]]
+
+
+def _mlx4_registrable_bytes(system: System) -> int | None:
+    segments = system.number("/sys/module/mlx4_core/parameters/log_num_mtt")
+    entries = system.number("/sys/module/mlx4_core/parameters/log_mtts_per_seg")
+    # Absent or 0 leaves the size to the driver, which does not tell it.
+    if not segments or entries is None or not 0 < segments + entries < 40:
+        return None
+    return os.sysconf("SC_PAGE_SIZE") << (segments + entries)
+
+
+def _ofed(system: System) -> str | None:
+    """ofed_info is a script that holds the release's name, so it need not be run."""
+    script = system.text("/usr/bin/ofed_info") or ""
+    for pattern in _OFED_NAMES:
+        if found := re.search(pattern, script):
+            return found.group()
+    return None
+
+
+def _gpus(system: System) -> dict[str, int] | None:
+    addresses = system.names(_PCI)
+    counts: dict[str, int] = {}
+    for address in addresses:
+        folder = f"{_PCI}/{address}"
+        kind = system.text(f"{folder}/class")
+        if kind is None:
+            return None
+        # Display controllers and processing accelerators.
+        if not kind.startswith(("0x03", "0x12")):
+            continue
+        maker = _GPU_MAKERS.get(system.text(f"{folder}/vendor") or "", "other")
+        # Nearly every server has a VGA chip for its console.
+        if kind.startswith("0x0300") and maker == "other":
+            continue
+        counts[maker] = counts.get(maker, 0) + 1
+    return counts if addresses else None
