@@ -236,6 +236,9 @@ def _failed_calls(node: NodeReport, device: Device, devices: list[Device]) -> It
         yield Measurement(severity, "driver-mismatch", text)
     elif outcome == "EAGAIN":
         text += " That is how the kernel refuses a call over an rdma cgroup's limit."
+        # The trial holds more regions than the smallest job does.
+        if severity == "fault" and device.trial.registered_bytes:
+            severity = "risk"
         yield Measurement(severity, "adapter-limit", text)
     elif outcome == "EINVAL" and not step.endswith("qkey"):
         text += " The request was plain, so the library and the driver seem to disagree."
