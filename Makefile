@@ -1,14 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
+TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
+	munge slurmctld slurmd slurm-client
 
-.PHONY: demo test lint docs bench
+.PHONY: demo test lab lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
 	@$(BIN)/mpidoctor explain examples/job.log || [ $$? -eq 1 ]
 
 test: lint
+	scripts/install-packages $(TEST_PACKAGES)
 	$(BIN)/pytest -q
+
+lab: .venv/installed-dev
+	lab/setup
+	$(BIN)/pytest -q tests/lab
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -1,0 +1,170 @@
+"""A QEMU guest with the Soft-RoCE device rxe0, booted once to run many scripts."""
+
+import contextlib
+import json
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.facilities import needs
+from tests.support import ROOT
+
+LAB = Path(os.environ.get("MPIDOCTOR_LAB") or "/var/tmp/mpidoctor-lab").resolve()
+PYTHON = "/usr/bin/python3"
+BOOT_TIMEOUT_S = 600
+# What the agent may take, beyond a script's own timeout, to end processes and run `after`.
+CLEANUP_TIMEOUT_S = 120
+
+
+class GuestError(Exception):
+    """The lab failed, as opposed to the script under test."""
+
+
+class Guest:
+    def __init__(self, session, connection):
+        # Folders below this one have the same path and content on the host and in the guest.
+        self.shared = session / "shared"
+        self.directory = Path("/home/user")
+        self._console = session / "console.log"
+        self._connection = connection
+        self._replies = connection.makefile("rb")
+        self._in_step = False
+        self._receive(BOOT_TIMEOUT_S)
+
+    def run(self, script, root=False, timeout=300, before="", after=""):
+        """Runs a bash script, and raises subprocess.TimeoutExpired as subprocess.run does.
+
+        `before` runs as root under `set -e`, in the process that goes on to run the script.
+        `after` runs as root once the script's processes are gone, whatever happened.
+        """
+        if not self._in_step:
+            raise GuestError("the guest never answered an earlier script")
+        request = {"script": script, "root": root, "before": before, "after": after}
+        request.update(directory=str(self.directory), timeout=timeout)
+        self._in_step = False
+        self._connection.sendall(json.dumps(request).encode() + b"\n")
+        reply = self._receive(timeout + CLEANUP_TIMEOUT_S)
+        if not reply["prepared"] and reply["status"] is not None:
+            raise GuestError(f"`before` failed:\n{reply['stderr']}")
+        if after and reply["after"]["status"] != 0:
+            raise GuestError(f"`after` failed:\n{reply['after']['stderr']}")
+        if reply["status"] is None:
+            raise subprocess.TimeoutExpired(script, timeout, reply["stdout"], reply["stderr"])
+        return subprocess.CompletedProcess(
+            script, reply["status"], reply["stdout"], reply["stderr"]
+        )
+
+    def new_folder(self, prefix):
+        folder = Path(tempfile.mkdtemp(prefix=f"{prefix}-", dir=self.shared))
+        folder.chmod(0o755)
+        os.chown(folder, *user_ids())
+        return folder
+
+    def _receive(self, timeout):
+        self._connection.settimeout(timeout)
+        with contextlib.suppress(OSError):
+            if line := self._replies.readline():
+                self._in_step = True
+                return json.loads(line)
+        console = self._console.read_text(errors="replace")[-4000:]
+        raise GuestError(f"the guest does not answer. Its console:\n{console}")
+
+
+def lab_part(name):
+    if not (LAB / name / ".built").exists():
+        needs.missing(f"{LAB / name} is not set up: run `make lab`")
+    return LAB / name
+
+
+def user_ids():
+    """QEMU run by an ordinary user can create files as that user only."""
+    return (os.getuid(), os.getgid()) if os.getuid() else (1000, 1000)
+
+
+def install_mpidoctor(session):
+    """Bytecode and the knowledge cache are made here, many times faster than under emulation."""
+    python = session / "python"
+    subprocess.run([PYTHON, "-m", "venv", "--without-pip", python], check=True)
+    (packages,) = python.glob("lib/python*/site-packages")
+    (packages / "dependencies.pth").write_text(f"{lab_part('python')}\n")
+    skipped = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(ROOT / "src" / "mpidoctor", packages / "mpidoctor", ignore=skipped)
+    command = python / "bin" / "mpidoctor"
+    command.write_text(f"#!{python}/bin/python3\nimport mpidoctor.__main__\n")
+    command.chmod(0o755)
+    # Broken source is for the tests to report, so neither step has to succeed.
+    for step in [PYTHON, "-m", "compileall", "-q", packages], [command, "causes"]:
+        subprocess.run(step, env={"HOME": str(session / "home")}, capture_output=True)
+
+
+def prepare(session):
+    for name in ("etc", "home", "shared"):
+        (session / name).mkdir()
+    for name in ("boot", "agent.py"):
+        shutil.copy(ROOT / "lab" / name, session)
+    uid, gid = user_ids()
+    (session / "etc/hosts").write_text("127.0.0.1 localhost\n192.0.2.1 node01\n")
+    (session / "etc/group").write_text(f"root:x:0:\nuser:x:{gid}:\n")
+    (session / "etc/passwd").write_text(
+        f"root:x:0:0::/root:/bin/bash\nuser:x:{uid}:{gid}::/home/user:/bin/bash\n"
+    )
+    install_mpidoctor(session)
+    subprocess.run(["chmod", "-R", "a+rX", session], check=True)
+
+
+def share_folders(session):
+    """Writes the list that lab/init mounts, and returns the options that make QEMU offer them."""
+    read_only = ["/usr", "/etc", LAB, ROOT.resolve()]
+    shares = [(f"share{i}", "ro,cache=loose", folder) for i, folder in enumerate(read_only)]
+    # cache=mmap caches mapped pages and nothing else, so each side sees the other's writes.
+    shares.append(("shared", "rw,cache=mmap", session / "shared"))
+    (session / "shares").write_text("".join("{} {} {}\n".format(*share) for share in shares))
+    options = []
+    for tag, mode, folder in [("session", "ro", session), *shares]:
+        path = str(folder).replace(",", ",,")
+        access = "security_model=none,multidevs=remap" + ",readonly=on" * mode.startswith("ro")
+        options += ["-virtfs", f"local,path={path},mount_tag={tag},{access}"]
+    return options
+
+
+def qemu_command(qemu, kernel, session, channel):
+    use_kvm = (kernel / "kvm-works").exists() and os.access("/dev/kvm", os.R_OK | os.W_OK)
+    return [
+        qemu,
+        *("-accel", "kvm" if use_kvm else "tcg,thread=multi", "-cpu", "max"),
+        *("-smp", "2", "-m", "4096", "-nodefaults", "-nic", "none", "-display", "none"),
+        *("-no-reboot", "-serial", "stdio"),
+        *("-chardev", f"socket,id=agent,fd={channel}"),
+        *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"),
+        *("-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd.cpio"),
+        *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off session={session}"),
+        *share_folders(session),
+    ]
+
+
+@contextlib.contextmanager
+def running_guest():
+    qemu = needs.program("qemu-system-x86_64", "qemu-system-x86")
+    kernel = lab_part("kernel")
+    # Not below /tmp, which tests may cover with a small file system.
+    with tempfile.TemporaryDirectory(prefix="mpidoctor-guest-", dir="/var/tmp") as name:
+        session = Path(name)
+        prepare(session)
+        ours, theirs = socket.socketpair()
+        with theirs, open(session / "console.log", "w") as console:
+            machine = subprocess.Popen(
+                qemu_command(qemu, kernel, session, theirs.fileno()),
+                stdin=subprocess.DEVNULL,
+                stdout=console,
+                stderr=console,
+                pass_fds=[theirs.fileno()],
+            )
+        try:
+            yield Guest(session, ours)
+        finally:
+            machine.kill()
+            machine.wait()
+            ours.close()

@@ -1,0 +1,79 @@
+"""The MPI stacks that move data over the guest's rxe0."""
+
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.facilities import programs
+from tests.facilities.guest import lab_part
+
+# psm3 ignores an adapter without a PCI device, which Soft-RoCE lacks: guest.run(..., **PSM3_SYSFS)
+PSM3_SYSFS = {
+    "before": """
+        mkdir -p /run/psm3/real /run/psm3/overlay/device
+        mount --bind /sys/class/infiniband/rxe0 /run/psm3/real
+        ln -s /run/psm3/real/* /run/psm3/overlay
+        echo 0-1 >/run/psm3/overlay/device/local_cpulist
+        echo 0 >/run/psm3/overlay/device/numa_node
+        echo 0x15b3 >/run/psm3/overlay/device/vendor
+        echo 0x1017 >/run/psm3/overlay/device/device
+        mount --bind /run/psm3/overlay /sys/class/infiniband/rxe0
+    """,
+    "after": """
+        umount /sys/class/infiniband/rxe0
+        umount /run/psm3/real
+        rm -r /run/psm3/overlay
+    """,
+}
+
+
+@dataclass(frozen=True)
+class Stack:
+    prefix: Path
+    folder: Path
+    launcher: str
+    variables: dict[str, str]
+
+    @property
+    def environment(self):
+        lines = [f"export {name}={shlex.quote(value)}\n" for name, value in self.variables.items()]
+        return f"export PATH={shlex.quote(str(self.prefix))}/bin:$PATH\n" + "".join(lines)
+
+    def build(self, name):
+        compiler = ["bash", "-c", self.environment + 'exec mpicc "$@"', "mpicc"]
+        return programs.build(name, self.folder, compiler)
+
+
+# conda's mpicc asks for conda's compiler unless told otherwise. GID 1 is rxe0's IPv4 address.
+def ompi5(folder):
+    return Stack(
+        lab_part("stacks/ompi5"),
+        folder,
+        "mpirun -np 2 --oversubscribe --mca pml ucx --mca btl self"
+        " --mca pml_ucx_tls any --mca pml_ucx_devices any -x UCX_TLS=rc,self",
+        {"OMPI_CC": "gcc", "UCX_IB_GID_INDEX": "1"},
+    )
+
+
+def mvapich(folder):
+    return Stack(
+        lab_part("stacks/mvapich"),
+        folder,
+        "mpiexec -np 2 -genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS rc,self",
+        {"MPICH_CC": "gcc", "UCX_IB_GID_INDEX": "1"},
+    )
+
+
+def impi(folder):
+    prefix = lab_part("stacks/impi")
+    return Stack(
+        prefix,
+        folder,
+        "mpiexec -np 2",
+        {
+            "I_MPI_ROOT": str(prefix),
+            "I_MPI_FABRICS": "ofi",
+            "LD_LIBRARY_PATH": f"{prefix}/lib:{prefix}/lib/libfabric",
+            "FI_PROVIDER_PATH": f"{prefix}/lib/libfabric/prov",
+        },
+    )

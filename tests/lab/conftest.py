@@ -1,0 +1,32 @@
+import pytest
+
+from tests.facilities import stacks
+from tests.facilities.guest import running_guest
+
+
+@pytest.fixture(scope="session")
+def guest():
+    with running_guest() as machine:
+        yield machine
+
+
+@pytest.fixture
+def guest_dir(guest, monkeypatch):
+    """The working directory of this test's scripts, at the same path on the host."""
+    monkeypatch.setattr(guest, "directory", guest.new_folder("test"))
+    return guest.directory
+
+
+@pytest.fixture(scope="session")
+def ompi5(guest):
+    return stacks.ompi5(guest.new_folder("ompi5"))
+
+
+@pytest.fixture(scope="session")
+def mvapich(guest):
+    return stacks.mvapich(guest.new_folder("mvapich"))
+
+
+@pytest.fixture(scope="session")
+def impi(guest):
+    return stacks.impi(guest.new_folder("impi"))
