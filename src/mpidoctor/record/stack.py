@@ -1,7 +1,76 @@
-"""The MPI software on a node."""
+"""The MPI software on a node. None means that it is absent or could not be told."""
+
+from typing import Optional
 
 from msgspec import Struct
 
 
-class Stack(Struct, frozen=True):
-    pass
+class Program(Struct, frozen=True, omit_defaults=True):
+    """What a rank would run, past any env, numactl or taskset."""
+
+    name: str = ""
+    path: Optional[str] = None
+    # dynamic, static, script, missing or unknown.
+    kind: str = "unknown"
+
+
+class Mpi(Struct, frozen=True, omit_defaults=True):
+    path: str = ""
+    # openmpi, mpich, mvapich, intelmpi or craympich.
+    product: Optional[str] = None
+    version: Optional[str] = None
+    # Of MPICH and its relatives, such as "ch4:ofi ucx". The first network is the default.
+    device: Optional[str] = None
+    configure: Optional[str] = None
+    # pmi1 (the wire protocol), pmi2, pmix, or libpmi (whatever that library speaks).
+    pmi: list[str] = []
+
+
+class Ucx(Struct, frozen=True, omit_defaults=True):
+    path: str = ""
+    version: Optional[str] = None
+    configure: Optional[str] = None
+    # Those that the build can load, whether or not the node has a device for them.
+    transports: Optional[list[str]] = None
+
+
+class Libfabric(Struct, frozen=True, omit_defaults=True):
+    path: str = ""
+    # Compiled into the MPI library, which `path` then names.
+    embedded: bool = False
+    version: Optional[str] = None
+    # Those that start on this node.
+    providers: Optional[list[str]] = None
+    # Read from the files, so known even when the providers are not.
+    has_psm3: Optional[bool] = None
+
+
+class Setting(Struct, frozen=True, omit_defaults=True):
+    """Named as an environment variable. The value is None when it may be a secret."""
+
+    name: str = ""
+    value: Optional[str] = None
+    # The file that sets it, "the environment" or "the env command".
+    source: str = ""
+    beats_environment: bool = False
+
+
+class Stack(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    program: Optional[Program] = None
+    # Where `mpi` was found: "program" or "rank" is certain, "launcher" or "path" a stand-in.
+    origin: Optional[str] = None
+    mpi: Optional[Mpi] = None
+    # Further MPI libraries in the same process.
+    other_mpis: list[Mpi] = []
+    # The communication libraries, from the name that is asked for to the file that answers.
+    libraries: dict[str, str] = {}
+    # Libraries, or symbol versions of them, that the loader does not find.
+    missing: list[str] = []
+    missing_for_plugins: list[str] = []
+    ucx: Optional[Ucx] = None
+    libfabric: Optional[Libfabric] = None
+    built_for_ofed: Optional[str] = None
+    # Those that the rank's environment does not show, weakest first.
+    settings: list[Setting] = []
+    # Those that this build does not know, without their values.
+    unaccepted: list[Setting] = []

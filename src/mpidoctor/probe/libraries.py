@@ -1,0 +1,143 @@
+"""Which libraries a file resolves to, and which tools and MPI belong to an installation."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from .elf import Elf
+from .system import System
+
+MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_(cray|gnu|intel|nvidia|amd|aocc)(_\d+)?)\.so")
+STACK_LIBRARY = re.compile(
+    r"lib(mpi|open-(pal|rte)|uc[pstmc]\.|fabric\.|pmi|ibverbs\.|rdmacm\.|mlx[45]\.|psm|hcoll\.)"
+)
+# Only glibc's loader lists and stops when asked through the environment. musl's runs the program.
+_GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d")
+_TIMEOUT_SECONDS = 5
+
+
+class Resolved(NamedTuple):
+    found: dict[str, str]
+    missing: list[str]
+
+
+class Installation:
+    """Asks the loader and the *_info tools, in the environment that a rank would have."""
+
+    def __init__(self, system: System, environment: Mapping[str, str], ask_tools: bool) -> None:
+        self.system = system
+        self.environment = environment
+        self._ask_tools = ask_tools
+
+    def resolve(self, path: str, library_path: str | None = None) -> Resolved | None:
+        """What the loader would load for a program or library. None of its code runs."""
+        loader = (
+            Elf(path, interpreter_only=True).interpreter
+            or Elf(sys.executable, interpreter_only=True).interpreter
+        )
+        if not loader or not _GLIBC_LOADER.fullmatch(os.path.basename(loader)):
+            self.system.unreadable[path] = "its libraries can be listed only with glibc's loader"
+            return None
+        environment = {**self._searching(library_path), "LD_TRACE_LOADED_OBJECTS": "1"}
+        output = self._output([loader, os.path.realpath(path)], environment, subprocess.STDOUT)
+        if output is None:
+            return None
+        listed = re.findall(r"^\t(?:(\S+) => )?(.*/.*) \(0x\w+\)$", output, re.MULTILINE)
+        found = {os.path.basename(name or file): os.path.realpath(file) for name, file in listed}
+        missing = re.findall(r"^\t(\S+) => not found", output, re.MULTILINE)
+        for name, version in re.findall(r"([^/\s]+): version `(\S+)' not found", output):
+            missing.append(f"{name} ({version})")
+        return Resolved(found, sorted(set(missing)))
+
+    def ask(self, tool: str, library: str, arguments: list[str], hide: str) -> str | None:
+        """The output of a tool that loads this very library, without the variables in `hide`."""
+        if not self._ask_tools:
+            return None
+        folders = [f"{top}/{sub}" for top in prefixes(library) for sub in ("bin", "bin/libfabric")]
+        on_path = self.environment.get("PATH", "")
+        candidates = [shutil.which(tool, path=folder) for folder in (*folders, on_path)]
+        for path in dict.fromkeys(filter(None, candidates)):
+            if not Elf(path, interpreter_only=True).interpreter:
+                continue
+            for library_path in (None, os.path.dirname(library)):
+                resolved = self.resolve(path, library_path)
+                if resolved and library in resolved.found.values():
+                    variables = self._searching(library_path).items()
+                    kept = {name: value for name, value in variables if not re.match(hide, name)}
+                    return self._output([path, *arguments], kept, subprocess.DEVNULL)
+        return None
+
+    def _searching(self, folder: str | None) -> dict[str, str]:
+        environment = {**self.environment, "LC_ALL": "C"}
+        # An audit library would run even while the loader only lists.
+        environment.pop("LD_AUDIT", None)
+        if folder:
+            folders = (folder, environment.get("LD_LIBRARY_PATH"))
+            environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
+        return environment
+
+    def _output(self, command: list[str], environment: dict[str, str], errors: int) -> str | None:
+        try:
+            child = subprocess.Popen(
+                command,
+                env=environment,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=errors,
+            )
+        except OSError as error:
+            self.system.unreadable[" ".join(command)] = error.strerror or str(error)
+            return None
+        try:
+            output, _ = child.communicate(timeout=_TIMEOUT_SECONDS)
+        except subprocess.TimeoutExpired:
+            child.kill()
+            # A child that is stuck in a driver or a file system does not die.
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.communicate(timeout=1)
+            self.system.unreadable[" ".join(command)] = f"no answer in {_TIMEOUT_SECONDS} s"
+            return None
+        if child.returncode:
+            self.system.unreadable[" ".join(command)] = f"exit status {child.returncode}"
+            return None
+        return output.decode(errors="replace")
+
+
+def prefixes(library: str) -> list[str]:
+    """Where a library's installation may start: above lib, or above lib/release and the like."""
+    parent = os.path.dirname(os.path.dirname(library))
+    return [parent, os.path.dirname(parent)] if parent.endswith(("/lib", "/lib64")) else [parent]
+
+
+def named(libraries: Mapping[str, str], stem: str) -> str | None:
+    return next((path for name, path in libraries.items() if name.startswith(f"{stem}.so")), None)
+
+
+def mpi_of_launcher(launcher: str) -> str | None:
+    """The MPI library that was installed with an mpirun or mpiexec. Debian has two under /usr."""
+    launcher = os.path.realpath(launcher)
+    try:
+        with open(launcher, "rb") as file:
+            content = file.read(16 * 2**20)
+    except OSError:
+        return None
+    is_openmpi = any(word in content for word in (b"libopen-rte", b"libopen-pal", b"libprrte"))
+    if not is_openmpi and b"hydra" not in content:
+        return None
+    prefix = glob.escape(os.path.dirname(os.path.dirname(launcher)))
+    for folder in ("lib/release", "lib", "lib64", "lib/*-linux-gnu"):
+        for name in ("libmpi.so.*", "libmpich.so.*"):
+            files = {os.path.realpath(path) for path in glob.glob(f"{prefix}/{folder}/{name}")}
+            for path in sorted(files, reverse=True):
+                elf = Elf(path)
+                if elf.valid and elf.mentions("ompi_mpi_comm_world") == is_openmpi:
+                    return path
+    return None

@@ -1,0 +1,169 @@
+"""The MPI software that a rank would load on this node."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+
+from . import stack_settings
+from .elf import Elf
+from .libraries import MPI_LIBRARY, STACK_LIBRARY, Installation, Resolved, mpi_of_launcher, named
+from .mpi_library import built_for_ofed, describe_mpi, openmpi_plugins
+from .network_libraries import describe_libfabric, describe_ucx, embedded_libfabric, intel_libfabric
+from .program import find_program
+from .system import Json, System
+
+# Up to version 4, Open MPI reaches the other libraries only through plugins.
+_OPENMPI_PLUGINS = ("pml_ucx", "mtl_ofi", "btl_openib", "pmix_ext*", "pmix_s[12]")
+# A bad value or a filter must not keep a tool from listing everything.
+_HIDDEN_FROM_TOOLS = (
+    r"OMPI_MCA_(?!mca_base_component_path)|UCX_(?!MODULE)|FI_(?!PROVIDER_PATH)|PMIX?_"
+)
+
+
+def gather_stack(
+    system: System,
+    environment: Mapping[str, str],
+    program: list[str],
+    launcher_path: str | None,
+    mapped: list[str] | None = None,
+    ask_tools: bool = True,
+) -> Json:
+    """`program` is inspected and never run. `mapped`, a live rank's files, replaces resolving."""
+    stack: Json = {}
+    assigned: dict[str, str] = {}
+    if program:
+        stack["program"], assigned = find_program(program, environment)
+    environment = {**environment, **assigned}
+    installation = Installation(system, environment, ask_tools)
+    if mapped is None:
+        origin, resolved = _resolve(installation, stack.get("program", {}), launcher_path)
+    else:
+        # Of two installations' files with one name, both must stay.
+        origin, resolved = "rank", Resolved({path: path for path in mapped}, [])
+    files = {path: os.path.basename(name) for name, path in resolved.found.items()}
+    libraries = {name: path for path, name in files.items() if STACK_LIBRARY.match(name)}
+    stack.update(libraries=libraries, missing=resolved.missing)
+    stack["settings"] = stack_settings.assigned_settings(assigned)
+    if origin:
+        stack["origin"] = origin
+    mpi_files = {path: Elf(path) for path, name in files.items() if MPI_LIBRARY.match(name)}
+    if not mpi_files:
+        return stack
+
+    mpi, *others = (describe_mpi(path, elf, environment) for path, elf in mpi_files.items())
+    stack.update(mpi=mpi, other_mpis=others)
+    if mapped is None:
+        stack["missing_for_plugins"] = _add_plugin_libraries(installation, mpi, libraries)
+    stack["settings"] = _file_settings(installation, mpi, libraries) + stack["settings"]
+    _add_builds(installation, stack)
+    if "libfabric" not in stack:
+        stack["libfabric"] = embedded_libfabric(mpi["path"], mpi_files[mpi["path"]])
+    stack["built_for_ofed"] = built_for_ofed(mpi["path"], mpi.get("configure"))
+    return stack
+
+
+def _resolve(
+    installation: Installation, program: Json, launcher_path: str | None
+) -> tuple[str | None, Resolved]:
+    """The program's libraries or, when it shows no MPI, those of the likeliest stand-in."""
+    nothing = Resolved({}, [])
+    if program.get("kind") == "dynamic":
+        resolved = installation.resolve(program["path"]) or nothing
+        if resolved.missing or any(map(MPI_LIBRARY.match, resolved.found)):
+            return "program", resolved
+    search_path = installation.environment.get("PATH", os.defpath)
+    launchers = [("launcher", launcher_path)]
+    launchers += [("path", shutil.which(name, path=search_path)) for name in ("mpirun", "mpiexec")]
+    for origin, launcher in launchers:
+        library = mpi_of_launcher(launcher) if launcher else None
+        if library:
+            found, missing = installation.resolve(library) or nothing
+            return origin, Resolved({os.path.basename(library): library, **found}, missing)
+    return None, nothing
+
+
+def _add_plugin_libraries(
+    installation: Installation, mpi: Json, libraries: dict[str, str]
+) -> list[str]:
+    """Adds the libraries that the MPI opens as it runs, and returns those that are missing."""
+    if mpi.get("product") == "intelmpi":
+        libfabric = intel_libfabric(mpi["path"], installation.environment)
+        if libfabric:
+            libraries.setdefault("libfabric.so.1", libfabric)
+    if mpi.get("product") != "openmpi":
+        return []
+    missing = set()
+    for pattern in _OPENMPI_PLUGINS:
+        for plugin in openmpi_plugins(mpi["path"], pattern):
+            resolved = installation.resolve(plugin) or Resolved({}, [])
+            missing.update(resolved.missing)
+            for name, path in resolved.found.items():
+                if STACK_LIBRARY.match(name) and path not in libraries.values():
+                    libraries.setdefault(name, path)
+    # What the program has loaded already is there for its plugins too.
+    return sorted(missing - set(libraries))
+
+
+def _file_settings(installation: Installation, mpi: Json, libraries: dict[str, str]) -> list[Json]:
+    system, environment = installation.system, installation.environment
+    settings = []
+    if mpi.get("product") == "openmpi":
+        open_pal = named(libraries, "libopen-pal")
+        settings += stack_settings.mca_settings(system, environment, mpi["path"], open_pal)
+    libucs = named(libraries, "libucs")
+    if libucs:
+        settings += stack_settings.ucx_settings(system, environment, libucs)
+    return settings
+
+
+def _add_builds(installation: Installation, stack: Json) -> None:
+    """Adds UCX, libfabric and the settings that the builds do not know."""
+    mpi, libraries = stack["mpi"], stack["libraries"]
+    sources = {setting["name"]: setting["source"] for setting in stack["settings"]}
+    for name in installation.environment:
+        if sources.get(name) != "the env command":
+            sources[name] = "the environment"
+    names = sorted(sources)
+    ucp, libfabric = named(libraries, "libucp"), named(libraries, "libfabric")
+    asks_mca = mpi.get("product") == "openmpi" and any(map(stack_settings.is_checked_mca, names))
+    asks_libfabric = any(map(stack_settings.is_checked_libfabric, names))
+    ompi_info, ucx_version, ucx_config, providers, fi_variables = _ask_all(
+        installation,
+        ("ompi_info --parsable --all --internal", mpi["path"] if asks_mca else None),
+        ("ucx_info -v", named(libraries, "libucs") if ucp else None),
+        ("ucx_info -fa", ucp),
+        ("fi_info -l", libfabric),
+        ("fi_info -e", libfabric if asks_libfabric else None),
+    )
+    configure = re.search(r"^config:cli: *(.*)", ompi_info or "", re.MULTILINE)
+    if configure:
+        mpi["configure"] = configure.group(1).replace("'", "")
+    if ucp:
+        stack["ucx"] = describe_ucx(ucp, ucx_version, ucx_config)
+    if libfabric:
+        stack["libfabric"] = describe_libfabric(libfabric, providers, installation.environment)
+    unaccepted = (
+        stack_settings.unaccepted_mca(names, ompi_info)
+        + stack_settings.unaccepted_ucx(names, ucx_config)
+        + stack_settings.unaccepted_libfabric(names, fi_variables)
+    )
+    stack["unaccepted"] = [{"name": name, "source": sources[name]} for name in unaccepted]
+
+
+def _ask_all(installation: Installation, *questions: tuple[str, str | None]) -> list[str | None]:
+    """Each question is a command and the library that it is about, or None to skip it."""
+
+    def ask(question: tuple[str, str | None]) -> str | None:
+        (tool, *arguments), library = question[0].split(), question[1]
+        return installation.ask(tool, library, arguments, _HIDDEN_FROM_TOOLS) if library else None
+
+    try:
+        with ThreadPoolExecutor(len(questions)) as pool:
+            return list(pool.map(ask, questions))
+    except RuntimeError:
+        # The very limits that are being looked for can leave no room for a thread.
+        return [ask(question) for question in questions]
