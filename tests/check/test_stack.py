@@ -62,8 +62,8 @@ def results(node, submission=HYDRA):
 def test_versions_are_those_that_the_tools_print(programs):
     node = probe(programs / "openmpi")
     facts = stack_facts(node)
-    assert facts["openmpi"] in output("ompi_info", "--version").split("\n")[0]
-    assert facts["ucx"] in output("ucx_info", "-v").split("\n")[0]
+    assert f"v{facts['openmpi']}" in output("ompi_info", "--version").split()
+    assert facts["ucx"] in output("ucx_info", "-v").split()
     assert f"libfabric: {facts['libfabric']}" in output("fi_info", "--version")
     assert "tcp" in node.stack.libfabric.providers
     assert {"tcp", "rc_verbs"} <= set(node.stack.ucx.transports)

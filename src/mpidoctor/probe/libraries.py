@@ -129,7 +129,7 @@ def mpi_of_launcher(launcher: str) -> str | None:
             content = file.read(16 * 2**20)
     except OSError:
         return None
-    is_openmpi = any(word in content for word in (b"libopen-rte", b"libopen-pal", b"libprrte"))
+    is_openmpi = any(word in content for word in (b"libopen-rte", b"libopen-pal", b"prterun"))
     if not is_openmpi and b"hydra" not in content:
         return None
     prefix = glob.escape(os.path.dirname(os.path.dirname(launcher)))

@@ -54,10 +54,10 @@ def built_for_ofed(*texts: str | None) -> str | None:
 
 
 def _openmpi(path: str, elf: Elf) -> Json:
-    # A packager may replace the identity string, so a component's version comes first.
-    version = elf.search(rb"MCA component version (\d[\w.]*)") or elf.exported_text(
-        "ompi_version_string"
-    )
+    version = elf.exported_text("ompi_version_string")
+    if not re.fullmatch(_VERSION, version or ""):
+        # A packager may replace the identity string.
+        version = elf.search(rb"MCA component version (\d+\.\d+\.\d+)")
     plugins = [os.path.basename(plugin) for plugin in openmpi_plugins(path, "pmix_*")]
     pmi = [
         kind
@@ -66,7 +66,7 @@ def _openmpi(path: str, elf: Elf) -> Json:
     ]
     if not pmi and elf.mentions("PMIx_Init"):
         pmi = ["pmix"]
-    return {"version": version if re.fullmatch(_VERSION, version or "") else None, "pmi": pmi}
+    return {"version": version, "pmi": pmi}
 
 
 def _mpich_build(elf: Elf) -> Json:

@@ -76,8 +76,13 @@ def _resolve(
         if resolved.missing or any(map(MPI_LIBRARY.match, resolved.found)):
             return "program", resolved
     search_path = installation.environment.get("PATH", os.defpath)
+    if launcher_path and os.path.basename(launcher_path).startswith(("mpi", "orte", "prte")):
+        # Another installation on PATH says nothing about this launcher's jobs.
+        names: tuple[str, ...] = ()
+    else:
+        names = ("mpirun", "mpiexec")
     launchers = [("launcher", launcher_path)]
-    launchers += [("path", shutil.which(name, path=search_path)) for name in ("mpirun", "mpiexec")]
+    launchers += [("path", shutil.which(name, path=search_path)) for name in names]
     for origin, launcher in launchers:
         library = mpi_of_launcher(launcher) if launcher else None
         if library:

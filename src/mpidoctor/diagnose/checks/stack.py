@@ -60,7 +60,7 @@ def check_stack(
     yield from _check_program(stack)
     problems = [*_check_missing(stack), *_check_several_mpis(stack)]
     yield from problems
-    if stack.mpi and is_certain(stack):
+    if stack.mpi and is_certain(stack) and not any(mpi.product for mpi in stack.other_mpis):
         yield from _check_launcher(stack.mpi, submission, may_clear=not problems)
     if stack.mpi and submission.launcher == "srun":
         yield from check_pmi(node, submission, stack, stack.mpi, _title(stack.mpi))
