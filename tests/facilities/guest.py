@@ -95,9 +95,11 @@ def install_mpidoctor(session):
     command = python / "bin" / "mpidoctor"
     command.write_text(f"#!{python}/bin/python3\nimport mpidoctor.__main__\n")
     command.chmod(0o755)
-    # Broken source is for the tests to report, so neither step has to succeed.
-    for step in [PYTHON, "-m", "compileall", "-q", packages], [command, "causes"]:
-        subprocess.run(step, env={"HOME": str(session / "home")}, capture_output=True)
+    # Broken source is for the tests to report, so compiling and loading need not succeed.
+    subprocess.run([PYTHON, "-m", "compileall", "-q", packages], capture_output=True)
+    # The cache is keyed on the files' change times, so it comes after the last change.
+    subprocess.run(["chmod", "-R", "a+rX", session], check=True)
+    subprocess.run([command, "causes"], env={"HOME": str(session / "home")}, capture_output=True)
 
 
 def prepare(session):
@@ -112,7 +114,6 @@ def prepare(session):
         f"root:x:0:0::/root:/bin/bash\nuser:x:{uid}:{gid}::/home/user:/bin/bash\n"
     )
     install_mpidoctor(session)
-    subprocess.run(["chmod", "-R", "a+rX", session], check=True)
 
 
 def share_folders(session):

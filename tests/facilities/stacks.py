@@ -73,6 +73,11 @@ def impi(folder):
         {
             "I_MPI_ROOT": str(prefix),
             "I_MPI_FABRICS": "ofi",
+            # Left alone it picks psm3, which cannot move data over Soft-RoCE.
+            "FI_PROVIDER": "verbs",
+            # ofi_rxm asks for 1024 completion entries for each of these, and rxe has 32767.
+            "FI_OFI_RXM_MSG_TX_SIZE": "15",
+            "FI_OFI_RXM_MSG_RX_SIZE": "16",
             "LD_LIBRARY_PATH": f"{prefix}/lib:{prefix}/lib/libfabric",
             "FI_PROVIDER_PATH": f"{prefix}/lib/libfabric/prov",
         },
