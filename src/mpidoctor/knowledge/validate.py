@@ -8,6 +8,7 @@ from collections.abc import Container, Iterable, Iterator
 
 from mpidoctor.knowledge import conditions, schema, values
 from mpidoctor.knowledge.errnos import ERRNOS, errno_name
+from mpidoctor.knowledge.launchers import with_inherited_options
 from mpidoctor.knowledge.patterns import compile_pattern, signature_pattern
 from mpidoctor.knowledge.schema import Knowledge
 
@@ -45,6 +46,36 @@ def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
         yield from _unknown("cause", entry.cures, knowledge.causes)
     elif isinstance(entry, schema.Component):
         yield from _unknown("component", entry.implies, knowledge.components)
+    elif isinstance(entry, schema.Launcher):
+        yield from _launcher(entry, knowledge)
+
+
+def _launcher(launcher: schema.Launcher, knowledge: Knowledge) -> Iterator[str]:
+    options = with_inherited_options(launcher, knowledge).options
+    names = options.names()
+    named = [
+        *options.synonyms.values(),
+        *options.telltale,
+        *options.ranks,
+        *options.repeats_ranks,
+        *options.hosts,
+        *options.host_file,
+        *options.hides_program,
+        *options.redirects,
+        *options.sets,
+        *options.stands_for,
+    ]
+    yield from _unknown("option", named, names)
+    for name in dict.fromkeys(names):
+        if name.startswith("-"):
+            yield f"write the option {name!r} without its dashes"
+        if names.count(name) > 1:
+            yield f"the option {name!r} is listed twice"
+    for pattern in options.redirects.values():
+        re.compile(pattern)
+    for product, pattern in launcher.answers.items():
+        if "version" not in re.compile(pattern).groupindex:
+            yield f"the answer of {product} needs the group 'version'"
 
 
 def _signature(signature: schema.Signature, knowledge: Knowledge) -> Iterator[str]:

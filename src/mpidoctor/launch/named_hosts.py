@@ -1,0 +1,54 @@
+"""The nodes that a launcher's options name."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from mpidoctor.knowledge.schema import LauncherOptions
+from mpidoctor.launch.options import Option
+
+# A name or a node set, with an optional user and slot count. Not "+n1" or "!^node3".
+PLAIN_HOST = re.compile(r"(?:[\w.-]+@)?(\w[\w.\[\],-]*)(?::(?:\d+|\*)(?::.*)?)?")
+LIST_ITEM = re.compile(r"(?:\[[^\]]*\]|[^,\s])+")
+
+
+def named_hosts(options: list[Option], known: LauncherOptions) -> list[str]:
+    """Empty unless every name is plain. A list narrows a host file, so it wins."""
+    lists = [option.values[0] for option in options if option.name in known.hosts and option.values]
+    files = [o.values[0] for o in options if o.name in known.host_file and o.values]
+    hosts: list[str] = []
+    for value in lists or files:
+        # srun takes a list with a slash for a file.
+        items = _file_items(value) if not lists or "/" in value else LIST_ITEM.findall(value)
+        expanded = [_expand(item) for item in items]
+        if not expanded or not all(expanded):
+            return []
+        hosts += [host for names in expanded for host in names]
+    return list(dict.fromkeys(hosts))
+
+
+def _file_items(path: str) -> list[str]:
+    # Reading a pipe, as in <(...), would leave nothing for the launcher.
+    if not os.path.isfile(path):
+        return []
+    try:
+        with open(path, encoding="utf-8") as file:
+            lines = [line.partition("#")[0].split() for line in file]
+    except (OSError, UnicodeDecodeError):
+        return []
+    return [item for words in lines if words for item in LIST_ITEM.findall(words[0])]
+
+
+def _expand(item: str) -> list[str]:
+    match = PLAIN_HOST.fullmatch(item)
+    if not match:
+        return []
+    if "[" not in match[1]:
+        return [match[1]]
+    from ClusterShell.NodeSet import NodeSet, NodeSetException
+
+    try:
+        return list(NodeSet(match[1]))
+    except NodeSetException:
+        return []
