@@ -9,7 +9,9 @@ from mpidoctor.errors import InputError, KnowledgeError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.command_line import read_command_line
 from mpidoctor.launch.identify import identify, known_launchers
+from tests.facilities import needs
 
+PACKAGES = {"mpirun.openmpi": "openmpi-bin", "mpiexec.mpich": "mpich", "srun": "slurm-client"}
 REAL = [("mpirun.openmpi", "Open MPI"), ("mpiexec.mpich", "Hydra"), ("srun", "Slurm")]
 SITE = """
 [[launcher]]
@@ -35,10 +37,7 @@ def read(*words):
 
 
 def installed(name):
-    path = shutil.which(name)
-    if path is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not installed")
-    return path
+    return needs.program(name, PACKAGES[name])
 
 
 @pytest.mark.parametrize("disguise", ["symlink", "copy", "script"])
