@@ -100,6 +100,7 @@ def test_a_mark_gives_the_place(text):
         ("mpiexec.hydra -configfile file", "in a file"),
         ("mpirun.4 -n 2", "no program"),
         ("mpirun.4 -n 2 : app", "a part"),
+        ("srun -n1 app : -n1", "a part"),
         ("mpirun.4 app :", "one side"),
         ("aprun -n 2 app", "which launcher"),
         ("sh -c 'srun app'", "whether sh starts srun"),

@@ -107,8 +107,9 @@ class LaunchLine:
 
     @property
     def shares_program(self) -> bool:
-        """srun gives a segment without a program that of another segment."""
-        return self.launcher is not None and self.launcher.family == "srun" and any(self.programs)
+        """srun gives a segment without a program that of a later segment."""
+        is_srun = self.launcher is not None and self.launcher.family == "srun"
+        return is_srun and bool(self.segments[-1].program)
 
     @property
     def _options(self) -> list[Option]:
