@@ -28,6 +28,7 @@ docs: .venv/installed
 bench: .venv/installed
 	scripts/install-packages ripgrep time
 	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/check.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

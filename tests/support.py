@@ -39,3 +39,12 @@ def note_ids(diagnosis):
 
 def ruled_out(diagnosis):
     return [entry.cause for entry in diagnosis.ruled_out]
+
+
+def found(document):
+    """The findings of a JSON diagnosis, as (cause, confidence)."""
+    return [(finding["cause"], finding["confidence"]) for finding in document["findings"]]
+
+
+def notes_named(document, note_id):
+    return [note for note in document["notes"] if note["id"] == note_id]

@@ -2,7 +2,15 @@
 
 from mpidoctor.api import explain, explain_text
 from mpidoctor.errors import MpidoctorError
-from mpidoctor.record.diagnosis import Diagnosis, Evidence, Finding, Note, Remedy, RuledOut
+from mpidoctor.record.diagnosis import (
+    Diagnosis,
+    Evidence,
+    Finding,
+    NodeGroup,
+    Note,
+    Remedy,
+    RuledOut,
+)
 from mpidoctor.version import __version__
 
 __all__ = [
@@ -10,6 +18,7 @@ __all__ = [
     "Evidence",
     "Finding",
     "MpidoctorError",
+    "NodeGroup",
     "Note",
     "Remedy",
     "RuledOut",

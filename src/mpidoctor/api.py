@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
@@ -13,8 +14,9 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.logs.reader import LogReader
+from mpidoctor.record import store
 from mpidoctor.record.case import Case, Observation
-from mpidoctor.record.diagnosis import Diagnosis
+from mpidoctor.record.diagnosis import Diagnosis, Note
 
 _LAUNCHERS = ("srun", "openmpi", "hydra")
 
@@ -24,20 +26,38 @@ def explain(
     facts: Mapping[str, str] | None = None,
     works_with: Iterable[str] = (),
     fails_with: Iterable[str] = (),
+    job: str | None = None,
 ) -> Diagnosis:
-    """Judge the output of one job: files, folders of them, or "-" for standard input.
+    """Judge one job from logs, folders of them, records, or "-" for standard input.
+
+    `job` is a Slurm job's id; its output and accounts are looked up.
 
     `facts` holds what you know, such as {"ucx": "1.16"}. `works_with` and `fails_with` hold
     changes that you tried, each as you would type it: "--mca pml ob1".
     Raises MpidoctorError for input that cannot be used.
     """
-    if not paths:
+    if not paths and job is None:
         raise InputError("name at least one log to explain")
     knowledge = load_knowledge()
     case = _stated_case(knowledge, facts or {}, works_with, fails_with)
     reader = LogReader(knowledge)
-    for path in dict.fromkeys(os.fspath(path) for path in paths):
-        reader.read_path(path)
+    named = [os.fspath(path) for path in paths]
+    if job is not None:
+        from mpidoctor.launch.slurm import find_job
+
+        case.account, outputs = find_job(job)
+        named += outputs
+        if not outputs:
+            text = f"The output of job {job} was not found; name its file as well."
+            reader.evidence.notes.append(Note("output-not-found", text))
+    for path in dict.fromkeys(named):
+        if store.is_record(path):
+            case.records.append(store.load_record(Path(path)))
+            if Path(path, store.OUTPUT).exists():
+                reader.read_path(os.path.join(path, store.OUTPUT))
+        else:
+            reader.read_path(path)
+            case.has_output = True
     case.log = reader.evidence
     return judge(case, knowledge)
 
@@ -55,6 +75,7 @@ def explain_text(
     reader = LogReader(knowledge)
     content = text.encode(errors="replace") if isinstance(text, str) else text
     reader.read_stream("<text>", io.BytesIO(content))
+    case.has_output = True
     case.log = reader.evidence
     return judge(case, knowledge)
 

@@ -223,7 +223,7 @@ def test_memlock(limit, device, expected):
 
 def test_the_capability_lifts_memlock():
     node = node_with(Rdma([tried()]), 65536, capabilities=["ipc_lock"])
-    assert results(node, "memlock-limit") == ["clear"]
+    assert results(node, "memlock-limit") == ["clear", "note"]
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,6 @@ from mpidoctor.render.causes import cause_document, show_cause, show_index
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
 
-SUMMARY = "list the known causes, or describe one"
 EXAMPLES = """examples:
   mpidoctor causes
   mpidoctor causes memlock-limit

@@ -8,7 +8,6 @@ from mpidoctor.cli.output import add_output_options, print_diagnosis
 from mpidoctor.errors import InputError
 from mpidoctor.render.json_output import diagnosis_schema, to_json
 
-SUMMARY = "name the cause of a failure from the job's output"
 EXAMPLES = """examples:
   mpidoctor explain slurm-1234.out
   mpidoctor explain job.out job.err --fact ucx=1.16 --works-with '--mca pml ob1'
@@ -18,8 +17,12 @@ EXAMPLES = """examples:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "paths", nargs="*", metavar="PATH", help="a log, a folder of logs, or - for standard input"
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="a log, a folder of logs, a record, or - for standard input",
     )
+    parser.add_argument("--job", metavar="ID", help="find a Slurm job's output and accounts")
     parser.add_argument(
         "--fact",
         action="append",
@@ -43,10 +46,12 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.schema:
         print(to_json(diagnosis_schema()))
         return 0
-    if not arguments.paths and (sys.stdin is None or sys.stdin.isatty()):
+    is_piped = not arguments.paths and arguments.job is None
+    if is_piped and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("name a log to explain, or give - and paste it")
     diagnosis = explain(
-        *(arguments.paths or ["-"]),
+        *(["-"] if is_piped else arguments.paths),
+        job=arguments.job,
         facts=dict(map(_split_fact, arguments.fact)),
         works_with=arguments.works_with,
         fails_with=arguments.fails_with,

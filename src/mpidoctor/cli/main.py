@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import argparse
+import importlib
 import os
 import signal
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import NoReturn
 
-from mpidoctor.cli import causes, explain
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.render.terminal import printable
 from mpidoctor.version import __version__
 
-VERBS = {"explain": explain, "causes": causes}
+# Each is a module of this package, imported only when it is needed.
+VERBS = {
+    "explain": "name the cause of a failure from the job's output or a record",
+    "check": "test the nodes as the ranks will find them",
+    "causes": "list the known causes, or describe one",
+}
 
 
-def build_parser() -> argparse.ArgumentParser:
+def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mpidoctor",
         description="Find out why an MPI job runs out of memory or cannot set up its transport.",
@@ -26,33 +31,41 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"mpidoctor {__version__}")
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
-    for name, module in VERBS.items():
+    for name, summary in VERBS.items():
         verb = verbs.add_parser(
             name,
-            help=module.SUMMARY,
-            description=f"{module.SUMMARY[0].upper()}{module.SUMMARY[1:]}.",
-            epilog=module.EXAMPLES,
+            help=summary,
+            description=f"{summary[0].upper()}{summary[1:]}.",
             formatter_class=argparse.RawDescriptionHelpFormatter,
             allow_abbrev=False,
         )
-        module.add_arguments(verb)
+        if name in in_full:
+            module = importlib.import_module(f"mpidoctor.cli.{name}")
+            verb.epilog = module.EXAMPLES
+            verb.set_defaults(run=module.run)
+            module.add_arguments(verb)
     return parser
 
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    parser = build_parser()
+    parser = build_parser(in_full=words[:1])
     if not words:
         parser.print_help(sys.stderr)
         return 2
-    arguments, rest = parser.parse_known_args(_attach_dashed_values(words))
+    # What follows "--" is the job's, and argparse would drop a second "--" from it.
+    cut = words.index("--") if "--" in words else len(words)
+    arguments, rest = parser.parse_known_args(_attach_dashed_values(words[:cut]))
     # argparse leaves over the paths that follow an option.
     if hasattr(arguments, "paths") and not any(word[:1] == "-" != word for word in rest):
-        arguments.paths += rest
-    elif rest:
-        parser.error(f"unrecognized arguments: {printable(' '.join(rest))}")
+        arguments.paths += rest + words[cut + 1 :]
+    elif hasattr(arguments, "command") and not rest:
+        arguments.command = [*arguments.command, *words[cut + 1 :]]
+    elif rest := rest + words[cut + 1 :]:
+        hint = "; put -- before the job's command" if hasattr(arguments, "command") else ""
+        parser.error(f"unrecognized arguments: {printable(' '.join(rest))}{hint}")
     try:
-        status: int = VERBS[arguments.verb].run(arguments)
+        status: int = arguments.run(arguments)
     except MpidoctorError as error:
         for line in error.lines():
             print(f"mpidoctor: {printable(line)}", file=sys.stderr)
@@ -64,7 +77,7 @@ def _attach_dashed_values(words: list[str]) -> list[str]:
     """Let `--works-with --mpi=pmi2` mean what it says; argparse would see two options."""
     attached: list[str] = []
     for word in words:
-        if attached and attached[-1] in ("--works-with", "--fails-with") and "--" not in attached:
+        if attached and attached[-1] in ("--works-with", "--fails-with"):
             attached[-1] += f"={word}"
         else:
             attached.append(word)

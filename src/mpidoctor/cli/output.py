@@ -8,7 +8,18 @@ import sys
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.json_output import to_json
-from mpidoctor.render.terminal import Screen
+from mpidoctor.render.terminal import Screen, printable
+
+
+def tell(text: str) -> None:
+    """A word about our own work, kept out of standard output."""
+    print(f"mpidoctor: {printable(text)}", file=sys.stderr, flush=True)
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise ValueError(text)
+    return float(text)
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:

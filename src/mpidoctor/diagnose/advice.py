@@ -7,11 +7,9 @@ from collections.abc import Mapping
 
 from mpidoctor.knowledge import conditions, schema
 from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.knowledge.settings import MCA, ULIMIT, merged_settings
 from mpidoctor.record.case import Observation
 from mpidoctor.record.diagnosis import Remedy
-
-_MCA = "OMPI_MCA_"
-_ULIMIT = "ULIMIT_"
 
 
 def remedies(
@@ -39,22 +37,6 @@ def as_advice(
     return Remedy(remedy.text, remedy.who, remedy.cost, command or None, scope or None, settings)
 
 
-def merged_settings(wanted: Mapping[str, str], present: Mapping[str, str]) -> dict[str, str]:
-    """What is left to change. An exclusion adds to the job's own list and does not replace it."""
-    changes = {}
-    for name, value in wanted.items():
-        current = present.get(name, "")
-        if value.startswith("^") and current and current != "all":
-            excluded, listed = value[1:].split(","), current.lstrip("^").split(",")
-            if current.startswith("^"):
-                value = "^" + ",".join(dict.fromkeys(listed + excluded))
-            elif name.startswith(_MCA) or set(listed) & set(excluded):
-                value = ",".join(item for item in listed if item not in excluded) or value
-        if value != current:
-            changes[name] = value
-    return changes
-
-
 def launcher_of(situation: Situation) -> str | None:
     if "launcher" in situation.facts:
         return situation.facts["launcher"]
@@ -68,12 +50,12 @@ def spell(settings: Mapping[str, str], launcher: str | None) -> str:
     lines, options = [], []
     for name, value in settings.items():
         quoted = shlex.quote(value)
-        if name.startswith(_ULIMIT):
-            lines.append(f"ulimit -{name.removeprefix(_ULIMIT).lower()} {quoted}")
+        if name.startswith(ULIMIT):
+            lines.append(f"ulimit -{name.removeprefix(ULIMIT).lower()} {quoted}")
         elif name == "SLURM_MPI_TYPE":
             lines.append(f"srun --mpi={quoted} ...")
-        elif launcher == "openmpi" and name.startswith(_MCA):
-            options.append(f"--mca {name.removeprefix(_MCA)} {quoted}")
+        elif launcher == "openmpi" and name.startswith(MCA):
+            options.append(f"--mca {name.removeprefix(MCA)} {quoted}")
         elif launcher == "openmpi":
             options.append(f"-x {name}={quoted}")
         elif launcher == "hydra":

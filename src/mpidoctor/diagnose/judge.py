@@ -2,68 +2,182 @@
 
 from __future__ import annotations
 
+import msgspec
+
 from mpidoctor.diagnose import advice, notes
-from mpidoctor.diagnose.messages import interpret, lines_of
-from mpidoctor.diagnose.nodes import fold_nodes
+from mpidoctor.diagnose.checks.job import ENDINGS
+from mpidoctor.diagnose.checks.traits import odd_node_notes
+from mpidoctor.diagnose.measured import Measured, Statement
+from mpidoctor.diagnose.messages import Message, interpret, lines_of
 from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
 from mpidoctor.diagnose.weights import Weights
-from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
-from mpidoctor.record.diagnosis import Confidence, Diagnosis, Finding, RuledOut
+from mpidoctor.record.diagnosis import Confidence, Diagnosis, Evidence, Finding, Note, RuledOut
+from mpidoctor.record.log import Hit
+from mpidoctor.record.nodesets import fold_nodes
 
 _LINES_OF_A_FINDING = 4
+# How much a measurement that fits multiplies the odds of a cause that the output points to.
+_SUSPECT_FACTOR, _FAULT_FACTOR = 6.0, 100.0
+_DEEPER = "The output does not show this, but it is often what lies behind such a failure."
 
 
 def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
-    messages, situation = interpret(case, knowledge)
-    weights = Weights()
-    weights.apply_rules(situation, messages)
-    for observation in case.observations:
-        weights.apply_observation(observation, situation)
-    candidates = rank(messages, weights, knowledge)
-    findings = [
-        _finding(candidate, _confidence(candidate, candidates), case, situation, weights)
-        for candidate in candidates
+    return _Judgement(case, knowledge).diagnosis()
+
+
+class _Judgement:
+    def __init__(self, case: Case, knowledge: Knowledge) -> None:
+        self._case, self._knowledge = case, knowledge
+        self._measured = measured = Measured(case)
+        log = msgspec.structs.replace(
+            case.log,
+            settings={**case.log.settings, **measured.settings},
+        )
+        stated = Case(log=log, facts={**measured.facts, **case.facts})
+        self._messages, self._situation = interpret(stated, knowledge, measured.uses)
+        if case.account and case.account.state in ENDINGS:
+            ending = Hit(None, case.account.state, "", 0)
+            self._endings = [Message(ending, "other", "", {}, {}, ENDINGS[case.account.state])]
+        else:
+            self._endings = []
+        self._faults = measured.statements("fault", "risk")
+        self._suspects = measured.statements("suspect")
+        self._notes: list[Note] = []
+        self._weights = Weights()
+        self._weights.apply_rules(self._situation, self._messages)
+        for observation in case.observations:
+            self._weights.apply_observation(observation, self._situation)
+
+    def diagnosis(self) -> Diagnosis:
+        from_output = self._rank()
+        by_output = set(self._weights.ruled_out) | {candidate.cause for candidate in from_output}
+        by_output = by_output if from_output or not self._case.records else set()
+        self._weigh_measurements(from_output)
+        candidates = self._rank() if self._case.records or self._case.account else from_output
+        findings = self._findings(candidates)
+        found = {finding.cause for finding in findings}
+        return Diagnosis(
+            findings=findings,
+            ruled_out=[
+                RuledOut(cause, why, cause in by_output)
+                for cause, why in self._weights.ruled_out.items()
+                if cause not in found
+            ],
+            notes=self._all_notes(candidates, found),
+            stack={
+                name: value
+                for name, value in sorted(self._situation.facts.items())
+                if self._knowledge.facts[name].kind == "version"
+            },
+            node_groups=self._measured.groups,
+        )
+
+    def _rank(self) -> list[Candidate]:
+        is_failure = any(m.role in ("fault", "symptom", "hint", "warning") for m in self._messages)
+        if self._case.records and not is_failure and not self._case.observations:
+            return []  # Versions alone suggest a cause only when something went wrong.
+        return rank(self._messages + self._endings, self._weights, self._knowledge)
+
+    def _weigh_measurements(self, from_output: list[Candidate]) -> None:
+        for statements, factor in (
+            (self._suspects, _SUSPECT_FACTOR),
+            (self._faults, _FAULT_FACTOR),
+        ):
+            for cause in statements:
+                self._weights.factors[cause] *= factor
+        if not self._measured.nodes:
+            return
+        hosts = {host for each in from_output for m in each.messages for host in m.hit.hosts}
+        if unchecked := self._measured.unchecked(hosts):
+            text = "The output names nodes that were not measured, so nothing is ruled out by that."
+            self._notes.append(Note("nodes-unchecked", text, fold_nodes(unchecked)))
+            return
+        if from_output and not self._measured.is_complete:
+            return
+        sure = [each.cause for each in from_output[:1] if each.score >= LIKELY]
+        for cause, why in self._measured.cleared().items():
+            if cause in sure:
+                text = f"The output points to {cause}, but the measurements do not: {why}"
+                self._notes.append(Note("evidence-conflict", text))
+            else:
+                self._weights.ruled_out[cause] = why
+
+    def _findings(self, candidates: list[Candidate]) -> list[Finding]:
+        """What the output and the measurements agree on comes first."""
+        by_cause = {candidate.cause: candidate for candidate in candidates}
+        agreed = [cause for cause in by_cause if cause in self._faults]
+        sure = [each.cause for each in candidates[:1] if each.score >= LIKELY and not agreed]
+        measured = sorted(
+            self._faults, key=lambda cause: self._confidence(cause, []) != "confirmed"
+        )
+        return [
+            self._finding(
+                by_cause.get(cause) or Candidate(cause, 0, []), self._confidence(cause, sure)
+            )
+            for cause in dict.fromkeys([*agreed, *sure, *measured, *([] if agreed else by_cause)])
+        ]
+
+    def _confidence(self, cause: str, sure: list[str]) -> Confidence:
+        results = {each.measurement.result for each in self._faults.get(cause, [])}
+        if "fault" in results:
+            return "confirmed"
+        return "likely" if results or cause in sure else "possible"
+
+    def _finding(self, candidate: Candidate, confidence: Confidence) -> Finding:
+        cause = self._knowledge.causes[candidate.cause]
+        faults = self._faults.get(cause.id, [])
+        statements = faults or self._suspects.get(cause.id, [])
+        hits = [message.hit for message in candidate.messages]
+        if faults:
+            summary = faults[0].measurement.text
+            nodes = [node for statement in faults for node in statement.nodes]
+        else:
+            summary = (
+                candidate.messages[0].meaning if hits else self._weights.suggested[cause.id][1]
+            )
+            summary = _DEEPER if candidate.is_deeper else summary
+            nodes = [host for hit in hits for host in hit.hosts]
+        evidence = [
+            *(
+                line
+                for each in statements
+                for line in _measured_evidence(each, len(statements) > 1)
+            ),
+            *lines_of(candidate.messages)[:_LINES_OF_A_FINDING],
+            *self._weights.evidence[cause.id],
+        ]
+        cures = {cure.text: cure for each in statements for cure in each.measurement.remedies}
+        general = advice.remedies(cause, self._situation, self._case.observations)
+        return Finding(
+            cause=cause.id,
+            confidence=confidence,
+            summary=summary,
+            nodes=fold_nodes(nodes),
+            evidence=list(dict.fromkeys(evidence)),
+            remedies=[*cures.values(), *general],
+            next_checks=cause.checks,
+            title=cause.title,
+            count=hits[0].count if hits else 1,
+        )
+
+    def _all_notes(self, candidates: list[Candidate], found: set[str]) -> list[Note]:
+        reported = [candidate for candidate in candidates if candidate.cause in found]
+        all_notes = notes.message_notes(self._messages, reported)
+        if not found and self._case.has_output and not self._endings:
+            all_notes += notes.unexplained_note(self._messages, self._case.log)
+        for subject, statements in self._measured.statements("note", "suspect").items():
+            if subject not in found:
+                all_notes += [notes.measured_note(subject, each) for each in statements]
+        all_notes += [*odd_node_notes(self._measured.groups), *self._notes]
+        all_notes += [*notes.pitfall_notes(self._situation), *self._weights.notes]
+        return all_notes + self._case.log.notes
+
+
+def _measured_evidence(statement: Statement, name_nodes: bool) -> list[Evidence]:
+    where = f"{fold_nodes(statement.nodes)}: " if name_nodes and statement.nodes else ""
+    return [
+        Evidence(where + statement.measurement.text),
+        *map(Evidence, statement.measurement.details),
     ]
-    all_notes = notes.message_notes(messages, candidates)
-    if not findings:
-        all_notes += notes.unexplained_note(messages, case.log)
-    all_notes += [*notes.pitfall_notes(situation), *weights.notes, *case.log.notes]
-    return Diagnosis(
-        findings=findings,
-        ruled_out=[RuledOut(cause, why) for cause, why in weights.ruled_out.items()],
-        notes=all_notes,
-        stack={
-            name: value
-            for name, value in sorted(situation.facts.items())
-            if knowledge.facts[name].kind == "version"
-        },
-    )
-
-
-def _confidence(candidate: Candidate, ranked: list[Candidate]) -> Confidence:
-    """Output singles out one cause at most."""
-    return "likely" if candidate is ranked[0] and candidate.score >= LIKELY else "possible"
-
-
-def _finding(
-    candidate: Candidate, confidence: Confidence, case: Case, situation: Situation, weights: Weights
-) -> Finding:
-    cause = situation.knowledge.causes[candidate.cause]
-    hits = [message.hit for message in candidate.messages]
-    evidence = [*lines_of(candidate.messages)[:_LINES_OF_A_FINDING], *weights.evidence[cause.id]]
-    summary = candidate.messages[0].meaning if hits else weights.suggested[cause.id][1]
-    if candidate.is_deeper:
-        summary = "The output does not show this, but it is often what lies behind such a failure."
-    return Finding(
-        cause=cause.id,
-        confidence=confidence,
-        summary=summary,
-        nodes=fold_nodes(host for hit in hits for host in hit.hosts),
-        evidence=list(dict.fromkeys(evidence)),
-        remedies=advice.remedies(cause, situation, case.observations),
-        next_checks=cause.checks,
-        title=cause.title,
-        count=hits[0].count if hits else 1,
-    )

@@ -25,3 +25,7 @@ class Measurement(NamedTuple):
     text: str
     # Cures that only the measurement can name; they come before the cause's general ones.
     remedies: tuple[Remedy, ...] = ()
+    # The resource limit at fault, so that its origin can be told.
+    limit: str | None = None
+    # Further lines of evidence.
+    details: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ def lines_of(messages: Iterable[Message]) -> list[Evidence]:
     return list(lines.values())
 
 
-def interpret(case: Case, knowledge: Knowledge) -> tuple[list[Message], Situation]:
+def interpret(case: Case, knowledge: Knowledge, uses: list[str]) -> tuple[list[Message], Situation]:
     """The messages that count, in order, and the situation that they describe."""
     hits = [
         (hit, knowledge.signatures.get(hit.signature or ""))
@@ -45,10 +45,10 @@ def interpret(case: Case, knowledge: Knowledge) -> tuple[list[Message], Situatio
         if hit.signature is None or hit.signature in knowledge.signatures
     ]
     active = [(hit, entry) for hit, entry in hits if not (entry and entry.when)]
-    situation = _situation(case, knowledge, active)
+    situation = _situation(case, knowledge, active, uses)
     for _ in range(_ROUNDS):
         active = [(hit, entry) for hit, entry in hits if not entry or situation.holds(entry.when)]
-        situation = _situation(case, knowledge, active)
+        situation = _situation(case, knowledge, active, uses)
     overridden = {name for _, entry in active if entry for name in entry.overrides}
     messages = [
         _message(hit, entry, knowledge) for hit, entry in active if hit.signature not in overridden
@@ -57,7 +57,7 @@ def interpret(case: Case, knowledge: Knowledge) -> tuple[list[Message], Situatio
 
 
 def _situation(
-    case: Case, knowledge: Knowledge, hits: list[tuple[Hit, Signature | None]]
+    case: Case, knowledge: Knowledge, hits: list[tuple[Hit, Signature | None]], uses: list[str]
 ) -> Situation:
     signatures = [(hit, entry) for hit, entry in hits if entry]
     facts = dict(case.log.facts)
@@ -75,7 +75,7 @@ def _situation(
         knowledge,
         {name: value for name, value in facts.items() if name in knowledge.facts},
         case.log.settings,
-        [name for _, entry in signatures for name in entry.uses or []],
+        uses + [name for _, entry in signatures for name in entry.uses or []],
         [entry.id for _, entry in signatures],
     )
 

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+from mpidoctor.diagnose.measured import Statement
 from mpidoctor.diagnose.messages import Message, lines_of
-from mpidoctor.diagnose.nodes import fold_nodes
 from mpidoctor.diagnose.ranking import Candidate
 from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.diagnosis import Evidence, Note
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.record.nodesets import fold_nodes
 
 _CONSEQUENCES = ("application-crash", "application-abort", "application-error")
 _LINES_OF_A_NOTE = 3
 _NEXT_STEP = (
     "The first error is often far above the last one, or in the job's other output file: give "
-    "both, whole. If that finds nothing, rerun with UCX_LOG_LEVEL=info or FI_LOG_LEVEL=warn."
+    "both, whole. If that finds nothing, test the nodes with: mpidoctor check -- LAUNCHER ARGS"
 )
 
 
@@ -34,6 +35,15 @@ def message_notes(messages: list[Message], candidates: list[Candidate]) -> list[
 def _note(note_id: str, text: str, messages: list[Message]) -> Note:
     nodes = fold_nodes(host for message in messages for host in message.hit.hosts)
     return Note(note_id, text, nodes, lines_of(messages)[:_LINES_OF_A_NOTE])
+
+
+def measured_note(subject: str, statement: Statement) -> Note:
+    measurement = statement.measurement
+    cures = [
+        f"{cure.text} ({cure.who}) {cure.command or ''}".strip() for cure in measurement.remedies
+    ]
+    evidence = [Evidence(text) for text in (*measurement.details, *cures)]
+    return Note(subject, measurement.text, fold_nodes(statement.nodes), evidence)
 
 
 def pitfall_notes(situation: Situation) -> list[Note]:

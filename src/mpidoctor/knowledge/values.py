@@ -35,6 +35,12 @@ def format_size(size_bytes: float) -> str:
     return f"{size_bytes:.0f} bytes"
 
 
+def rough_size(size_bytes: float) -> str:
+    """To two digits, so that nodes that are nearly alike read alike."""
+    unit = 1024 ** min(4, int(math.log(max(size_bytes, 1), 1024)))
+    return format_size(float(f"{size_bytes / unit:.2g}") * unit)
+
+
 def normalise(kind: str, text: str) -> str | None:
     """The one spelling of a value, or None when the text is no value of that kind."""
     if kind == "text":

@@ -1,8 +1,12 @@
 """Everything that the judge is given about one failure."""
 
+from typing import Optional
+
 from msgspec import Struct, field
 
+from mpidoctor.record.job import JobAccount
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.record.record import Record
 
 
 class Observation(Struct, frozen=True):
@@ -18,3 +22,7 @@ class Case(Struct):
     # What the user states, which beats what the log does.
     facts: dict[str, str] = {}
     observations: list[Observation] = []
+    records: list[Record] = []
+    account: Optional[JobAccount] = None
+    # Whether the output of a failed job was given, so that it calls for an explanation.
+    has_output: bool = False

@@ -42,10 +42,19 @@ class Finding(Struct, frozen=True):
 
 
 class RuledOut(Struct, frozen=True):
-    """A cause that the evidence excludes."""
+    """A cause that the evidence excludes. `was_suspected` is false for a routine check."""
 
     cause: str
     why: str
+    was_suspected: bool = True
+
+
+class NodeGroup(Struct, frozen=True):
+    """Measured nodes that are alike in all that should not differ within a job."""
+
+    nodes: str
+    count: int
+    traits: dict[str, str]
 
 
 class Note(Struct, frozen=True):
@@ -65,3 +74,4 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     ruled_out: list[RuledOut]
     notes: list[Note]
     stack: dict[str, str]
+    node_groups: list[NodeGroup] = []

@@ -38,6 +38,9 @@ class CgroupLimit(Struct, frozen=True):
 class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The scheduler's name for the node, else its host name.
     name: str
+    host: Optional[str] = None
+    is_root: bool = False
+    page_bytes: int = 4096
     kernel: Optional[str] = None
     distribution: Optional[str] = None
     container: Optional[str] = None
@@ -72,10 +75,11 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     command: list[str] = []
     # srun, openmpi or hydra; None with no launcher or an unknown one.
     launcher: Optional[str] = None
-    # Which MPI's launcher it is (openmpi, mpich, mvapich, intelmpi) or slurm, and its version.
+    # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.
     launcher_product: Optional[str] = None
     launcher_version: Optional[str] = None
     launcher_path: Optional[str] = None
+    host: Optional[str] = None
     limits: dict[str, Limit] = {}
     # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
     slurm: dict[str, str] = {}

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from mpidoctor.record.diagnosis import Diagnosis, Evidence, Finding, Note, Remedy
+from mpidoctor.record.diagnosis import Diagnosis, Evidence, Finding, Note, Remedy, RuledOut
 from mpidoctor.render.terminal import Screen
 
 _STYLES = {"confirmed": "bold red", "likely": "bold red", "possible": "bold yellow"}
+_MAIN_TRAITS = ("kernel", "memory", "rdma", "memlock", "container")
 _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
 
@@ -27,20 +28,34 @@ def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = Fals
         _show_finding(screen, finding, already_shown, everything)
     if others := [finding.cause for finding in findings[len(in_full) :]]:
         screen.heading(f"Also possible: {', '.join(others)} (details with --all)", "yellow")
-    if diagnosis.ruled_out:
-        screen.heading("Ruled out")
-        causes_by_reason: dict[str, list[str]] = {}
-        for entry in diagnosis.ruled_out:
-            causes_by_reason.setdefault(entry.why, []).append(entry.cause)
-        for why, causes in causes_by_reason.items():
-            screen.paragraph(f"{', '.join(causes)}: {why}", indent=2, label="- ")
+    _show_ruled_out(screen, diagnosis.ruled_out, everything)
     if diagnosis.notes:
         screen.heading("Notes")
         for note in diagnosis.notes:
             _show_note(screen, note)
+    for group in diagnosis.node_groups[: None if everything else 1]:
+        shown = [name for name in group.traits if everything or name in _MAIN_TRAITS]
+        traits = ", ".join(f"{name} {group.traits[name]}" for name in shown)
+        screen.heading(f"Measured on {group.nodes}: {traits}", "dim")
     if diagnosis.stack:
         versions = ", ".join(f"{name} {version}" for name, version in diagnosis.stack.items())
         screen.heading(f"Versions: {versions}", "dim")
+
+
+def _show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool) -> None:
+    causes_by_reason: dict[str, list[str]] = {}
+    routine = []
+    for entry in ruled_out:
+        if everything or entry.was_suspected:
+            causes_by_reason.setdefault(entry.why, []).append(entry.cause)
+        else:
+            routine.append(entry.cause)
+    if causes_by_reason:
+        screen.heading("Ruled out")
+    for why, causes in causes_by_reason.items():
+        screen.paragraph(f"{', '.join(causes)}: {why}", indent=2, label="- ")
+    if routine:
+        screen.heading(f"Measured and in order: {', '.join(routine)}", "dim")
 
 
 def _show_finding(

@@ -37,6 +37,8 @@ _ACTIONS = {
 # EFA and iWARP devices lack some of these, and drivers differ in the errno that says so.
 _OPTIONAL_STEPS = ("create_srq", "create_rc_qp", "create_ud_qp", "ordinary_qkey")
 _UNSUPPORTED = ("ENOTSUP", "EOPNOTSUPP", "ENOSYS", "EPROTONOSUPPORT", "EINVAL")
+# What any machine has since Linux 5.16, so not worth a note where nothing pins memory.
+_KERNEL_DEFAULT_BYTES = 8 << 20
 _PIN_REFUSALS = ("ENOMEM", "EPERM")
 
 
@@ -68,6 +70,20 @@ def rdma_facts(node: NodeReport) -> dict[str, str]:
 
 def rdma_components(node: NodeReport) -> list[str]:
     return sorted({name for device in _devices_in_use(node) if (name := _component(device))})
+
+
+def has_active_port(node: NodeReport) -> bool:
+    return any(not _is_down(port) for device in _devices_in_use(node) for port in device.ports)
+
+
+def rdma_summary(node: NodeReport) -> str | None:
+    if node.rdma is None:
+        return None
+    devices = (
+        device.name + "".join(f" {port.state} {port.rate or ''}".rstrip() for port in device.ports)
+        for device in node.rdma.devices
+    )
+    return " + ".join(devices) or "none"
 
 
 def _component(device: Device) -> str | None:
@@ -146,6 +162,10 @@ def _memlock(node: NodeReport, devices: list[Device]) -> Iterator[Measurement]:
         unlimited = node.limits["memlock"].soft == UNLIMITED
         why = "is unlimited" if unlimited else "is not limited for a process with CAP_IPC_LOCK"
         yield Measurement("clear", "memlock-limit", f"Locked memory {why}.")
+        if not unlimited and node.limits["memlock"].soft < _KERNEL_DEFAULT_BYTES:
+            size = format_size(node.limits["memlock"].soft)
+            text = f"Locked memory is limited to {size} for users without CAP_IPC_LOCK."
+            yield Measurement("note", "memlock-limit", text, limit="memlock")
         return
     stated = f"Locked memory is limited to {format_size(limit)}"
     need = f"UCX pins about {format_size(_START_BYTES)} a rank at start, and message buffers later."
@@ -155,7 +175,7 @@ def _memlock(node: NodeReport, devices: list[Device]) -> Iterator[Measurement]:
     if node.rdma is None or "/sys/class/infiniband" in node.unreadable:
         result, text = "suspect", f"{stated}. Whether there is an RDMA device could not be read."
     elif not devices:
-        if limit >= _LOW_MEMLOCK_BYTES:
+        if limit >= _KERNEL_DEFAULT_BYTES:
             return
         why = "no RDMA device has a link" if node.rdma.devices else "there is no RDMA device"
         result, text = "suspect", f"{stated}, which does no harm here: {why}."

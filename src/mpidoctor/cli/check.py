@@ -1,0 +1,76 @@
+from __future__ import annotations
+
+import argparse
+import io
+import sys
+
+from mpidoctor.cli.output import add_output_options, print_diagnosis, seconds, tell
+from mpidoctor.diagnose.judge import judge
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launch.command_line import read_command_line
+from mpidoctor.launch.mpi_trial import run_mpi_trial
+from mpidoctor.launch.submission import describe_submission
+from mpidoctor.launch.survey import survey_nodes
+from mpidoctor.logs.reader import LogReader
+from mpidoctor.record import store
+from mpidoctor.record.case import Case
+from mpidoctor.record.record import Record
+
+EXAMPLES = """examples:
+  mpidoctor check                              this machine
+  mpidoctor check -- srun -N 64                every node of a job
+  mpidoctor check -- mpirun -np 80 ./app       and the libraries of ./app, which is not run
+  mpidoctor check --mpi --out nodes -- srun -N 2
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="keep the record in this new folder")
+    parser.add_argument(
+        "--mpi", action="store_true", help="also build and run a small MPI program ($MPICC)"
+    )
+    parser.add_argument(
+        "--timeout",
+        type=seconds,
+        default=60,
+        metavar="S",
+        help="give up on nodes that have not answered (default: 60)",
+    )
+    add_output_options(parser)
+    parser.add_argument(
+        "command", nargs="*", metavar="-- LAUNCHER ARGS [PROGRAM]", help="as the job is started"
+    )
+
+
+def run(arguments: argparse.Namespace) -> int:
+    knowledge = load_knowledge()
+    line = read_command_line(arguments.command, knowledge, needs_program=False)
+    if arguments.mpi and not line.has_launcher:
+        raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
+    folder = store.make_folder(arguments.out) if arguments.out else None
+    manifest = store.new_manifest("check", describe_submission(line))
+    if line.has_launcher and sys.stderr.isatty():
+        tell("asking the nodes ...")
+    survey = survey_nodes(line, arguments.timeout)
+    if not survey.reports:
+        said = b" / ".join(text.strip() for text in survey.output if text.strip(b"-= "))
+        reason = f"within {arguments.timeout:g} s (see --timeout)" if survey.timed_out else "at all"
+        raise InputError(f"no node answered {reason}: {said[:500].decode(errors='replace') or '-'}")
+    manifest.silent_nodes = survey.silent_nodes()
+    lines = survey.output if manifest.silent_nodes else []
+    if arguments.mpi:
+        manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout)
+    record = Record(manifest=manifest, nodes=list(survey.reports.values()))
+    output = b"".join(text + b"\n" for text in lines)
+    if folder:
+        store.save_record(folder, record, output)
+        tell(f"recorded in {folder}")
+    reader = LogReader(knowledge)
+    if output:
+        reader.read_stream(str(folder / store.OUTPUT) if folder else "output", io.BytesIO(output))
+    status = print_diagnosis(
+        judge(Case(log=reader.evidence, records=[record]), knowledge), arguments
+    )
+    trial_failed = manifest.mpi_trial and manifest.mpi_trial.exit_status != 0
+    return 2 if status == 0 and (manifest.silent_nodes or trial_failed) else status

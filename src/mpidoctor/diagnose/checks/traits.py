@@ -1,0 +1,65 @@
+"""Sort nodes into groups of equals, so that the odd one stands out."""
+
+from __future__ import annotations
+
+from mpidoctor.diagnose.checks.rdma import rdma_facts, rdma_summary
+from mpidoctor.diagnose.checks.stack import stack_facts
+from mpidoctor.knowledge.values import format_size, rough_size
+from mpidoctor.record.diagnosis import NodeGroup, Note
+from mpidoctor.record.node import UNLIMITED, NodeReport
+from mpidoctor.record.nodesets import fold_nodes
+
+_SIZE_LIMITS = ("memlock", "address_space", "data_size", "stack_size")
+_SYSCTLS = ("vm.max_map_count", "vm.overcommit_memory", "kernel.shmmni", "kernel.yama.ptrace_scope")
+_MAX_ODD_GROUPS = 10
+
+
+def node_facts(node: NodeReport) -> dict[str, str]:
+    return {**rdma_facts(node), **stack_facts(node)}
+
+
+def traits_of(node: NodeReport) -> dict[str, str]:
+    """What should be the same on every node of a job."""
+    traits = {"kernel": node.kernel, "system": node.distribution, "container": node.container}
+    if "MemTotal" in node.memory:
+        traits["memory"] = rough_size(node.memory["MemTotal"])
+    traits["rdma"] = rdma_summary(node)
+    for name, limit in node.limits.items():
+        if limit.soft == UNLIMITED:
+            traits[name] = "unlimited"
+        elif name in _SIZE_LIMITS:
+            traits[name] = format_size(limit.soft)
+        else:
+            # The default process limit follows the memory size, down to the last page.
+            traits[name] = str(
+                limit.soft if limit.soft <= 65536 else int(float(f"{limit.soft:.1e}"))
+            )
+    traits.update({name: str(node.sysctl[name]) for name in _SYSCTLS if name in node.sysctl})
+    traits.update(node_facts(node))
+    return {name: value for name, value in traits.items() if value is not None}
+
+
+def group_nodes(nodes: list[NodeReport]) -> list[NodeGroup]:
+    """Largest group first."""
+    groups: dict[tuple[tuple[str, str], ...], set[str]] = {}
+    for node in nodes:
+        groups.setdefault(tuple(traits_of(node).items()), set()).add(node.name)
+    largest_first = sorted(groups.items(), key=lambda group: (-len(group[1]), min(group[1])))
+    return [
+        NodeGroup(fold_nodes(names) or "", len(names), dict(traits))
+        for traits, names in largest_first
+    ]
+
+
+def odd_node_notes(groups: list[NodeGroup]) -> list[Note]:
+    notes = []
+    for group in groups[1 : 1 + _MAX_ODD_GROUPS]:
+        usual, own = groups[0].traits, group.traits
+        differences = ", ".join(
+            f"{name} is {own.get(name, 'absent')}, not {usual.get(name, 'absent')}"
+            for name in {**usual, **own}
+            if own.get(name) != usual.get(name)
+        )
+        others = groups[0].nodes if groups[0].count == 1 else f"{groups[0].count:,} other nodes"
+        notes.append(Note("odd-node", f"Unlike on {others}, {differences}.", group.nodes))
+    return notes

@@ -1,0 +1,112 @@
+"""All that was measured in a case, folded over its nodes."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mpidoctor.diagnose.checks import job, traits
+from mpidoctor.diagnose.checks.limits import check_limits
+from mpidoctor.diagnose.checks.memory import check_memory
+from mpidoctor.diagnose.checks.origins import with_origin
+from mpidoctor.diagnose.checks.rdma import check_rdma, has_active_port, rdma_components, rdma_facts
+from mpidoctor.diagnose.checks.stack import check_stack, settings_in_effect, stack_components
+from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.record.case import Case
+from mpidoctor.record.node import NodeReport, Submission
+from mpidoctor.record.record import Record
+
+# More wordings than this that differ only in numbers are told once.
+_MAX_VARIANTS = 3
+
+
+class Statement(NamedTuple):
+    measurement: Measurement
+    nodes: set[str]
+
+
+class Measured:
+    def __init__(self, case: Case) -> None:
+        self.nodes = [node for record in case.records for node in record.nodes]
+        self.groups = traits.group_nodes(self.nodes)
+        self.facts: dict[str, str] = {}
+        self.settings: dict[str, str] = {}
+        self.uses: list[str] = []
+        self.is_complete = not any(
+            each.manifest.silent_nodes or each.damage for each in case.records
+        )
+        self._statements: dict[tuple[str, str, str], Statement] = {}
+        for record in case.records:
+            self._add_record(record)
+        if case.account:
+            self._add(job.check_account(case.account), case.account.nodes)
+
+    def statements(self, *results: Result) -> dict[str, list[Statement]]:
+        """By subject. The odd node's statement is kept even when the usual ones are merged."""
+        shapes: dict[tuple[str, str], list[Statement]] = {}
+        for (result, subject, text), statement in self._statements.items():
+            if result in results:
+                shapes.setdefault((subject, re.sub(r"[\d.,]+", "", text)), []).append(statement)
+        by_subject: dict[str, list[Statement]] = {}
+        for (subject, _), alike in shapes.items():
+            if len(alike) > _MAX_VARIANTS:
+                first = alike[0].measurement
+                text = f"{first.text} (On {min(alike[0].nodes)}; the others have other figures.)"
+                nodes = set().union(*(statement.nodes for statement in alike))
+                alike = [Statement(first._replace(text=text), nodes)]
+            by_subject.setdefault(subject, []).extend(alike)
+        return by_subject
+
+    def cleared(self) -> dict[str, str]:
+        """The causes that every node excludes, each with the reason."""
+        doubted = self.statements("fault", "risk", "suspect")
+        everywhere = {node.name for node in self.nodes}
+        return {
+            cause: clear[0].measurement.text
+            for cause, clear in self.statements("clear").items()
+            if cause not in doubted and set().union(*(each.nodes for each in clear)) >= everywhere
+        }
+
+    def unchecked(self, hosts: Iterable[str]) -> set[str]:
+        """Those of a log's hosts that no record covers."""
+        names = {name.partition(".")[0] for n in self.nodes for name in (n.name, n.host or "")}
+        return {host for host in hosts if host.partition(".")[0] not in names}
+
+    def _add(self, measurements: Iterable[Measurement], node: str | None) -> None:
+        for measurement in measurements:
+            key = (measurement.result, measurement.subject, measurement.text)
+            statement = self._statements.setdefault(key, Statement(measurement, set()))
+            if node:
+                statement.nodes.add(node)
+
+    def _add_record(self, record: Record) -> None:
+        manifest, submission = record.manifest, record.manifest.submission
+        for node in record.nodes:
+            found = (with_origin(each, node, submission) for each in _check_node(node, submission))
+            self._add(found, node.name)
+        for name, why in manifest.silent_nodes.items():
+            self._add([Measurement("note", "node-silent", f"Not checked: {why}.")], name)
+        self._add((Measurement("note", "record-damaged", text) for text in record.damage), None)
+        if manifest.mpi_trial:
+            has_rdma = bool(record.nodes) and all(map(has_active_port, record.nodes))
+            self._add(job.check_mpi_trial(manifest.mpi_trial, submission, has_rdma), None)
+        if submission.launcher:
+            self.facts["launcher"] = submission.launcher
+        if submission.launcher == "srun":
+            self.uses.append("slurm")
+        described = [node for node in record.nodes if node.stack] or record.nodes
+        for node in described[:1]:
+            self.facts.update(traits.node_facts(node))
+            self.settings.update(settings_in_effect(node))
+            self.uses += [*stack_components(node), *rdma_components(node)]
+            self.uses += ["container"] if node.container else []
+
+
+def _check_node(node: NodeReport, submission: Submission) -> Iterator[Measurement]:
+    yield from check_rdma(node)
+    yield from check_limits(node)
+    yield from check_memory(node)
+    yield from check_stack(node, submission, rdma_facts(node).get("mofed"))
+    for what, why in node.unreadable.items():
+        yield Measurement("note", "unreadable", f"Could not read {what}: {why}.")

@@ -1,0 +1,88 @@
+"""Ask every node of a job through the job's own launcher."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+
+import msgspec
+
+from mpidoctor.errors import InputError
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.process import Captured
+from mpidoctor.launch.shipping import start_probe_code
+from mpidoctor.probe.frames import MARK, Receiver
+from mpidoctor.record.node import NodeReport
+from mpidoctor.record.nodesets import expand_nodes
+
+_GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
+_KEPT_LINES = 200
+
+
+class Survey:
+    def __init__(self, expected: list[str]) -> None:
+        self.reports: dict[str, NodeReport] = {}
+        # What the launcher and the nodes printed beside our own lines.
+        self.output: list[bytes] = []
+        self.timed_out = False
+        self._expected = set(expected)
+        self._started: set[str] = set()
+        self._node_lists: set[bytes] = set()
+        self._receiver = Receiver()
+
+    def take(self, line: bytes) -> None:
+        if MARK.encode() not in line:
+            if line.strip() and len(self.output) < _KEPT_LINES:
+                self.output.append(line)
+            return
+        for name, node_list in _GREETING.findall(line):
+            self._started.add(name.decode())
+            self._node_lists.add(node_list)
+        for document in self._receiver.take(line):
+            with contextlib.suppress(msgspec.MsgspecError):
+                report = msgspec.json.decode(document, type=NodeReport)
+                self.reports.setdefault(report.name, report)
+
+    def silent_nodes(self) -> dict[str, str]:
+        """The nodes without a report, each with what is known of the reason."""
+        answered = {
+            name.partition(".")[0]
+            for report in self.reports.values()
+            for name in (report.name, report.host or "")
+        }
+        listed = {name for names in self._node_lists for name in expand_nodes(names.decode())}
+        # A host list can use aliases and addresses, so a name alone does not show who is missing.
+        if len(self._expected) > len(self._started):
+            listed |= {name for name in self._expected if not re.match(r"localhost|[\d.]+$", name)}
+        ending = "hung until the timeout" if self.timed_out else "ended without a report"
+        silent = dict.fromkeys(sorted(listed), "the launcher did not start the probe there")
+        silent.update(dict.fromkeys(sorted(self._started), f"the probe started and {ending}"))
+        return {name: why for name, why in silent.items() if name.partition(".")[0] not in answered}
+
+
+def survey_nodes(line: LaunchLine, timeout: float) -> Survey:
+    if line.redirects_output:
+        raise InputError("the reports come back over the launcher's output; do not redirect it")
+    shim = ["/bin/sh", "-c", _shim_code(line), "mpidoctor"]
+    survey = Survey(line.hosts)
+    command = line.with_program(lambda program: shim + program) if line.words else shim
+    with Captured(command) as launcher:
+        for output_line in launcher.lines(timeout):
+            survey.take(output_line)
+    survey.timed_out = launcher.timed_out
+    return survey
+
+
+def _shim_code(line: LaunchLine) -> str:
+    """The first rank of each node starts Python. All end well, or the launcher ends the others."""
+    launcher = line.launcher
+    local_rank = f"${{{launcher.local_rank_variable}:-0}}" if launcher else "0"
+    local_size = launcher and launcher.local_size_variable
+    node_list = "$SLURM_STEP_NODELIST" if launcher and launcher.family == "srun" else ""
+    return (
+        f'[ "{local_rank}" = 0 ] || exit 0; '
+        f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {start_probe_code()}; '
+        f"mpidoctor_probe survey {shlex.quote(line.path or '')} "
+        f'"{f"${local_size}" if local_size else ""}" "$@"; exit 0'
+    )

@@ -1,0 +1,32 @@
+"""Node names folded the way admins write them: node[001-064]."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+
+def fold_nodes(names: Iterable[str]) -> str | None:
+    unique = frozenset(names)
+    return _fold(unique) if len(unique) > 1 else min(unique, default=None)
+
+
+@lru_cache(maxsize=16)
+def _fold(names: frozenset[str]) -> str:
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+    try:
+        return str(NodeSet(",".join(sorted(names)), resolver=RESOLVER_NOGROUP))
+    except (NodeSetException, ValueError):
+        return ",".join(sorted(names))
+
+
+def expand_nodes(folded: str) -> list[str]:
+    if "[" not in folded:
+        return list(filter(None, folded.split(",")))
+    from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+
+    try:
+        return list(NodeSet(folded, resolver=RESOLVER_NOGROUP))
+    except (NodeSetException, ValueError):
+        return []

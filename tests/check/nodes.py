@@ -1,0 +1,46 @@
+"""Reports of made-up nodes, for what the lab cannot produce."""
+
+import msgspec
+
+from mpidoctor.diagnose.judge import judge
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.record import store
+from mpidoctor.record.case import Case
+from mpidoctor.record.node import UNLIMITED, Limit, NodeReport, Space, Submission
+from mpidoctor.record.record import Record
+
+GIB = 1 << 30
+NO_LIMIT = Limit(UNLIMITED, UNLIMITED)
+HEALTHY = NodeReport(
+    name="n1",
+    host="n1",
+    kernel="5.14.0",
+    local_ranks=40,
+    limits={
+        **dict.fromkeys(["memlock", "address_space", "data_size", "processes"], NO_LIMIT),
+        "open_files": Limit(4096, 4096),
+    },
+    sysctl={"vm.max_map_count": 65530, "vm.overcommit_memory": 0},
+    memory={
+        "MemTotal": 192 * GIB,
+        "MemAvailable": 180 * GIB,
+        "CommitLimit": 96 * GIB,
+        "Committed_AS": 4 * GIB,
+    },
+    cma_trial="ok",
+    shared_memory=Space("/dev/shm", 96 * GIB, 96 * GIB),
+)
+
+
+def node(name="n1", **changes):
+    for table in ("limits", "sysctl", "memory"):
+        changes[table] = {**getattr(HEALTHY, table), **changes.get(table, {})}
+    return msgspec.structs.replace(HEALTHY, name=name, host=name, **changes)
+
+
+def record_of(nodes, **submission):
+    return Record(manifest=store.new_manifest("check", Submission(**submission)), nodes=nodes)
+
+
+def judged(nodes, **submission):
+    return judge(Case(records=[record_of(nodes, **submission)]), load_knowledge())
