@@ -1,5 +1,6 @@
 """What many tests need."""
 
+import json
 import subprocess
 import sys
 from pathlib import Path
@@ -48,3 +49,13 @@ def found(document):
 
 def notes_named(document, note_id):
     return [note for note in document["notes"] if note["id"] == note_id]
+
+
+def explained(folder):
+    done = mpidoctor("explain", "--json", folder)
+    assert done.stdout, done.stderr
+    return json.loads(done.stdout)
+
+
+def excluded(document):
+    return {entry["cause"] for entry in document["ruled_out"]}

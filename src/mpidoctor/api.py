@@ -58,6 +58,7 @@ def explain(
         else:
             reader.read_path(path)
             case.has_output = True
+    store.add_summaries(case.records, reader.documents)
     case.log = reader.evidence
     return judge(case, knowledge)
 

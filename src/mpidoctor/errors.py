@@ -14,6 +14,16 @@ class InputError(MpidoctorError):
     """A file, option or fact from the user cannot be used."""
 
 
+class DiskError(InputError):
+    """A record cannot be written."""
+
+
+class StartError(MpidoctorError):
+    """A job could not be started. The status is that of env and timeout."""
+
+    exit_status = 125
+
+
 class KnowledgeError(MpidoctorError):
     """A knowledge file is not valid. The message has a line for each problem."""
 

@@ -4,7 +4,8 @@ import argparse
 import io
 import sys
 
-from mpidoctor.cli.output import add_output_options, print_diagnosis, seconds, tell
+from mpidoctor.cli.options import add_job_command, seconds
+from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
@@ -38,9 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give up on nodes that have not answered (default: 60)",
     )
     add_output_options(parser)
-    parser.add_argument(
-        "command", nargs="*", metavar="-- LAUNCHER ARGS [PROGRAM]", help="as the job is started"
-    )
+    add_job_command(parser, "-- LAUNCHER ARGS [PROGRAM]")
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -18,6 +18,8 @@ from mpidoctor.version import __version__
 VERBS = {
     "explain": "name the cause of a failure from the job's output or a record",
     "check": "test the nodes as the ranks will find them",
+    "run": "run a job, watch it, and catch the limit that it hits",
+    "wrap": "watch one rank, from inside any launcher or job script",
     "causes": "list the known causes, or describe one",
 }
 

@@ -16,12 +16,6 @@ def tell(text: str) -> None:
     print(f"mpidoctor: {printable(text)}", file=sys.stderr, flush=True)
 
 
-def seconds(text: str) -> float:
-    if not 0 < float(text) < 1e9:
-        raise ValueError(text)
-    return float(text)
-
-
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document")
     parser.add_argument("--all", action="store_true", help="show every check and remedy")

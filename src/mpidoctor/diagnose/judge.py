@@ -5,7 +5,6 @@ from __future__ import annotations
 import msgspec
 
 from mpidoctor.diagnose import advice, notes
-from mpidoctor.diagnose.checks.job import ENDINGS
 from mpidoctor.diagnose.checks.traits import odd_node_notes
 from mpidoctor.diagnose.measured import Measured, Statement
 from mpidoctor.diagnose.messages import Message, interpret, lines_of
@@ -20,6 +19,7 @@ from mpidoctor.record.nodesets import fold_nodes
 _LINES_OF_A_FINDING = 4
 # How much a measurement that fits multiplies the odds of a cause that the output points to.
 _SUSPECT_FACTOR, _FAULT_FACTOR = 6.0, 100.0
+_FITS = 0.15
 _DEEPER = "The output does not show this, but it is often what lies behind such a failure."
 
 
@@ -30,20 +30,17 @@ def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
 class _Judgement:
     def __init__(self, case: Case, knowledge: Knowledge) -> None:
         self._case, self._knowledge = case, knowledge
-        self._measured = measured = Measured(case)
-        log = msgspec.structs.replace(
-            case.log,
-            settings={**case.log.settings, **measured.settings},
-        )
+        roles = (message.role for message in interpret(case, knowledge, [])[0])
+        self._measured = measured = Measured(case, bool({"fault", "symptom", "other"} & {*roles}))
+        log = msgspec.structs.replace(case.log, settings={**case.log.settings, **measured.settings})
         stated = Case(log=log, facts={**measured.facts, **case.facts})
         self._messages, self._situation = interpret(stated, knowledge, measured.uses)
-        if case.account and case.account.state in ENDINGS:
-            ending = Hit(None, case.account.state, "", 0)
-            self._endings = [Message(ending, "other", "", {}, {}, ENDINGS[case.account.state])]
-        else:
-            self._endings = []
+        self._endings = []
+        if measured.outside_ending:
+            last = Hit(None, "", "", 0)
+            self._endings.append(Message(last, "other", "", {}, {}, measured.outside_ending))
         self._faults = measured.statements("fault", "risk")
-        self._suspects = measured.statements("suspect")
+        self._suspects = measured.statements("tight", "suspect")
         self._notes: list[Note] = []
         self._weights = Weights()
         self._weights.apply_rules(self._situation, self._messages)
@@ -52,8 +49,14 @@ class _Judgement:
 
     def diagnosis(self) -> Diagnosis:
         from_output = self._rank()
-        by_output = set(self._weights.ruled_out) | {candidate.cause for candidate in from_output}
-        by_output = by_output if from_output or not self._case.records else set()
+        in_question = {
+            c for message in self._messages for c in (*message.causes, *message.rules_out)
+        }
+        if self._case.records:
+            # What facts alone exclude, such as GPU faults on a node without one, is only noise.
+            for cause in self._weights.ruled_out.keys() - in_question:
+                del self._weights.ruled_out[cause]
+        self._confirm_tight(from_output)
         self._weigh_measurements(from_output)
         candidates = self._rank() if self._case.records or self._case.account else from_output
         findings = self._findings(candidates)
@@ -61,7 +64,7 @@ class _Judgement:
         return Diagnosis(
             findings=findings,
             ruled_out=[
-                RuledOut(cause, why, cause in by_output)
+                RuledOut(cause, why, cause in in_question)
                 for cause, why in self._weights.ruled_out.items()
                 if cause not in found
             ],
@@ -79,6 +82,32 @@ class _Judgement:
         if self._case.records and not is_failure and not self._case.observations:
             return []  # Versions alone suggest a cause only when something went wrong.
         return rank(self._messages + self._endings, self._weights, self._knowledge)
+
+    def _confirm_tight(self, from_output: list[Candidate]) -> None:
+        """Little room and a message that fits make a fault, if only one cause has both."""
+        tight = self._measured.statements("tight")
+        fitting = [
+            each.cause
+            for each in from_output
+            if each.cause in tight and each.score >= _FITS and not each.is_deeper
+        ]
+        if from_output and from_output[0].score >= LIKELY:
+            fitting = [cause for cause in fitting if cause == from_output[0].cause]
+        if len(fitting) == 1 and not self._decisive():
+            self._faults[fitting[0]] = [
+                each._replace(measurement=each.measurement._replace(result="fault"))
+                for each in tight[fitting[0]]
+            ]
+
+    def _decisive(self) -> list[str]:
+        return [
+            cause
+            for cause, statements in self._faults.items()
+            if any(
+                s.measurement.explains_failure and s.measurement.result == "fault"
+                for s in statements
+            )
+        ]
 
     def _weigh_measurements(self, from_output: list[Candidate]) -> None:
         for statements, factor in (
@@ -107,7 +136,11 @@ class _Judgement:
     def _findings(self, candidates: list[Candidate]) -> list[Finding]:
         """What the output and the measurements agree on comes first."""
         by_cause = {candidate.cause: candidate for candidate in candidates}
-        agreed = [cause for cause in by_cause if cause in self._faults]
+        agreed = self._decisive() + [
+            cause
+            for cause, each in by_cause.items()
+            if cause in self._faults and not each.is_deeper
+        ]
         sure = [each.cause for each in candidates[:1] if each.score >= LIKELY and not agreed]
         measured = sorted(
             self._faults, key=lambda cause: self._confidence(cause, []) != "confirmed"
@@ -165,10 +198,13 @@ class _Judgement:
     def _all_notes(self, candidates: list[Candidate], found: set[str]) -> list[Note]:
         reported = [candidate for candidate in candidates if candidate.cause in found]
         all_notes = notes.message_notes(self._messages, reported)
-        if not found and self._case.has_output and not self._endings:
-            all_notes += notes.unexplained_note(self._messages, self._case.log)
-        for subject, statements in self._measured.statements("note", "suspect").items():
-            if subject not in found:
+        is_watched = self._measured.has_failed_job
+        if not found and (self._case.has_output or is_watched) and not self._endings:
+            all_notes += notes.unexplained_note(self._messages, self._case.log, is_watched)
+        for subject, statements in self._measured.statements("note", "tight", "suspect").items():
+            # Once the failure is explained, a limit that merely exists is beside the point.
+            is_moot = subject in self._knowledge.causes and is_watched and bool(self._decisive())
+            if subject not in found and not is_moot:
                 all_notes += [notes.measured_note(subject, each) for each in statements]
         all_notes += [*odd_node_notes(self._measured.groups), *self._notes]
         all_notes += [*notes.pitfall_notes(self._situation), *self._weights.notes]

@@ -13,6 +13,7 @@ from mpidoctor.diagnose.checks.origins import with_origin
 from mpidoctor.diagnose.checks.rdma import check_rdma, has_active_port, rdma_components, rdma_facts
 from mpidoctor.diagnose.checks.stack import check_stack, settings_in_effect, stack_components
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.diagnose.watched.job import WatchedJob, beside_watch
 from mpidoctor.record.case import Case
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import Record
@@ -27,8 +28,13 @@ class Statement(NamedTuple):
 
 
 class Measured:
-    def __init__(self, case: Case) -> None:
-        self.nodes = [node for record in case.records for node in record.nodes]
+    def __init__(self, case: Case, has_complaints: bool) -> None:
+        self._has_complaints = has_complaints
+        self.nodes = [node for record in case.records for node in _reports(record)]
+        self._log = case.log
+        # Whether a watched job failed, and how it was ended if that came from outside.
+        self.has_failed_job = False
+        self.outside_ending = job.ENDINGS.get(case.account.state) if case.account else None
         self.groups = traits.group_nodes(self.nodes)
         self.facts: dict[str, str] = {}
         self.settings: dict[str, str] = {}
@@ -60,7 +66,7 @@ class Measured:
 
     def cleared(self) -> dict[str, str]:
         """The causes that every node excludes, each with the reason."""
-        doubted = self.statements("fault", "risk", "suspect")
+        doubted = self.statements("fault", "risk", "tight", "suspect")
         everywhere = {node.name for node in self.nodes}
         return {
             cause: clear[0].measurement.text
@@ -85,6 +91,8 @@ class Measured:
         for node in record.nodes:
             found = (with_origin(each, node, submission) for each in _check_node(node, submission))
             self._add(found, node.name)
+        if manifest.verb != "check":
+            self._add_watched(record)
         for name, why in manifest.silent_nodes.items():
             self._add([Measurement("note", "node-silent", f"Not checked: {why}.")], name)
         self._add((Measurement("note", "record-damaged", text) for text in record.damage), None)
@@ -95,12 +103,31 @@ class Measured:
             self.facts["launcher"] = submission.launcher
         if submission.launcher == "srun":
             self.uses.append("slurm")
-        described = [node for node in record.nodes if node.stack] or record.nodes
+        described = [node for node in _reports(record) if node.stack] or _reports(record)
         for node in described[:1]:
             self.facts.update(traits.node_facts(node))
             self.settings.update(settings_in_effect(node))
             self.uses += [*stack_components(node), *rdma_components(node)]
             self.uses += ["container"] if node.container else []
+
+    def _add_watched(self, record: Record) -> None:
+        sizes = [hit.size_bytes for hit in self._log.hits if hit.size_bytes and not hit.debug_level]
+        watched = WatchedJob(record, max(sizes, default=None), self._has_complaints)
+        self.has_failed_job |= watched.has_failed
+        if record.manifest.ending and record.manifest.ending.timed_out:
+            self.outside_ending = "time-limit"
+        submission = record.manifest.submission
+        for watch, found in watched.by_node():
+            if node := watch.report:
+                checks = _check_node(node, submission)
+                found += beside_watch(checks, found, watched.has_failed, watched.ranks)
+                found = [with_origin(each, node, submission) for each in found]
+            self._add(found, watch.name)
+        self._add(watched.as_a_whole(), None)
+
+
+def _reports(record: Record) -> list[NodeReport]:
+    return record.nodes + [watch.report for watch in record.watches if watch.report]
 
 
 def _check_node(node: NodeReport, submission: Submission) -> Iterator[Measurement]:

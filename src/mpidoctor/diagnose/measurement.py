@@ -5,8 +5,9 @@ from __future__ import annotations
 from typing import Literal, NamedTuple
 
 from mpidoctor.record.diagnosis import Remedy
+from mpidoctor.record.node import Limit
 
-Result = Literal["fault", "risk", "suspect", "clear", "note"]
+Result = Literal["fault", "risk", "tight", "suspect", "clear", "note"]
 
 
 class Measurement(NamedTuple):
@@ -14,6 +15,7 @@ class Measurement(NamedTuple):
 
     fault: measured, and it breaks jobs; a confirmed finding.
     risk: it breaks jobs as far as can be told without running one; a likely finding.
+    tight: so little room that it is a fault if the output points to it, and else a suspect.
     suspect: not ill by itself; a note, and a reason to believe a log that points to the cause.
     clear: the cause is excluded on this node.
     note: worth knowing. `subject` is then the note's id, and otherwise the cause's.
@@ -27,5 +29,9 @@ class Measurement(NamedTuple):
     remedies: tuple[Remedy, ...] = ()
     # The resource limit at fault, so that its origin can be told.
     limit: str | None = None
+    # Its value, where a rank's differs from the node's.
+    limit_value: Limit | None = None
+    # Taken as the job failed, so that a fault leaves no room for the output's other candidates.
+    explains_failure: bool = False
     # Further lines of evidence.
     details: tuple[str, ...] = ()

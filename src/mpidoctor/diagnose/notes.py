@@ -14,7 +14,7 @@ _CONSEQUENCES = ("application-crash", "application-abort", "application-error")
 _LINES_OF_A_NOTE = 3
 _NEXT_STEP = (
     "The first error is often far above the last one, or in the job's other output file: give "
-    "both, whole. If that finds nothing, test the nodes with: mpidoctor check -- LAUNCHER ARGS"
+    "both, whole. If that finds nothing, watch the job with: mpidoctor run -- COMMAND"
 )
 
 
@@ -51,15 +51,16 @@ def pitfall_notes(situation: Situation) -> list[Note]:
     return [Note("setting-ignored", each.text) for each in pitfalls if situation.holds(each.when)]
 
 
-def unexplained_note(messages: list[Message], log: LogEvidence) -> list[Note]:
+def unexplained_note(messages: list[Message], log: LogEvidence, was_watched: bool) -> list[Note]:
     """For a log with no finding, unless another kind of failure explains it."""
     if any(message.role == "other" for message in messages):
         return []
+    next_step = "The ranks were at none of the watched limits." if was_watched else _NEXT_STEP
     failures = [message for message in messages if message.role in ("symptom", "fault")]
     if failures:
         text = f"The job failed, but the output does not show why. {failures[0].meaning}"
-        return [_note("cause-not-shown", f"{text} {_NEXT_STEP}", failures)]
+        return [_note("cause-not-shown", f"{text} {next_step}", failures)]
     explained = {(m.hit.source, m.hit.line) for m in messages if m.role != "clue"}
     lines = [line for line in log.suspicious if (line.source, line.line) not in explained]
-    text = f"No known memory or transport failure was recognised. {_NEXT_STEP}"
+    text = f"No known memory or transport failure was recognised. {next_step}"
     return [Note("nothing-recognised", text, evidence=lines)]

@@ -101,11 +101,13 @@ def _share_after(first: Message, later: Message) -> float:
 def _explains(other: Message, symptom: Message) -> bool:
     if other.note in _OUTSIDE_ENDINGS and symptom.leading_cause == "out-of-memory":
         return True
+    if not other.hit.source:
+        return False  # Known from a record and not from the output, so it came last.
     return other.hit.source != symptom.hit.source or other.hit.place <= symptom.hit.place
 
 
 def _warning_share(messages: list[Message], has_failure: bool) -> float:
-    notes = {message.note for message in messages if message.role == "other"}
+    notes = {message.note for message in messages if message.role == "other" and message.hit.source}
     if has_failure or notes == {"application-crash"}:
         return _WARNING_BESIDE_FAILURE
     return 0.0 if notes else 1.0

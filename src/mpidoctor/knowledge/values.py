@@ -41,6 +41,13 @@ def rough_size(size_bytes: float) -> str:
     return format_size(float(f"{size_bytes / unit:.2g}") * unit)
 
 
+def format_duration(seconds: float) -> str:
+    for length, unit in ((86400, "days"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * length:
+            return f"{seconds / length:,.1f}".removesuffix(".0") + f" {unit}"
+    return f"{seconds:.0f} s"
+
+
 def normalise(kind: str, text: str) -> str | None:
     """The one spelling of a value, or None when the text is no value of that kind."""
     if kind == "text":

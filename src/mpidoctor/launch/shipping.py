@@ -39,10 +39,10 @@ def _zip(sources: dict[Path, bytes]) -> bytes:
     return content.getvalue()
 
 
-def start_probe_code() -> str:
-    """Shell code that defines `mpidoctor_probe`. A node may lack our home or our Python."""
+def find_probe_code() -> str:
+    """Shell code that sets y to a Python and p to the probe. A node may lack our first choices."""
     places = shlex.join([str(probe_archive()), str(_PROBE)])
     return (
-        f'mpidoctor_probe() {{ for p in {places}; do [ -r "$p" ] && break; done; '
-        f'y={shlex.quote(sys.executable)}; [ -x "$y" ] || y=python3; "$y" -I -S -B "$p" "$@"; }}'
+        f'for p in {places}; do [ -r "$p" ] && break; done; '
+        f'y={shlex.quote(sys.executable)}; [ -x "$y" ] || y=python3'
     )

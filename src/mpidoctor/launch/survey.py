@@ -11,7 +11,7 @@ import msgspec
 from mpidoctor.errors import InputError
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.process import Captured
-from mpidoctor.launch.shipping import start_probe_code
+from mpidoctor.launch.shipping import find_probe_code
 from mpidoctor.probe.frames import MARK, Receiver
 from mpidoctor.record.node import NodeReport
 from mpidoctor.record.nodesets import expand_nodes
@@ -78,11 +78,11 @@ def _shim_code(line: LaunchLine) -> str:
     """The first rank of each node starts Python. All end well, or the launcher ends the others."""
     launcher = line.launcher
     local_rank = f"${{{launcher.local_rank_variable}:-0}}" if launcher else "0"
-    local_size = launcher and launcher.local_size_variable
+    local_size = launcher and launcher.local_size_variable and f"${launcher.local_size_variable}"
     node_list = "$SLURM_STEP_NODELIST" if launcher and launcher.family == "srun" else ""
+    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "$@"'
     return (
         f'[ "{local_rank}" = 0 ] || exit 0; '
-        f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {start_probe_code()}; '
-        f"mpidoctor_probe survey {shlex.quote(line.path or '')} "
-        f'"{f"${local_size}" if local_size else ""}" "$@"; exit 0'
+        f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {find_probe_code()}; '
+        f'"$y" -I -S -B "$p" survey {arguments}; exit 0'
     )

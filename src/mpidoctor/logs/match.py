@@ -122,9 +122,11 @@ class Matcher:
                 kind = self._knowledge.facts[name].kind
                 if value := values.normalise(kind, template.format_map(groups)):
                     hit.facts[name] = value
+            size = values.parse_amount(groups.get("size", ""))
             if signature.call:
-                size = values.parse_amount(groups.get("size", ""))
                 self._add_outcome(hit, signature.call, errno, size)
+            elif signature.role == "fault":
+                hit.size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
             yield Match(start, end, hit)
 
     def _call_matches(
@@ -147,7 +149,7 @@ class Matcher:
 
     def _add_outcome(self, hit: Hit, call: str, errno: str | None, size: float | None) -> None:
         size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
-        hit.errno = errno
+        hit.errno, hit.size_bytes = errno, size_bytes
         hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, size_bytes)
 
 

@@ -17,6 +17,7 @@ from mpidoctor.logs.literals import LiteralSearch
 from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.paste import pages
 from mpidoctor.logs.suspicious import MAX_LINES, suspicious_lines
+from mpidoctor.probe.frames import FRAME_LINE, MARK, Receiver
 from mpidoctor.record.diagnosis import Note
 from mpidoctor.record.log import Hit, LogEvidence
 
@@ -39,6 +40,11 @@ class LogReader:
         self._folded: dict[tuple[object, ...], dict[tuple[object, ...], Hit]] = {}
         self._studied_bytes = 0
         self._source = ""
+        self._next_line = 1
+        self._passages: list[bytes] | None = None
+        self._receiver = Receiver()
+        # What watchers sent over the job's output when they could not write their record.
+        self.documents: list[bytes] = []
 
     @cached_property
     def search(self) -> LiteralSearch:
@@ -80,7 +86,7 @@ class LogReader:
     def read_stream(self, name: str, stream: IO[bytes]) -> None:
         self._source = name = os.fsencode(name).decode(errors="replace")
         log = LogInput(name, stream)
-        blocks = log.blocks()
+        blocks = map(self._without_frames, log.blocks())
         head = b""
         for block in blocks:
             head += block
@@ -102,6 +108,20 @@ class LogReader:
         for damage in log.damage:
             self._note("input-truncated", f"{name} {damage}.")
 
+    def _without_frames(self, block: bytes) -> bytes:
+        if b"@" not in block or MARK.encode() not in block:
+            return block
+        self.documents += self._receiver.take(block)
+        return FRAME_LINE.sub(b"\n", block)
+
+    def read_more(self, name: str, block: bytes) -> list[bytes]:
+        """Go on with output that is still coming. Gives the passages that held something new."""
+        passages: list[bytes] = []
+        self._source, self._passages = name, passages
+        self._bulk.read(block, self._next_line)
+        self._next_line += block.count(b"\n")
+        return passages
+
     def _note(self, note_id: str, text: str) -> None:
         if sum(note.id == note_id for note in self.evidence.notes) < _MAX_INPUT_NOTES:
             self.evidence.notes.append(Note(note_id, text))
@@ -119,6 +139,8 @@ class LogReader:
         by_line: dict[int, list[Hit]] = {}
         for hit in self._matcher.hits(page, self._source):
             by_line.setdefault(hit.line, []).append(self._fold(hit))
+        if by_line and self._passages is not None:
+            self._passages.append(text)
         return by_line
 
     def _fold(self, hit: Hit) -> Hit:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping
 
@@ -21,6 +22,10 @@ def kept_variables(environment: Mapping[str, str]) -> dict[str, str]:
         for name, value in sorted(environment.items())
         if _KEPT.fullmatch(name) and not _SECRET.search(name)
     }
+
+
+def node_name(environment: Mapping[str, str]) -> str:
+    return environment.get("SLURMD_NODENAME") or os.uname().nodename
 
 
 def os_text(text: str) -> str:

@@ -16,6 +16,7 @@ MARK = "@mpidoctor"
 # Short enough for one atomic write, and for srun to label it as one line.
 _PIECE_CHARACTERS = 700
 _FRAME = re.compile(MARK.encode() + rb":(\w{12}):(\d{1,5}):(\d{1,5}):([\w+/=]+):(\w{8})@")
+FRAME_LINE = re.compile(_FRAME.pattern + rb"\r?\n")
 _MAX_DOCUMENT_BYTES = 16 << 20
 
 

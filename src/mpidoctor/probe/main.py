@@ -1,25 +1,91 @@
-"""The probe's command line, which only our own shims use."""
+"""The probe's command line, which only our own shims use. Imports are late, to start quickly."""
 
 from __future__ import annotations
 
+import contextlib
 import os
+from collections.abc import Callable
 
 
 def main(arguments: list[str]) -> None:
     task, *rest = arguments
-    {"survey": _survey}[task](rest)
+    tasks: dict[str, Callable[..., None]]
+    tasks = {"survey": _survey, "beside": _beside, "watch": _watch, "rejoin": _rejoin}
+    tasks[task](*rest)
 
 
-def _survey(arguments: list[str]) -> None:
+def _survey(launcher_path: str, local_ranks: str, *program: str) -> None:
     from . import frames
     from .node import gather_node
+    from .stack import gather_stack
     from .system import System
 
-    launcher_path, local_ranks, *program = arguments
-    ranks = int(local_ranks) if local_ranks.isdecimal() else _slurm_local_ranks()
-    report = gather_node(System(), os.environ, program, launcher_path or None, ranks)
-    frames.send(report, (1, 2))
+    system = System()
+    report = gather_node(
+        system,
+        os.environ,
+        lambda: gather_stack(system, os.environ, list(program), launcher_path or None),
+        try_operations=True,
+    )
+    frames.send({**report, "local_ranks": _local_ranks(local_ranks)}, (1, 2))
 
 
-def _slurm_local_ranks() -> int | None:
+def _beside(try_operations: str, *mapped: str) -> None:
+    """The survey of a node whose job is running, for the watcher."""
+    from . import frames
+    from .node import gather_node
+    from .stack import gather_stack
+    from .system import System
+
+    system = System()
+    report = gather_node(
+        system,
+        os.environ,
+        lambda: gather_stack(system, os.environ, [], None, list(mapped), False) if mapped else None,
+        try_operations == "1",
+    )
+    frames.send(report, (1,))
+
+
+def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:
+    from .environment import node_name
+    from .procfs import limits
+    from .system import System
+    from .watch.family import command_objects_to_tracing
+    from .watch.meeting import Meeting
+    from .watch.watcher import Watcher, step_aside
+
+    opening = {
+        "limits": limits(System()),
+        "local_ranks": _local_ranks(local_ranks),
+        "job": os.environ.get("SLURM_JOB_ID"),
+    }
+    step_aside()
+    use_ptrace = may_trace == "1" and not command_objects_to_tracing(list(program))
+    Watcher(Meeting(meeting), folder, node_name(os.environ), opening, use_ptrace).run()
+    os._exit(0)  # The recorder's thread may be stuck in a file system that hangs.
+
+
+def _rejoin(ticket: str, watcher: str, ignored_signals: str, *program: str) -> None:
+    import signal
+
+    from .watch.family import environment_of
+
+    with contextlib.suppress(Exception):
+        from .watch.meeting import rejoin
+
+        rejoin(ticket, int(watcher))
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        if not int(ignored_signals, 16) >> (number - 1) & 1:
+            signal.signal(number, signal.SIG_DFL)
+    environment = environment_of("self")
+    with contextlib.suppress(OSError):
+        os.execvpe(program[0], program, environment)
+    # The shell runs scripts that lack a first line, and has the usual words for a missing file.
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$@"', "sh", *program], environment)
+
+
+def _local_ranks(stated: str) -> int | None:
+    if stated.isdecimal():
+        return int(stated)
     return len(os.environ["SLURM_GTIDS"].split(",")) if "SLURM_GTIDS" in os.environ else None

@@ -9,9 +9,8 @@ from typing import Any, Callable
 
 from . import procfs, trials
 from .cgroups import cgroup_folders, cgroup_limits
-from .environment import kept_variables
+from .environment import kept_variables, node_name
 from .rdma import gather_rdma
-from .stack import gather_stack
 from .system import Json, System
 
 _SYSCTLS = """vm.max_map_count vm.overcommit_memory vm.overcommit_ratio vm.overcommit_kbytes
@@ -27,36 +26,30 @@ _CONTAINER_SIGNS = {
 }
 
 
-def node_name(environment: Mapping[str, str]) -> str:
-    return environment.get("SLURMD_NODENAME") or os.uname().nodename
-
-
 def gather_node(
     system: System,
     environment: Mapping[str, str],
-    program: list[str],
-    launcher_path: str | None,
-    local_ranks: int | None,
-    is_beside_job: bool = False,
+    gather_stack: Callable[[], Json | None] | None,
+    try_operations: bool,
 ) -> Json:
-    """Beside a running job nothing is tried that could take a resource from it."""
+    """Without `try_operations`, nothing is done that could take a resource from a running job."""
     report = read_state(system)
     report.update(
         name=node_name(environment),
         host=os.uname().nodename,
         is_root=os.getuid() == 0,
-        local_ranks=local_ranks,
         environment=kept_variables(environment),
     )
     parts: dict[str, Callable[[], Any]] = {
         "shared_memory": lambda: trials.try_space(system, "/dev/shm"),
         "temporary": lambda: trials.try_space(system, environment.get("TMPDIR") or "/tmp"),
-        "rdma": lambda: gather_rdma(system, try_verbs=not is_beside_job),
+        "rdma": lambda: gather_rdma(system, try_verbs=try_operations),
     }
-    if not is_beside_job:
+    if try_operations:
         parts["sysv_trial"] = trials.try_sysv
         parts["cma_trial"] = trials.try_cma
-        parts["stack"] = lambda: gather_stack(system, environment, program, launcher_path)
+    if gather_stack:
+        parts["stack"] = gather_stack
     for name, gather in parts.items():
         try:
             report[name] = gather()

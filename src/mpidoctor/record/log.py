@@ -21,6 +21,7 @@ class Hit(Struct):
     errno: Optional[str] = None
     # Which of the call's outcomes fits the message.
     outcome: Optional[int] = None
+    size_bytes: Optional[int] = None
     facts: dict[str, str] = {}
     count: int = 1
     hosts: set[str] = set()

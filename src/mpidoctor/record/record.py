@@ -5,6 +5,7 @@ from typing import Optional
 from msgspec import Struct, field
 
 from mpidoctor.record.node import NodeReport, Submission
+from mpidoctor.record.watch import Watch
 
 FORMAT = 1
 
@@ -19,6 +20,14 @@ class MpiTrial(Struct, frozen=True, kw_only=True):
     transports: dict[str, int]
 
 
+class Ending(Struct, frozen=True, kw_only=True):
+    status: int
+    seconds: float
+    timed_out: bool = False
+    # The most that the launcher was seen to have open, and its limit.
+    launcher_descriptors: Optional[tuple[int, int]] = None
+
+
 class Manifest(Struct, kw_only=True):
     format: int = FORMAT
     verb: str
@@ -28,10 +37,14 @@ class Manifest(Struct, kw_only=True):
     # The nodes that gave no report, each with the reason.
     silent_nodes: dict[str, str] = {}
     mpi_trial: Optional[MpiTrial] = None
+    ending: Optional[Ending] = None
 
 
 class Record(Struct, kw_only=True):
     manifest: Manifest
     nodes: list[NodeReport] = []
+    watches: list[Watch] = []
+    # Those of an earlier job in the same folder, which are left out.
+    earlier_watches: int = 0
     # What could not be read back.
     damage: list[str] = []

@@ -2,23 +2,26 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import msgspec
 
-from mpidoctor.errors import InputError
+from mpidoctor.errors import DiskError, InputError
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import FORMAT, Manifest, Record
+from mpidoctor.record.watch import AnyRow, Summary, Watch
 from mpidoctor.version import __version__
 
 MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
 OUTPUT = "output.log"
-Row = TypeVar("Row")
+WATCHES = "watch"
 
 
 class _Version(msgspec.Struct):
@@ -42,9 +45,9 @@ def make_folder(path: str) -> Path:
         if any(folder.iterdir()):
             raise InputError(f"{path} is not empty; give --out a new folder")
         if not os.access(folder, os.W_OK):
-            raise InputError(f"cannot write a record in {path}: Permission denied")
+            raise DiskError(f"cannot write a record in {path}: Permission denied")
     except OSError as error:
-        raise InputError(f"cannot write a record in {path}: {error.strerror}") from None
+        raise DiskError(f"cannot write a record in {path}: {error.strerror}") from None
     return folder
 
 
@@ -56,7 +59,7 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
         partial.replace(path)
     except OSError as error:
         partial.unlink(missing_ok=True)
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
+        raise DiskError(f"cannot write {path}: {error.strerror}") from None
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
@@ -74,7 +77,73 @@ def load_record(folder: Path) -> Record:
     record = Record(manifest=load_manifest(folder))
     if (folder / NODES).exists():
         record.nodes += read_rows(folder / NODES, NodeReport, record.damage)
+    for path in _watch_files(folder):
+        watch = Watch()
+        for row in read_rows(path, AnyRow, record.damage):
+            watch.add(row)
+        record.watches.append(watch)
+    if record.manifest.verb == "wrap":
+        _keep_latest_job(record)
     return record
+
+
+def _watch_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob(f"{WATCHES}/*.jsonl"))
+
+
+def _keep_latest_job(record: Record) -> None:
+    """Ranks cannot tell a folder that was used before from one that their peers just made."""
+    latest: list[Watch] = []
+    ended, job = 0.0, None
+    for watch in sorted(record.watches, key=lambda watch: watch.start.time if watch.start else 0):
+        if start := watch.start:
+            is_same = start.job == job if job or start.job else start.time <= ended
+            latest, job = latest if is_same else [], start.job
+            ended = max(ended, start.time + (watch.samples[-1].seconds if watch.samples else 0) + 1)
+        latest.append(watch)
+    record.earlier_watches = len(record.watches) - len(latest)
+    record.watches = latest
+
+
+def add_summaries(records: list[Record], documents: list[bytes]) -> None:
+    """Join what watchers sent over the job's output to its record, or make one of it."""
+    watches: dict[str, Watch] = {}
+    for summary in filter(None, map(_decode_summary, documents)):
+        for row in summary.rows:
+            watches.setdefault(summary.watcher, Watch()).add(row)
+    if watches and not any(record.manifest.verb == "wrap" for record in records):
+        records.append(Record(manifest=new_manifest("wrap", Submission())))
+    for record in [record for record in records if record.manifest.verb == "wrap"][:1]:
+        record.watches += watches.values()
+
+
+def _decode_summary(document: bytes) -> Summary | None:
+    try:
+        return msgspec.json.decode(document, type=Summary)
+    except (msgspec.MsgspecError, UnicodeDecodeError):
+        return None
+
+
+def save_summary(folder: Path, document: bytes) -> None:
+    """Add the rows that a watcher sent to those that it could write."""
+    if summary := _decode_summary(document):
+        path = folder / WATCHES / (re.sub(r"[^\w.-]", "_", summary.watcher) + ".jsonl")
+        rows = b"".join(b"\n" + msgspec.json.encode(row) for row in summary.rows) + b"\n"
+        flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+        with contextlib.suppress(OSError), open(os.open(path, flags, 0o600), "ab") as file:
+            file.write(rows)
+
+
+def unfinished_watch_bytes(folder: Path) -> int | None:
+    """The size of the files that lack their last row, or None when all have it."""
+    sizes = []
+    for path in _watch_files(folder):
+        with contextlib.suppress(OSError), path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(0, size - 64))
+            if b'"type":"end"' not in file.read():
+                sizes.append(size)
+    return sum(sizes) if sizes else None
 
 
 def load_manifest(folder: Path) -> Manifest:
@@ -91,7 +160,7 @@ def load_manifest(folder: Path) -> Manifest:
         raise InputError(f"{path}: not a valid record: {error}") from None
 
 
-def read_rows(path: Path, row_type: type[Row], damage: list[str]) -> Iterator[Row]:
+def read_rows(path: Path, row_type: Any, damage: list[str]) -> Iterator[Any]:
     """A file of JSON lines. A line that a kill cut short costs only itself."""
     decoder, bad_lines = msgspec.json.Decoder(row_type), 0
     try:

@@ -55,7 +55,9 @@ def _show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool)
     for why, causes in causes_by_reason.items():
         screen.paragraph(f"{', '.join(causes)}: {why}", indent=2, label="- ")
     if routine:
-        screen.heading(f"Measured and in order: {', '.join(routine)}", "dim")
+        screen.heading(
+            f"{'Also ruled' if causes_by_reason else 'Ruled'} out: {', '.join(routine)}", "dim"
+        )
 
 
 def _show_finding(

@@ -28,10 +28,12 @@ _NAMES = {
 
 def with_origin(found: Measurement, node: NodeReport, submission: Submission) -> Measurement:
     name = found.limit or ("memlock" if found.subject == "memlock-limit" else "")
-    limit = node.limits.get(name)
+    limit = found.limit_value or node.limits.get(name)
     if found.result == "clear" or limit is None or limit.soft == UNLIMITED:
         return found
     is_soft = limit.hard == UNLIMITED or limit.hard > limit.soft
+    if found.limit_value and found.limit_value != node.limits.get(name):
+        return found._replace(text=f"{found.text} The rank's own command or script set that limit.")
     origin, cure = (_soft_origin if is_soft else _hard_origin)(name, limit, node, submission)
     return found._replace(text=f"{found.text} {origin}", remedies=(cure, *found.remedies))
 

@@ -1,0 +1,53 @@
+"""Arguments that several verbs share."""
+
+from __future__ import annotations
+
+import argparse
+import itertools
+import os
+import time
+from pathlib import Path
+
+from mpidoctor.cli.output import tell
+from mpidoctor.errors import DiskError
+from mpidoctor.record import store
+
+
+def seconds(text: str) -> float:
+    if not 0 < float(text) < 1e9:
+        raise ValueError(text)
+    return float(text)
+
+
+def add_job_command(parser: argparse.ArgumentParser, metavar: str) -> None:
+    parser.add_argument("command", nargs="*", metavar=metavar, help="as the job is started")
+
+
+def add_watch_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--no-ptrace",
+        dest="ptrace",
+        action="store_false",
+        help="only sample, so that a debugger can attach",
+    )
+
+
+def record_folder(out: str | None, may_fail: bool = False) -> Path:
+    """The folder that --out names, or a new one here. `may_fail` lets a job run on a full disk."""
+    if out is None:
+        stem = f"mpidoctor-{os.environ.get('SLURM_JOB_ID') or time.strftime('%Y%m%d-%H%M%S')}"
+        names = (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))
+        out = next(name for name in names if not os.path.lexists(name))
+    try:
+        return store.make_folder(out)
+    except DiskError as error:
+        if not may_fail:
+            raise
+        import tempfile
+
+        try:
+            fallback = tempfile.mkdtemp(prefix="mpidoctor-")
+        except OSError:
+            fallback = out
+        tell(f"{error}; trying {fallback}")
+        return Path(fallback)

@@ -1,0 +1,61 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+import sys
+
+from mpidoctor.api import explain
+from mpidoctor.cli.options import add_job_command, add_watch_options, record_folder, seconds
+from mpidoctor.cli.output import tell
+from mpidoctor.errors import MpidoctorError, StartError
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launch.alarms import Alarms
+from mpidoctor.launch.command_line import read_command_line
+from mpidoctor.launch.job import WatchedRun
+from mpidoctor.record.log import LogEvidence
+from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.terminal import Screen
+
+EXAMPLES = """examples:
+  mpidoctor run -- mpirun -np 40 ./app input.dat
+  mpidoctor run --timeout 600 --out run1 -- srun -N 2 ./app
+
+The exit status is the job's own: 128 + n after a signal, 124 after --timeout,
+and 125 when it could not be started.
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", metavar="DIR", help="a new folder that every node can write")
+    parser.add_argument("--timeout", type=seconds, metavar="S", help="end the job after S seconds")
+    add_watch_options(parser)
+    add_job_command(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    try:
+        knowledge = load_knowledge()
+        line = read_command_line(arguments.command, knowledge, needs_program=True)
+        folder = record_folder(arguments.out, may_fail=True)
+    except MpidoctorError as error:
+        raise StartError(str(error)) from None
+    alarms = Alarms(folder, knowledge)
+
+    def warn(log: LogEvidence) -> bool:
+        for text in filter(None, [alarms.repeated_error(log), *alarms.growth()]):
+            tell(f"warning: {text}")
+        return False
+
+    job = WatchedRun(line, folder, knowledge, "run")
+    job.timeout, job.use_ptrace, job.on_progress = arguments.timeout, arguments.ptrace, warn
+    status = job.run().status
+    # From here on, nothing may change the job's exit status.
+    with contextlib.suppress(OSError):
+        try:
+            screen = Screen(sys.stderr)
+            show_diagnosis(screen, explain(folder))
+            tell(f"the job ended with status {status}; its record is in {folder}")
+            screen.show()
+        except MpidoctorError as error:
+            tell(f"the job ended with status {status}, and left no usable record: {error}")
+    return status

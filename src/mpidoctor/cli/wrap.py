@@ -1,0 +1,58 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+import os
+import shutil
+import signal
+import zlib
+from pathlib import Path
+
+from mpidoctor.cli.options import add_job_command, add_watch_options
+from mpidoctor.cli.output import tell
+from mpidoctor.errors import MpidoctorError, StartError
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launch.shim import shim
+from mpidoctor.probe.watch.family import environment_of
+from mpidoctor.record import store
+from mpidoctor.record.node import Submission
+
+EXAMPLES = """example:
+  aprun -n 128 mpidoctor wrap --out run1 -- ./app input.dat
+  mpidoctor explain run1 job.out
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="the same folder for all ranks")
+    add_watch_options(parser)
+    add_job_command(parser, "-- PROGRAM ARGS")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    program, environment = arguments.command, environment_of("self") or dict(os.environ)
+    if not program:
+        raise StartError("name the program after --")
+    if not shutil.which(program[0]):
+        raise StartError(f"cannot start {program[0]}: it is not an executable file on PATH")
+    folder = Path(arguments.out).absolute()
+    with contextlib.suppress(OSError, MpidoctorError):
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        (folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
+        if not store.is_record(str(folder)):
+            store.save_manifest(folder, store.new_manifest("wrap", Submission()))
+    try:
+        # A launcher inside an allocation is believed before the scheduler around it.
+        launchers = sorted(load_knowledge().launchers.values(), key=lambda x: x.family == "srun")
+        token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}"
+        command = shim(folder, token, launchers, arguments.ptrace, environment) + program
+    except MpidoctorError as error:
+        tell(f"running unwatched: {error}")
+        command = program
+    # Python ignores these two, and the program would inherit that.
+    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        os.execvpe(command[0], command, environment)
+    except OSError as error:
+        raise StartError(f"cannot start {command[0]}: {error.strerror}") from None

@@ -1,0 +1,62 @@
+"""Notice trouble while the job still runs."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.watched.growth import check_growth
+from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.record import store
+from mpidoctor.record.case import Case
+from mpidoctor.record.log import LogEvidence
+
+_REPEATS = 20
+# Programs allocate as they start, so growth is believed later here than after the job.
+_SETTLED_SECONDS = 5.0
+_LEAST_PAUSE_SECONDS = 2.0
+_SHARE_OF_A_CORE = 0.005
+
+
+class Alarms:
+    """Each cause is told once."""
+
+    def __init__(self, folder: Path, knowledge: Knowledge) -> None:
+        self._folder, self._knowledge = folder, knowledge
+        self._told: set[str] = set()
+        self._counts: dict[int, int] = {}
+        self._judged: set[int] = set()
+        self._growth_due = time.monotonic() + _SETTLED_SECONDS
+
+    def repeated_error(self, log: LogEvidence) -> str | None:
+        """UCX and Open MPI can retry for ever instead of failing."""
+        for index, hit in enumerate(log.hits):
+            before, self._counts[index] = self._counts.get(index, 0), hit.count
+            if _REPEATS <= before < hit.count and index not in self._judged:
+                self._judged.add(index)
+                findings = judge(Case(log=log), self._knowledge).findings
+                lines = {evidence.text for finding in findings[:1] for evidence in finding.evidence}
+                if hit.text in lines and self._is_new(findings[0].cause):
+                    first = findings[0]
+                    return (
+                        f"the job keeps repeating an error, and may hang ({first.confidence}: "
+                        f"{first.cause}). {first.summary}"
+                    )
+        return None
+
+    def growth(self) -> list[str]:
+        if time.monotonic() < self._growth_due:
+            return []
+        cpu = time.thread_time()
+        watches = store.load_record(self._folder).watches
+        found = [each for watch in watches for each in check_growth(watch, lives_of(watch))]
+        pause = max(_LEAST_PAUSE_SECONDS, (time.thread_time() - cpu) / _SHARE_OF_A_CORE)
+        self._growth_due = time.monotonic() + pause
+        return [each.text for each in found if self._is_new(each.subject)]
+
+    def _is_new(self, cause: str) -> bool:
+        is_new = cause not in self._told
+        self._told.add(cause)
+        return is_new

@@ -1,0 +1,173 @@
+"""Run a job with a watcher on each node, and leave its record."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Callable
+
+from mpidoctor.errors import InputError, StartError
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.kept_output import KeptOutput
+from mpidoctor.launch.process import end_tree
+from mpidoctor.launch.relay import Relay
+from mpidoctor.launch.shim import shim
+from mpidoctor.launch.signals import forwarding
+from mpidoctor.launch.submission import describe_submission
+from mpidoctor.logs.reader import LogReader
+from mpidoctor.probe import procfs
+from mpidoctor.probe.frames import Receiver
+from mpidoctor.probe.system import System
+from mpidoctor.probe.watch import family, usage
+from mpidoctor.record import store
+from mpidoctor.record.log import LogEvidence
+from mpidoctor.record.record import Ending
+
+TIMED_OUT = 124
+_TICK_SECONDS = 0.25
+_WATCHER_PATIENCE_SECONDS = 3.0
+
+
+class WatchedRun:
+    def __init__(self, line: LaunchLine, folder: Path, knowledge: Knowledge, verb: str) -> None:
+        self.folder = folder
+        # What may be set before `run`.
+        self.environment: Mapping[str, str] = family.environment_of("self") or os.environ
+        self.prefix: list[str] = []
+        self.use_ptrace = True
+        self.is_quiet = False
+        self.timeout: float | None = None
+        # Called a few times a second with the output so far. True ends the job.
+        self.on_progress: Callable[[LogEvidence], bool] = lambda _: False
+        self._line, self._verb = line, verb
+        self._reader = LogReader(knowledge)
+        self._receiver = Receiver()
+        self._should_end = False
+        self._descriptors: tuple[int, int] | None = None
+        self._process: subprocess.Popen[bytes] | None = None
+
+    def run(self) -> Ending:
+        manifest = store.new_manifest(self._verb, describe_submission(self._line))
+        # A full disk must not keep the job from running.
+        with contextlib.suppress(OSError, InputError):
+            (self.folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
+            store.save_manifest(self.folder, manifest)
+        output = KeptOutput(self.folder / store.OUTPUT, self._reader)
+        try:
+            manifest.ending = self._supervise(output)
+        finally:
+            output.close()
+        with contextlib.suppress(InputError):
+            store.save_manifest(self.folder, manifest)
+        self._wait_for_watchers()
+        return manifest.ending
+
+    def _command(self) -> list[str]:
+        line = self._line
+        launchers = [line.launcher] if line.launcher else []
+        words = shim(
+            self.folder.absolute(),
+            os.urandom(6).hex(),
+            launchers,
+            self.use_ptrace,
+            self.environment,
+        )
+        return line.with_prefix(words + self.prefix)
+
+    def _supervise(self, output: KeptOutput) -> Ending:
+        targets = [None] if self.is_quiet else [1] if _is_one_stream() else [1, 2]
+        relays = [Relay(target, output.listener(), self._on_frame) for target in targets]
+        command, started, has_ended = self._command(), time.monotonic(), threading.Event()
+        reading = threading.Thread(target=self._read_along, args=(output, has_ended), daemon=True)
+        with contextlib.nullcontext() if self.is_quiet else forwarding(self._send_signal):
+            try:
+                self._process = process = subprocess.Popen(
+                    command,
+                    stdin=subprocess.DEVNULL if self.is_quiet else None,
+                    stdout=relays[0].job_end,
+                    stderr=relays[-1].job_end,
+                    env=self.environment,
+                    close_fds=False,
+                )
+            except OSError as error:
+                raise StartError(f"cannot start {command[0]}: {error.strerror}") from None
+            for relay in relays:
+                relay.start()
+            reading.start()
+            try:
+                timed_out = self._wait(process, started)
+            finally:
+                end_tree(process)
+                has_ended.set()
+                for relay in relays:
+                    relay.finish()
+        seconds = time.monotonic() - started
+        reading.join()
+        status = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        return Ending(
+            status=TIMED_OUT if timed_out else status,
+            seconds=round(seconds, 3),
+            timed_out=timed_out,
+            launcher_descriptors=self._descriptors,
+        )
+
+    def _wait(self, process: subprocess.Popen[bytes], started: float) -> bool:
+        """Whether the job has to be ended."""
+        pause = 0.01
+        while True:
+            self._count_launcher_descriptors(process.pid)
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                process.wait(pause)
+                return False
+            pause = min(2 * pause, _TICK_SECONDS)
+            if self._should_end or (self.timeout and time.monotonic() - started > self.timeout):
+                return True
+
+    def _count_launcher_descriptors(self, pid: int) -> None:
+        """A launcher needs a few for each rank, so it runs out before they do."""
+        if os.path.basename(self._line.words[0]) in ("timeout", "time"):
+            pid = next(iter(family.children_of(pid)), pid)
+        limit = procfs.limits(System(), pid).get("open_files")
+        if limit and limit[0] > 0 and (names := usage.descriptors(pid)):
+            now = (len(names), limit[0])
+            self._descriptors = min(
+                self._descriptors or now, now, key=lambda pair: pair[1] - pair[0]
+            )
+
+    def _send_signal(self, number: int) -> None:
+        if self._process:
+            self._process.send_signal(number)
+
+    def _read_along(self, output: KeptOutput, has_ended: threading.Event) -> None:
+        while not has_ended.wait(_TICK_SECONDS):
+            output.study()
+            with contextlib.suppress(InputError):
+                self._should_end |= self.on_progress(self._reader.evidence)
+
+    def _on_frame(self, line: bytes) -> None:
+        for document in self._receiver.take(line):
+            store.save_summary(self.folder, document)
+
+    def _wait_for_watchers(self) -> None:
+        """They write their last rows a moment after the last rank, unless they were killed."""
+        deadline, size = time.monotonic() + _WATCHER_PATIENCE_SECONDS, -1
+        while (unfinished := store.unfinished_watch_bytes(self.folder)) is not None:
+            if unfinished != size:
+                size, quiet_until = unfinished, time.monotonic() + _WATCHER_PATIENCE_SECONDS / 3
+            if time.monotonic() > min(deadline, quiet_until):
+                return
+            time.sleep(0.02)
+
+
+def _is_one_stream() -> bool:
+    """Then one pipe keeps the order of the job's lines."""
+    try:
+        return os.path.sameopenfile(1, 2)
+    except OSError:
+        return False

@@ -1,0 +1,78 @@
+"""Hand the job's output on unchanged, and let a listener see it."""
+
+from __future__ import annotations
+
+import os
+import select
+import threading
+from typing import Callable
+
+from mpidoctor.probe.frames import FRAME_LINE, MARK
+
+_MARK = f"{MARK}:".encode()
+_LONGEST_FRAME = 2048
+
+
+class Relay:
+    """One of the job's streams. A thread each, so that a slow reader stalls only its own."""
+
+    def __init__(
+        self,
+        target: int | None,
+        on_text: Callable[[bytes], None],
+        on_frame: Callable[[bytes], None],
+    ) -> None:
+        self._source, self.job_end = os.pipe()
+        self._target, self._on_text, self._on_frame = target, on_text, on_frame
+        self._is_ending = False
+        self._thread = threading.Thread(target=self._copy, daemon=True)
+
+    def start(self) -> None:
+        os.close(self.job_end)
+        self._thread.start()
+
+    def finish(self) -> None:
+        """Take what is left, without waiting for a daemon of the job's that keeps the pipe open."""
+        self._is_ending = True
+        self._thread.join()
+
+    def _copy(self) -> None:
+        held, last_reads = b"", 64
+        while last_reads:
+            is_ending = self._is_ending
+            if not select.select([self._source], [], [], 0.1)[0]:
+                if is_ending:
+                    break
+                continue
+            chunk = os.read(self._source, 1 << 16)
+            last_reads -= is_ending
+            text, held = self._without_frames(held + chunk)
+            if not chunk or not self._write(text):
+                break
+        self._write(held)
+        # If our reader has gone, this gives the job the SIGPIPE that it would have had.
+        os.close(self._source)
+
+    def _without_frames(self, data: bytes) -> tuple[bytes, bytes]:
+        """The job's own text, and the start of a frame whose end is still to come."""
+        if _MARK not in data:
+            return data, b""
+        for frame in FRAME_LINE.finditer(data):
+            self._on_frame(frame.group())
+        data = FRAME_LINE.sub(b"", data)
+        start = data.rfind(_MARK, max(data.rfind(b"\n"), len(data) - _LONGEST_FRAME, 0))
+        return (data, b"") if start < 0 else (data[:start], data[start:])
+
+    def _write(self, text: bytes) -> bool:
+        self._on_text(text)
+        view = memoryview(text)
+        while view and self._target is not None:
+            try:
+                view = view[os.write(self._target, view) :]
+            except BlockingIOError:
+                select.select([], [self._target], [])
+            except BrokenPipeError:
+                return False
+            except OSError:  # A full disk loses output, as it would without us.
+                break
+        return True

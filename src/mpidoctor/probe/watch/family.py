@@ -1,0 +1,72 @@
+"""Find processes, and tell which of them must not be traced."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import stat
+
+from .usage import read_bytes
+
+# Debuggers need ptrace themselves, and a traced process does not get a set-uid helper's rights.
+_TRACERS_AND_SETUID = re.compile(
+    rb"(?:^|[/\s\0])(?:(?:cuda-|roc)?gdb(?:server|4hpc)?|lldb|[sl]trace|rr|ddt[\w-]*|totalview"
+    rb"|heaptrack|compute-sanitizer|nsys|vtune|singularity|apptainer|shifter|sarus|sudo)(?:[\s\0]|$)"
+)
+_LEAK_SANITIZER = re.compile(rb"lib[al]san\.so|__[al]san_init")
+_HEAD_BYTES = 1 << 16
+
+
+def environment_of(pid: int | str) -> dict[str, str]:
+    """As the process was started with it; Python adds LC_CTYPE to its own."""
+    pairs = (entry.partition(b"=") for entry in read_bytes(f"/proc/{pid}/environ").split(b"\0"))
+    return {
+        os.fsdecode(name): os.fsdecode(value) for name, equals, value in pairs if name and equals
+    }
+
+
+def is_alive(pid: int) -> bool:
+    return read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in (b"", b"Z", b"X")
+
+
+def children_of(pid: int) -> list[int]:
+    listing = f"/proc/{pid}/task/{pid}/children"
+    if os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        return [int(child) for child in read_bytes(listing).split()]
+    parent = str(pid).encode()
+    return [
+        int(name)
+        for name in filter(str.isdecimal, os.listdir("/proc"))
+        if read_bytes(f"/proc/{name}/stat").rpartition(b") ")[2].split()[1:2] == [parent]
+    ]
+
+
+def command_objects_to_tracing(words: list[str]) -> bool:
+    """Whether a rank's command, or a script in it, starts something that tracing would break."""
+    if _TRACERS_AND_SETUID.search(os.fsencode("\0".join(words))):
+        return True
+    for word in words[:8]:
+        with contextlib.suppress(OSError):
+            mode = os.stat(word).st_mode
+            if stat.S_ISREG(mode) and mode & stat.S_ISUID:
+                return True
+            head = _head(word) if stat.S_ISREG(mode) else b""
+            if (head.startswith(b"#!") or word.endswith(".sh")) and _TRACERS_AND_SETUID.search(
+                head
+            ):
+                return True
+    return False
+
+
+def program_objects_to_tracing(pid: int) -> bool:
+    """LeakSanitizer stops its own process with ptrace, and fails the run if it cannot."""
+    return bool(_LEAK_SANITIZER.search(_head(f"/proc/{pid}/exe")))
+
+
+def _head(path: str) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(_HEAD_BYTES)
+    except OSError:
+        return b""

@@ -1,0 +1,54 @@
+"""Hold a process at its exit, while /proc still shows its memory."""
+
+from __future__ import annotations
+
+import ctypes
+import signal
+import struct
+
+_CONTINUE, _DETACH = 7, 17
+_EVENT_MESSAGE, _SIGNAL_INFO, _SEIZE, _LISTEN = 0x4201, 0x4202, 0x4206, 0x4208
+FORK, VFORK, EXEC, EXIT, STOP = 1, 2, 4, 6, 128
+WAIT_ALL = 0x40000000
+_SET_PTRACER = 0x59616D61
+_JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
+_ADDRESS_OFFSET = 16
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
+
+
+def seize(pid: int) -> int:
+    """Zero, or the errno. Threads are left alone: their stops would slow the job."""
+    options = sum(1 << event for event in (FORK, VFORK, EXEC, EXIT))
+    return ctypes.get_errno() if _libc.ptrace(_SEIZE, pid, None, options) else 0
+
+
+def resume(pid: int, event: int, stop_signal: int) -> None:
+    """Go on as if nobody watched: deliver a signal, and stay stopped for job control."""
+    if event == STOP and stop_signal in _JOB_CONTROL:
+        _libc.ptrace(_LISTEN, pid, None, None)
+    else:
+        _libc.ptrace(_CONTINUE, pid, None, 0 if event else stop_signal)
+
+
+def detach(pid: int) -> None:
+    _libc.ptrace(_DETACH, pid, None, None)
+
+
+def event_message(pid: int) -> int | None:
+    message = ctypes.c_ulong()
+    return None if _libc.ptrace(_EVENT_MESSAGE, pid, None, ctypes.byref(message)) else message.value
+
+
+def fault_address(pid: int) -> int | None:
+    """Of the signal that stopped it; None for one that was sent and not caused."""
+    info = ctypes.create_string_buffer(128)
+    if _libc.ptrace(_SIGNAL_INFO, pid, None, info) or struct.unpack_from("3i", info)[2] <= 0:
+        return None
+    return int(struct.unpack_from("P", info, _ADDRESS_OFFSET)[0])
+
+
+def permit(tracer: int) -> None:
+    """Under Yama's scope 1, let a process that is not our ancestor attach. Survives exec."""
+    _libc.prctl(_SET_PTRACER, ctypes.c_ulong(tracer), 0, 0, 0)

@@ -1,0 +1,157 @@
+"""The watcher's slow half: everything that reads much or writes, on a thread of its own."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import queue
+import subprocess
+import sys
+import threading
+import time
+from typing import Callable
+
+from ..frames import Receiver
+from ..system import Json, System
+from .family import children_of, environment_of, is_alive
+from .journal import Journal
+from .sampler import Process, Sampler
+from .usage import NodeMeter
+
+_DETAILED_EXITS = 4
+_SURVEY_SECONDS = 10
+# By then a rank has loaded its plugins, and is not slowed in its start by our reading.
+_SETTLED_SECONDS = 3.0
+
+
+class Recorder:
+    def __init__(self, folder: str, node: str, opening: Json) -> None:
+        self.processes: dict[int, Process] = {}
+        self.journal = Journal(folder, node)
+        self.sampler = Sampler(self.journal, NodeMeter())
+        self._opening = opening
+        self._environment = environment_of("self")
+        self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
+        self._failures = 0
+        self._stack_libraries = 0
+        self._has_report = False
+        start = {"type": "start", "name": node, "time": time.time(), **opening}
+        start["node"] = self.sampler.meter.read(in_full=True)
+        self._tasks.put(lambda: self.journal.write(start))
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
+
+    def exited(self, process: Process, status: int | None, done: Callable[[], None]) -> None:
+        """Record an exit, then call `done`. The node is read at once, before others clean up."""
+        node = self.sampler.meter.read(in_full=True)
+
+        def task() -> None:
+            try:
+                self._record_exit(process, status, node)
+            finally:
+                done()
+
+        self._tasks.put(task)
+
+    def finish(self, patience_seconds: float) -> None:
+        self._tasks.put(self._close)
+        self._tasks.put(None)
+        self._thread.join(patience_seconds)
+
+    def _work(self) -> None:
+        while True:
+            try:
+                task = self._tasks.get(timeout=max(0, self.sampler.next_time - time.monotonic()))
+            except queue.Empty:
+                task = self._sample
+            if task is None:
+                return
+            try:
+                task()
+            except Exception as error:  # Short of memory or descriptors, most likely. Go on.
+                self.sampler.next_time = time.monotonic() + 1
+                with contextlib.suppress(Exception):
+                    self.journal.write(
+                        {"type": "trouble", "text": f"{type(error).__name__}: {error}"}
+                    )
+
+    def _sample(self) -> None:
+        for process in list(self.processes.values()):
+            if not process.is_traced:
+                for child in children_of(process.pid):
+                    self.processes.setdefault(child, Process(child, process.rank, False, False))
+        alive = list(self.processes.values())
+        self.sampler.sample(alive)
+        if alive:
+            self._find_outlet(alive[0].pid)
+            self._write_node()
+        if self.sampler.age() > _SETTLED_SECONDS and not self._stack_libraries:
+            self._write_stack()
+
+    def _find_outlet(self, pid: int) -> None:
+        if self.journal.lacks_outlet and is_alive(pid):
+            self.journal.borrow_stream(pid)
+
+    def _record_exit(self, process: Process, status: int | None, node: Json) -> None:
+        has_failed = bool(status) and (
+            process.is_first or process.is_described or bool(process.fault)
+        )
+        self._failures += has_failed
+        self._find_outlet(process.pid)
+        in_detail = has_failed and self._failures <= _DETAILED_EXITS
+        self.sampler.record_exit(process, status, node, in_detail)
+        # Slurm ends us with the last rank, so all must be written while one is still held.
+        if has_failed and self._failures == 1:
+            self._write_node()
+            self.journal.flush_summary()
+            self._write_stack(try_operations=True)
+            self.journal.flush_summary()
+        if not self.processes:
+            self._write_node()
+            self._write_stack()
+            self.journal.flush_summary()
+
+    def _write_node(self, report: Json | None = None) -> None:
+        if report is None and self._has_report:
+            return
+        from ..node import gather_node
+
+        self._has_report = True
+        report = report or gather_node(System(), self._environment, None, try_operations=False)
+        # Our own limits have been raised since the rank handed them down.
+        report.update(limits=self._opening["limits"], local_ranks=self._opening["local_ranks"])
+        self.journal.write({"type": "node", "report": report})
+
+    def _write_stack(self, try_operations: bool = False) -> None:
+        """In a child, so that the libraries that it loads never count against us.
+
+        Trials take resources, so they wait until the job has failed anyway.
+        """
+        libraries = sorted(self.sampler.libraries)
+        if not try_operations and (self._failures or len(libraries) <= self._stack_libraries):
+            return
+        self._stack_libraries = len(libraries)
+        command = [
+            sys.executable,
+            "-I",
+            "-S",
+            "-B",
+            sys.argv[0],
+            "beside",
+            str(int(try_operations)),
+        ]
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            done = subprocess.run(
+                command + libraries,
+                env=self._environment,
+                capture_output=True,
+                timeout=_SURVEY_SECONDS,
+            )
+            for document in Receiver().take(done.stdout):
+                self._write_node(json.loads(document))
+
+    def _close(self) -> None:
+        self._write_node()
+        self._write_stack()
+        self.journal.write({"type": "end", "seconds": self.sampler.age()})
+        self.journal.flush_summary()

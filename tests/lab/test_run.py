@@ -1,0 +1,80 @@
+import pytest
+
+from tests.lab import faults
+from tests.support import excluded, explained, found, notes_named
+
+MMAP_CAUSES = {"map-count-limit", "address-space-limit", "overcommit-limit"}
+REGISTER_BUFFERS = "-x UCX_RNDV_THRESH=8192"
+
+
+@pytest.fixture
+def watched(guest, guest_dir):
+    def run(stack, arguments, options="", launcher=None, **fault):
+        command = f"{launcher or stack.launcher} {arguments.format(stack.build('faulty'))}"
+        script = f"{stack.environment}\nmpidoctor run --out record {options} -- {command}"
+        return guest.run(script, **fault), explained(guest_dir / "record")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("cause", "program", "fault"),
+    [
+        ("map-count-limit", "{} no-mappings", faults.sysctl(vm__max_map_count=4000)),
+        ("address-space-limit", "{} no-memory", {"before": "ulimit -d 600000"}),
+        ("overcommit-limit", "{} no-memory", faults.strict_overcommit(1200)),
+    ],
+    ids=["map-count", "data-limit", "overcommit"],
+)
+def test_one_message_is_traced_to_each_of_its_three_causes(watched, ompi5, cause, program, fault):
+    done, result = watched(ompi5, f"{REGISTER_BUFFERS} {program}", **fault)
+    assert "Failed to allocate page table directory" in done.stdout + done.stderr
+    assert found(result)[0] == (cause, "confirmed")
+    assert MMAP_CAUSES - {cause} <= excluded(result)
+
+
+def test_a_low_memlock_hang_is_told_at_once_and_confirmed(watched, ompi5):
+    done, result = watched(ompi5, "{}", "--timeout 25", **faults.LOW_MEMLOCK)
+    assert (done.returncode, found(result)) == (124, [("memlock-limit", "confirmed")])
+    assert "keeps repeating an error" in done.stderr
+
+
+def test_a_cgroup_kill_is_confirmed(watched, mvapich):
+    _, result = watched(mvapich, "{} leak 2000", **faults.cgroup("memory.max", "600M"))
+    assert found(result)[0] == ("out-of-memory", "confirmed")
+    assert "600 MiB" in result["findings"][0]["summary"]
+
+
+def test_a_bare_bus_error_is_traced_to_dev_shm(watched, mvapich):
+    done, result = watched(mvapich, "{}", launcher="mpiexec -np 2", **faults.SMALL_SHM)
+    assert "Bus error" in done.stdout + done.stderr
+    assert found(result) == [("shm-space", "confirmed")]
+
+
+def test_ever_new_buffers_grow_the_registration_cache(watched, ompi5):
+    done, result = watched(ompi5, f"{REGISTER_BUFFERS} {{}} new-buffers 1500 5")
+    assert (done.returncode, found(result)) == (0, [("regcache-growth", "confirmed")])
+
+
+def test_a_healthy_job_has_no_finding(watched, ompi5):
+    done, result = watched(ompi5, "{} exchange 50 50")
+    assert (done.returncode, found(result)) == (0, [])
+    assert "were pinned" in notes_named(result, "peak-use")[0]["text"]
+
+
+@pytest.mark.parametrize(("scope", "confidence"), [(1, "confirmed"), (2, None)])
+def test_yama_is_asked_or_else_less_is_claimed(watched, mvapich, scope, confidence):
+    arguments = "sh -c 'ulimit -n 100; \"$0\" descriptors 200; exit 1' {}"
+    _, result = watched(mvapich, arguments, **faults.sysctl(kernel__yama__ptrace_scope=scope))
+    assert dict(found(result)).get("open-files-limit") == confidence
+    assert bool(notes_named(result, "not-traced")) == (confidence is None)
+
+
+def test_a_full_disk_does_not_stop_the_job(guest, guest_dir):
+    full = {
+        "before": "mkdir -p /run/full; mount -t tmpfs -o size=4k,mode=777 full /run/full\n"
+        "head -c 4096 /dev/zero >/run/full/filler",
+        "after": "umount /run/full",
+    }
+    done = guest.run("mpidoctor run --out /run/full/record -- sh -c 'echo hello; exit 3'", **full)
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (3, "hello\n", False)
