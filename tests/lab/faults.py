@@ -33,7 +33,7 @@ NO_PERMISSION = {
     "before": "chmod 600 /dev/infiniband/uverbs0",
     "after": "chmod 666 /dev/infiniband/uverbs0",
 }
-SMALL_SHM = {"before": "mount -t tmpfs -o size=256k small /dev/shm", "after": "umount /dev/shm"}
+SMALL_SHM = {"before": "mount -t tmpfs -o size=8k small /dev/shm", "after": "umount /dev/shm"}
 PSM3 = (
     "export FI_PROVIDER=psm3 PSM3_DEVICES=self,nic"
     " FI_PSM3_UUID=ffffffff-ffff-4fff-8fff-ffffffffffff"

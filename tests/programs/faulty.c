@@ -48,8 +48,10 @@ static void starve(void (*use_up)(void)) {
   void *volatile spare[64];
   for (int i = 0; i < 64; i++) spare[i] = malloc(BUFFER);
   for (int i = 0; i < 63; i++) free(spare[i]);
-  if (rank == 0) use_up();
-  broadcast_from(arena, buffers);
+  for (int i = 0; i < buffers; i++) {
+    if (rank == 0) use_up(); /* Again and again, since others give a little back. */
+    broadcast_from(arena + (size_t)i * 2 * BUFFER, 1);
+  }
 }
 
 static void use_up_mappings(void) {

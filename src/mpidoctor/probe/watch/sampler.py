@@ -16,6 +16,8 @@ from .usage import DESCRIPTORS, MAPPINGS, RESIDENT, Mappings, NodeMeter, Usage
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 5.0
 # Of one core, for the cheap readings and for those whose cost grows with the rank.
 _STATUS_SHARE, _COUNTS_SHARE = 0.004, 0.002
+# On a slow or emulated processor the budget gives way, or growth would go unseen.
+_SECONDS_A_PROCESS = 0.03
 # A sample is kept when the job has grown older by this share, so a day keeps about a thousand.
 _AGE_STEP = 0.01
 _SUDDEN_CHANGE = 0.1
@@ -63,7 +65,8 @@ class Sampler:
             process.last = usage.usage_row(process.pid, usage.read_status(process.pid))
         row = {"type": "sample", "seconds": self.age(), "node": self.meter.read()}
         wait = min(max(_SHORTEST_SECONDS, self.age() * _AGE_STEP), _LONGEST_SECONDS)
-        self.next_time = now + max(wait, (time.thread_time() - cpu) / _STATUS_SHARE)
+        affordable = (time.thread_time() - cpu) / _STATUS_SHARE
+        self.next_time = now + max(wait, min(affordable, 0.2 + _SECONDS_A_PROCESS * len(watched)))
         if now >= self._counts_due or not all(each.is_described for each in watched):
             cpu = time.thread_time()
             for process in watched:
