@@ -2,10 +2,12 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import os
 import sys
 
 from mpidoctor.api import explain
-from mpidoctor.cli.options import add_job_command, add_watch_options, record_folder, seconds
+from mpidoctor.cli.job_words import add_job_words
+from mpidoctor.cli.options import add_watch_options, record_folder, seconds
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
@@ -29,10 +31,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="a new folder that every node can write")
     parser.add_argument("--timeout", type=seconds, metavar="S", help="end the job after S seconds")
     add_watch_options(parser)
-    add_job_command(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
+    add_job_words(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
 
 
 def run(arguments: argparse.Namespace) -> int:
+    _fill_closed_streams()
     try:
         knowledge = load_knowledge()
         line = read_command_line(arguments.command, knowledge, needs_program=True)
@@ -43,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     def warn(log: LogEvidence) -> bool:
         for text in filter(None, [alarms.repeated_error(log), *alarms.growth()]):
-            tell(f"warning: {text}")
+            with contextlib.suppress(OSError):
+                tell(f"warning: {text}")
         return False
 
     job = WatchedRun(line, folder, knowledge, "run")
@@ -59,3 +63,11 @@ def run(arguments: argparse.Namespace) -> int:
         except MpidoctorError as error:
             tell(f"the job ended with status {status}, and left no usable record: {error}")
     return status
+
+
+def _fill_closed_streams() -> None:
+    """Otherwise a file of the record would get a stream's number, and with it the job's output."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        if descriptor == 2:
+            sys.stderr = os.fdopen(descriptor, "w")
+    os.close(descriptor)

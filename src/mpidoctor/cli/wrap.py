@@ -8,7 +8,8 @@ import signal
 import zlib
 from pathlib import Path
 
-from mpidoctor.cli.options import add_job_command, add_watch_options
+from mpidoctor.cli.job_words import add_job_words
+from mpidoctor.cli.options import add_watch_options
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
@@ -26,7 +27,7 @@ EXAMPLES = """example:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="the same folder for all ranks")
     add_watch_options(parser)
-    add_job_command(parser, "-- PROGRAM ARGS")
+    add_job_words(parser, "-- PROGRAM ARGS")
 
 
 def run(arguments: argparse.Namespace) -> int:
