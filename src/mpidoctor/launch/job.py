@@ -49,6 +49,7 @@ class WatchedRun:
         self._reader = LogReader(knowledge)
         self._receiver = Receiver()
         self._should_end = False
+        self._early_signals: list[int] = []
         self._descriptors: tuple[int, int] | None = None
         self._process: subprocess.Popen[bytes] | None = None
 
@@ -94,9 +95,12 @@ class WatchedRun:
                     stderr=relays[-1].job_end,
                     env=self.environment,
                     close_fds=False,
+                    cwd=".",  # Rules out posix_spawn, whose child ignores glibc's own two signals.
                 )
             except OSError as error:
                 raise StartError(f"cannot start {command[0]}: {error.strerror}") from None
+            for number in self._early_signals:
+                process.send_signal(number)
             for relay in relays:
                 relay.start()
             reading.start()
@@ -143,11 +147,13 @@ class WatchedRun:
     def _send_signal(self, number: int) -> None:
         if self._process:
             self._process.send_signal(number)
+        else:
+            self._early_signals.append(number)
 
     def _read_along(self, output: KeptOutput, has_ended: threading.Event) -> None:
         while not has_ended.wait(_TICK_SECONDS):
             output.study()
-            with contextlib.suppress(InputError):
+            with output.reading, contextlib.suppress(InputError):
                 self._should_end |= self.on_progress(self._reader.evidence)
 
     def _on_frame(self, line: bytes) -> None:

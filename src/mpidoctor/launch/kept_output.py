@@ -12,12 +12,12 @@ from typing import Callable
 from mpidoctor.logs.reader import LogReader
 
 _HEAD_BYTES = _TAIL_BYTES = _EXCERPT_BYTES = 1 << 20
-_BACKLOG_BYTES = 64 << 20
+_BACKLOG_BYTES = 16 << 20
 _LONGEST_LINE = 1 << 16
 
 
 class KeptOutput:
-    """Listeners only queue, so that reading the output can never slow the job."""
+    """Listeners only queue, unless the backlog is full: then reading beats losing a message."""
 
     def __init__(self, path: Path, reader: LogReader) -> None:
         self._reader, self._name = reader, str(path)
@@ -25,6 +25,8 @@ class KeptOutput:
         with contextlib.suppress(OSError):
             self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
         self._lock = threading.Lock()
+        # To be held by whoever looks at the reader's evidence while the job runs.
+        self.reading = threading.Lock()
         self._partial_lines: list[bytearray] = []
         self._queue: list[bytes] = []
         self._queued_bytes = self._total_bytes = self._excerpt_bytes = 0
@@ -42,14 +44,20 @@ class KeptOutput:
             lines = bytes(partial[:end])
             del partial[:end]
             self._take(lines)
+            if self._queued_bytes > _BACKLOG_BYTES:
+                self.study()
 
         return listen
 
     def study(self) -> None:
         """Read what has come since the last call."""
+        with self.reading:
+            self._study_queue()
+
+    def _study_queue(self) -> None:
         with self._lock:
             blocks, self._queue, self._queued_bytes = self._queue, [], 0
-            is_cut = self._left_out_bytes > 0 or self._total_bytes > _HEAD_BYTES
+            is_cut = self._total_bytes > _HEAD_BYTES
         for start in range(0, len(blocks), 16):
             excerpts = self._reader.read_more(self._name, b"".join(blocks[start : start + 16]))
             for excerpt in excerpts if is_cut else []:
@@ -84,9 +92,8 @@ class KeptOutput:
                     self._tail_bytes -= dropped
                     self._left_out_bytes += dropped
             self._total_bytes += len(lines)
-            if self._queued_bytes < _BACKLOG_BYTES:
-                self._queue.append(lines)
-                self._queued_bytes += len(lines)
+            self._queue.append(lines)
+            self._queued_bytes += len(lines)
 
     def _write(self, text: bytes) -> None:
         if self._file is not None:

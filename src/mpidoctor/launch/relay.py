@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import select
 import threading
 from typing import Callable
@@ -11,6 +12,13 @@ from mpidoctor.probe.frames import FRAME_LINE, MARK
 
 _MARK = f"{MARK}:".encode()
 _LONGEST_FRAME = 2048
+# What srun, Hydra and Open MPI put before a line when asked to; it goes with the frame.
+_LABEL = rb"(?m:^(?: *\d+: |\[\d+\] |\[\d+,\d+\]<stderr>: ?))"
+_LABELLED_FRAME = re.compile(_LABEL + b"?" + FRAME_LINE.pattern)
+_STARTS_OF_MARK = b"|".join(_MARK[:length] for length in range(1, len(_MARK)))
+_UNFINISHED_FRAME = re.compile(
+    rb"(?:%s?(?:%s[\w+/=:]*@?\r?|%s)|%s)\Z" % (_LABEL, _MARK, _STARTS_OF_MARK, _LABEL)
+)
 
 
 class Relay:
@@ -43,6 +51,9 @@ class Relay:
             if not select.select([self._source], [], [], 0.1)[0]:
                 if is_ending:
                     break
+                if held and _MARK not in held:  # The job's own after all, a prompt perhaps.
+                    self._write(held)
+                    held = b""
                 continue
             chunk = os.read(self._source, 1 << 16)
             last_reads -= is_ending
@@ -55,13 +66,13 @@ class Relay:
 
     def _without_frames(self, data: bytes) -> tuple[bytes, bytes]:
         """The job's own text, and the start of a frame whose end is still to come."""
-        if _MARK not in data:
-            return data, b""
-        for frame in FRAME_LINE.finditer(data):
-            self._on_frame(frame.group())
-        data = FRAME_LINE.sub(b"", data)
-        start = data.rfind(_MARK, max(data.rfind(b"\n"), len(data) - _LONGEST_FRAME, 0))
-        return (data, b"") if start < 0 else (data[:start], data[start:])
+        if _MARK in data:
+            for frame in FRAME_LINE.finditer(data):
+                self._on_frame(frame.group())
+            data = _LABELLED_FRAME.sub(b"", data)
+        last_line = max(data.rfind(b"\n") + 1, len(data) - _LONGEST_FRAME)
+        rest = _UNFINISHED_FRAME.search(data, last_line)
+        return (data[: rest.start()], rest.group()) if rest else (data, b"")
 
     def _write(self, text: bytes) -> bool:
         self._on_text(text)

@@ -42,10 +42,10 @@ class _Witness:
             )
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
-    def saw(self, number: int) -> bool:
+    def seen(self) -> set[int]:
         status = read_bytes(f"/proc/{self._process.pid}/status") if self._process else b""
         pending = status.partition(b"ShdPnd:")[2].split()[:1] or [b"0"]
-        return bool(int(pending[0], 16) >> (number - 1) & 1)
+        return {number for number in _FORWARDED if int(pending[0], 16) >> (number - 1) & 1}
 
     def dismiss(self) -> None:
         if self._process:
@@ -56,15 +56,23 @@ class _Witness:
 @contextlib.contextmanager
 def forwarding(send: Callable[[int], None]) -> Iterator[None]:
     witness = _Witness()
+    arrived: list[int] = []
 
     def on_signal(number: int, _frame: object) -> None:
         nonlocal witness
-        time.sleep(_SETTLE_SECONDS)
-        if witness.saw(number):
-            used, witness = witness, _Witness()
-            used.dismiss()
-        else:
-            send(number)
+        arrived.append(number)
+        if len(arrived) > 1:  # This call interrupts another, which will see to it.
+            return
+        seen: set[int] = set()
+        while arrived:
+            time.sleep(_SETTLE_SECONDS)
+            if witness.seen():
+                used, witness = witness, _Witness()
+                seen |= used.seen()
+                used.dismiss()
+            if arrived[0] not in seen:
+                send(arrived[0])
+            del arrived[0]
 
     # What was ignored stays ignored, so that the job inherits that.
     caught = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
