@@ -41,6 +41,12 @@ while [ -e "$d/rank.$$.$r" ]; do
 done;
 [ -s "$d/permit.$$" ] && read -r c <"$d/permit.$$" && printf %s "$c"
 """
+# bash unsets them when it is not interactive.
+_KEEP_PROMPTS = (
+    '{ while IFS= read -rd "" mpidoctor_entry; do '
+    'case $mpidoctor_entry in PS[12]=*) export "$mpidoctor_entry";; esac; '
+    "done </proc/$$/environ; } 2>/dev/null; "
+)
 
 
 def shim(
@@ -57,13 +63,20 @@ def shim(
     rank = _first_set([launcher.rank_variable for launcher in launchers])
     local_ranks = _first_set([each.local_size_variable for each in launchers])
     # All in a subshell, so that none of our variables can overwrite one that the job exports.
-    code = (
+    ask = (
         "mpidoctor_via=$(exec 2>/dev/null; PATH=/usr/bin:/bin:$PATH; "
         f'r="{rank}"; l="{local_ranks}"; '
-        f"read -r n </proc/sys/kernel/hostname; {find_probe_code()}; {meet}); "
+        f"read -r n </proc/sys/kernel/hostname; {find_probe_code()}; {meet})"
+    )
+    # Under `command eval`, the shell survives a fork that the process limit refuses.
+    code = (
+        f"command eval {shlex.quote(ask)} 2>/dev/null; "
         '[ -z "$mpidoctor_via" ] || eval "exec $mpidoctor_via \\"\\$@\\""; exec "$@"'
     )
-    return [*_shell(environment), "-c", code, "mpidoctor"]
+    shell = _shell(environment)
+    if shell[0] == "/bin/bash" and {"PS1", "PS2"} & set(environment):
+        code = _KEEP_PROMPTS + code
+    return [*shell, "-c", code, "mpidoctor"]
 
 
 def _first_set(variables: list[str | None]) -> str:

@@ -6,6 +6,8 @@ import contextlib
 import os
 from collections.abc import Callable
 
+_START_SECONDS = 5
+
 
 def main(arguments: list[str]) -> None:
     task, *rest = arguments
@@ -48,6 +50,8 @@ def _beside(try_operations: str, *mapped: str) -> None:
 
 
 def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:
+    import signal
+
     from .environment import node_name
     from .procfs import limits
     from .system import System
@@ -62,7 +66,11 @@ def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program
     }
     step_aside()
     use_ptrace = may_trace == "1" and not command_objects_to_tracing(list(program))
-    Watcher(Meeting(meeting), folder, node_name(os.environ), opening, use_ptrace).run()
+    # Short of memory, starting a thread can wait for ever. The ranks go on once we are gone.
+    signal.alarm(_START_SECONDS)
+    watcher = Watcher(Meeting(meeting), folder, node_name(os.environ), opening, use_ptrace)
+    signal.alarm(0)
+    watcher.run()
     os._exit(0)  # The recorder's thread may be stuck in a file system that hangs.
 
 

@@ -14,8 +14,10 @@ _TRACERS_AND_SETUID = re.compile(
     rb"(?:^|[/\s\0])(?:(?:cuda-|roc)?gdb(?:server|4hpc)?|lldb|[sl]trace|rr|ddt[\w-]*|totalview"
     rb"|heaptrack|compute-sanitizer|nsys|vtune|singularity|apptainer|shifter|sarus|sudo)(?:[\s\0]|$)"
 )
-_LEAK_SANITIZER = re.compile(rb"lib[al]san\.so|__[al]san_init")
-_HEAD_BYTES = 1 << 16
+_LEAK_SANITIZER = (b"libasan.so", b"liblsan.so", b"__asan_init", b"__lsan_")
+_SCRIPT_BYTES = 1 << 16
+# The names of a program's libraries and dynamic symbols come before its code.
+_SYMBOL_BYTES = 2 << 20
 
 
 def environment_of(pid: int | str) -> dict[str, str]:
@@ -51,7 +53,7 @@ def command_objects_to_tracing(words: list[str]) -> bool:
             mode = os.stat(word).st_mode
             if stat.S_ISREG(mode) and mode & stat.S_ISUID:
                 return True
-            head = _head(word) if stat.S_ISREG(mode) else b""
+            head = _head(word, _SCRIPT_BYTES) if stat.S_ISREG(mode) else b""
             if (head.startswith(b"#!") or word.endswith(".sh")) and _TRACERS_AND_SETUID.search(
                 head
             ):
@@ -61,12 +63,14 @@ def command_objects_to_tracing(words: list[str]) -> bool:
 
 def program_objects_to_tracing(pid: int) -> bool:
     """LeakSanitizer stops its own process with ptrace, and fails the run if it cannot."""
-    return bool(_LEAK_SANITIZER.search(_head(f"/proc/{pid}/exe")))
+    preloaded = os.fsencode(environment_of(pid).get("LD_PRELOAD", ""))
+    names = preloaded + _head(f"/proc/{pid}/exe", _SYMBOL_BYTES)
+    return any(name in names for name in _LEAK_SANITIZER)
 
 
-def _head(path: str) -> bytes:
+def _head(path: str, size: int) -> bytes:
     try:
         with open(path, "rb") as file:
-            return file.read(_HEAD_BYTES)
+            return file.read(size)
     except OSError:
         return b""

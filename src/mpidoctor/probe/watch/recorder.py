@@ -53,6 +53,10 @@ class Recorder:
 
         self._tasks.put(task)
 
+    def has_ranks(self) -> bool:
+        """A daemon that a rank left behind does not count."""
+        return any(process.is_first for process in list(self.processes.values()))
+
     def finish(self, patience_seconds: float) -> None:
         self._tasks.put(self._close)
         self._tasks.put(None)
@@ -106,7 +110,7 @@ class Recorder:
             self.journal.flush_summary()
             self._write_stack(try_operations=True)
             self.journal.flush_summary()
-        if not self.processes:
+        if not self.has_ranks():
             self._write_node()
             self._write_stack()
             self.journal.flush_summary()

@@ -44,13 +44,13 @@ class Watcher:
         first_rank_due = time.monotonic() + _FIRST_RANK_SECONDS
         ready = [self._meeting.bell]
         while True:
-            if self._meeting.bell in ready or not self._processes:
+            if self._meeting.bell in ready or not self._recorder.has_ranks():
                 self._admit_ranks()
             self._answer_stops()
             self._notice_untraced_exits()
             self._release_exits()
             is_expecting = not self._admitted and time.monotonic() < first_rank_due
-            if not (self._processes or self._held or is_expecting):
+            if not (self._recorder.has_ranks() or self._held or is_expecting):
                 break
             is_polling = self._held or not all(
                 each.is_traced for each in list(self._processes.values())
@@ -97,8 +97,11 @@ class Watcher:
         if process and event in (ptrace.FORK, ptrace.VFORK):
             child = ptrace.event_message(pid)
             if child and family.is_alive(child):
-                self._processes[child] = Process(child, process.rank, False, True)
-        elif process and event == ptrace.EXEC:
+                known = self._processes.setdefault(child, Process(child, None, False, True))
+                known.rank = process.rank
+        elif event == ptrace.EXEC:
+            # A child can get this far before its parent has reported the fork.
+            process = self._processes.setdefault(pid, Process(pid, None, False, True))
             process.is_described = False
             if family.program_objects_to_tracing(pid):
                 process.is_traced = False
