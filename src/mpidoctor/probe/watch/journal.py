@@ -35,8 +35,12 @@ class Journal:
         """Only when needed: some launchers wait for everyone who holds it."""
         with contextlib.suppress(OSError):
             flags = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK
-            self._stream = os.open(f"/proc/{pid}/fd/2", flags)
-            os.set_blocking(self._stream, True)
+            stream = os.open(f"/proc/{pid}/fd/2", flags)
+            if os.path.samestat(os.fstat(stream), os.stat(os.devnull)):
+                os.close(stream)  # The shim is still silencing itself; ask again later.
+            else:
+                os.set_blocking(stream, True)
+                self._stream = stream
 
     def write(self, row: Json) -> None:
         with self._lock:
