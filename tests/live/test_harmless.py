@@ -139,6 +139,8 @@ def test_a_crash_in_a_thread_is_recorded_with_the_launchers_status(launcher, rec
         (["run", "--", "sh", "-c", "kill -KILL $$"], 137),
         (["run", "--timeout", "0.2", "--", "sleep", "60"], 124),
         (["run", "--", "./missing"], 125),
+        (["run", "--", "mpiexec.mpich", "-n", "1", "./missing"], 125),
+        (["run", "--", "sh", "-c", "./missing"], 127),
         (["run", "--", "mpiexec.mpich", "-n", "2"], 125),
         (["run", "mpiexec.mpich", "-n", "2", "true"], 125),
         (["run", "true", "--timeout", "soon"], 125),

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import subprocess
 import threading
 import time
@@ -30,6 +31,9 @@ from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Ending
 
 TIMED_OUT = 124
+_NOT_FOUND = 127
+# How dash and bash, under the shim's name, say that the program is missing.
+_SHIM_FOUND_NOTHING = re.compile(rb"mpidoctor: (?:line )?1: .*: (?:not found|No such file)")
 _TICK_SECONDS = 0.25
 _WATCHER_PATIENCE_SECONDS = 3.0
 
@@ -114,12 +118,22 @@ class WatchedRun:
         seconds = time.monotonic() - started
         reading.join()
         status = process.returncode if process.returncode >= 0 else 128 - process.returncode
+        if status == _NOT_FOUND and self._is_program_missing():
+            status = StartError.exit_status
         return Ending(
             status=TIMED_OUT if timed_out else status,
             seconds=round(seconds, 3),
             timed_out=timed_out,
             launcher_descriptors=self._descriptors,
         )
+
+    def _is_program_missing(self) -> bool:
+        """Only the nodes can tell: they may have a program that this host lacks."""
+        try:
+            with (self.folder / store.OUTPUT).open("rb") as output:
+                return bool(_SHIM_FOUND_NOTHING.search(output.read(1 << 16)))
+        except OSError:
+            return False
 
     def _wait(self, process: subprocess.Popen[bytes], started: float) -> bool:
         """Whether the job has to be ended."""
