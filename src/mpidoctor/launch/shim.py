@@ -41,6 +41,8 @@ while [ -e "$d/rank.$$.$r" ]; do
 done;
 [ -s "$d/permit.$$" ] && read -r c <"$d/permit.$$" && printf %s "$c"
 """
+# bash retries for 15 s, and then exits with this status even under `command eval`.
+_SURVIVE_REFUSED_FORK = """trap '[ $? != 254 ] || exec "$@"' EXIT; """
 # bash unsets them when it is not interactive.
 _KEEP_PROMPTS = (
     '{ while IFS= read -rd "" mpidoctor_entry; do '
@@ -74,8 +76,9 @@ def shim(
         '[ -z "$mpidoctor_via" ] || eval "exec $mpidoctor_via \\"\\$@\\""; exec "$@"'
     )
     shell = _shell(environment)
-    if shell[0] == "/bin/bash" and {"PS1", "PS2"} & set(environment):
-        code = _KEEP_PROMPTS + code
+    if shell[0] == "/bin/bash":
+        prompts = _KEEP_PROMPTS if {"PS1", "PS2"} & set(environment) else ""
+        code = prompts + _SURVIVE_REFUSED_FORK + code
     return [*shell, "-c", code, "mpidoctor"]
 
 
