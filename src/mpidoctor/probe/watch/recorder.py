@@ -98,7 +98,10 @@ class Recorder:
 
     def _record_exit(self, process: Process, status: int | None, node: Json) -> None:
         has_failed = bool(status) and (
-            process.is_first or process.is_described or bool(process.fault)
+            process.is_first
+            or process.is_described
+            or bool(process.fault)
+            or self.sampler.runs_mpi(process)
         )
         self._failures += has_failed
         self._find_outlet(process.pid)

@@ -106,6 +106,11 @@ class Sampler:
             self._notice_libraries(process, mappings)
         self.describe(process)
 
+    def runs_mpi(self, process: Process) -> bool:
+        """Looks again, since a short life can fall between two samples."""
+        self._notice_libraries(process, Mappings(process.pid))
+        return process.is_mpi
+
     def _notice_libraries(self, process: Process, mappings: Mappings) -> None:
         if any(map(_MPI_LIBRARY.search, mappings.libraries)):
             process.is_mpi = True
