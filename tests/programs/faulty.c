@@ -44,13 +44,15 @@ static void new_buffers(void) {
 static void starve(void (*use_up)(void)) {
   int buffers = 1500;
   char *arena = map_private((size_t)buffers * 2 * BUFFER, PROT_READ | PROT_WRITE);
+  size_t skew = (BUFFER + 5000 - (size_t)arena % BUFFER) % BUFFER;
   broadcast_from(arena, 4);
   void *volatile spare[64];
   for (int i = 0; i < 64; i++) spare[i] = malloc(BUFFER);
   for (int i = 0; i < 63; i++) free(spare[i]);
   for (int i = 0; i < buffers; i++) {
     if (rank == 0) use_up(); /* Again and again, since others give a little back. */
-    broadcast_from(arena + (size_t)i * 2 * BUFFER, 1);
+    /* An aligned buffer would take a single entry in the cache's page table. */
+    broadcast_from(arena + (size_t)i * 2 * BUFFER + skew, 1);
   }
 }
 
