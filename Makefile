@@ -29,6 +29,7 @@ bench: .venv/installed
 	scripts/install-packages ripgrep time
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
+	$(BIN)/python benchmarks/watch.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

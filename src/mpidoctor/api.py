@@ -5,18 +5,17 @@ from __future__ import annotations
 import io
 import os
 from collections.abc import Iterable, Mapping
-from pathlib import Path
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.gather import gather_case
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.logs.reader import LogReader
-from mpidoctor.record import store
 from mpidoctor.record.case import Case, Observation
-from mpidoctor.record.diagnosis import Diagnosis, Note
+from mpidoctor.record.diagnosis import Diagnosis
 
 _LAUNCHERS = ("srun", "openmpi", "hydra")
 
@@ -39,27 +38,9 @@ def explain(
     if not paths and job is None:
         raise InputError("name at least one log to explain")
     knowledge = load_knowledge()
-    case = _stated_case(knowledge, facts or {}, works_with, fails_with)
-    reader = LogReader(knowledge)
-    named = [os.fspath(path) for path in paths]
-    if job is not None:
-        from mpidoctor.launch.slurm import find_job
-
-        case.account, outputs = find_job(job)
-        named += outputs
-        if not outputs:
-            text = f"The output of job {job} was not found; name its file as well."
-            reader.evidence.notes.append(Note("output-not-found", text))
-    for path in dict.fromkeys(named):
-        if store.is_record(path):
-            case.records.append(store.load_record(Path(path)))
-            if Path(path, store.OUTPUT).exists():
-                reader.read_path(os.path.join(path, store.OUTPUT))
-        else:
-            reader.read_path(path)
-            case.has_output = True
-    store.add_summaries(case.records, reader.documents)
-    case.log = reader.evidence
+    stated = _stated_case(knowledge, facts or {}, works_with, fails_with)
+    case = gather_case([os.fspath(path) for path in paths], knowledge, job)
+    case.facts, case.observations = stated.facts, stated.observations
     return judge(case, knowledge)
 
 

@@ -19,6 +19,12 @@ def seconds(text: str) -> float:
     return float(text)
 
 
+def count(text: str) -> int:
+    if int(text) < 1:
+        raise ValueError(text)
+    return int(text)
+
+
 def add_job_command(parser: argparse.ArgumentParser, metavar: str) -> None:
     parser.add_argument("command", nargs="*", metavar=metavar, help="as the job is started")
 

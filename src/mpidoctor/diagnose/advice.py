@@ -5,6 +5,8 @@ from __future__ import annotations
 import shlex
 from collections.abc import Mapping
 
+from msgspec.structs import replace
+
 from mpidoctor.knowledge import conditions, schema
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.settings import MCA, ULIMIT, merged_settings
@@ -26,15 +28,24 @@ def remedies(
         unknown = [condition for condition in remedy.when if not situation.judge(condition)]
         scope = conditions.describe(unknown, situation.knowledge)
         advice = as_advice(remedy, settings, scope, launcher_of(situation))
-        fitting.append((any("uses " in condition for condition in unknown), advice))
-    return [advice for _, advice in sorted(fitting, key=lambda entry: entry[0])]
+        is_unseen = any(condition.startswith("uses ") for condition in unknown)
+        fitting.append(replace(advice, needs_unseen_component=is_unseen))
+    return sorted(fitting, key=lambda advice: advice.needs_unseen_component)
 
 
 def as_advice(
     remedy: schema.Remedy, settings: dict[str, str], scope: str, launcher: str | None
 ) -> Remedy:
     command = "\n".join(filter(None, [spell(settings, launcher), remedy.command]))
-    return Remedy(remedy.text, remedy.who, remedy.cost, command or None, scope or None, settings)
+    return Remedy(
+        remedy.text,
+        remedy.who,
+        remedy.cost,
+        command or None,
+        scope or None,
+        settings,
+        remedy.leaves_fast_network,
+    )
 
 
 def launcher_of(situation: Situation) -> str | None:

@@ -12,7 +12,15 @@ from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
 from mpidoctor.diagnose.weights import Weights
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
-from mpidoctor.record.diagnosis import Confidence, Diagnosis, Evidence, Finding, Note, RuledOut
+from mpidoctor.record.diagnosis import (
+    Confidence,
+    Diagnosis,
+    Evidence,
+    Finding,
+    Note,
+    Remedy,
+    RuledOut,
+)
 from mpidoctor.record.log import Hit
 from mpidoctor.record.nodesets import fold_nodes
 
@@ -27,6 +35,13 @@ def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
     return _Judgement(case, knowledge).diagnosis()
 
 
+def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list[Remedy]]:
+    """By cause, the general switches that fit the job's stack."""
+    situation = _Judgement(case, knowledge).situation
+    causes = (cause for cause in knowledge.causes.values() if cause.try_unseen)
+    return {cause.id: advice.remedies(cause, situation, []) for cause in causes}
+
+
 class _Judgement:
     def __init__(self, case: Case, knowledge: Knowledge) -> None:
         self._case, self._knowledge = case, knowledge
@@ -34,7 +49,7 @@ class _Judgement:
         self._measured = measured = Measured(case, bool({"fault", "symptom", "other"} & {*roles}))
         log = msgspec.structs.replace(case.log, settings={**case.log.settings, **measured.settings})
         stated = Case(log=log, facts={**measured.facts, **case.facts})
-        self._messages, self._situation = interpret(stated, knowledge, measured.uses)
+        self._messages, self.situation = interpret(stated, knowledge, measured.uses)
         self._endings = []
         if measured.outside_ending:
             last = Hit(None, "", "", 0)
@@ -43,9 +58,9 @@ class _Judgement:
         self._suspects = measured.statements("tight", "suspect")
         self._notes: list[Note] = []
         self._weights = Weights()
-        self._weights.apply_rules(self._situation, self._messages)
+        self._weights.apply_rules(self.situation, self._messages)
         for observation in case.observations:
-            self._weights.apply_observation(observation, self._situation)
+            self._weights.apply_observation(observation, self.situation)
 
     def diagnosis(self) -> Diagnosis:
         from_output = self._rank()
@@ -71,7 +86,7 @@ class _Judgement:
             notes=self._all_notes(candidates, found),
             stack={
                 name: value
-                for name, value in sorted(self._situation.facts.items())
+                for name, value in sorted(self.situation.facts.items())
                 if self._knowledge.facts[name].kind == "version"
             },
             node_groups=self._measured.groups,
@@ -182,7 +197,7 @@ class _Judgement:
             *self._weights.evidence[cause.id],
         ]
         cures = {cure.text: cure for each in statements for cure in each.measurement.remedies}
-        general = advice.remedies(cause, self._situation, self._case.observations)
+        general = advice.remedies(cause, self.situation, self._case.observations)
         return Finding(
             cause=cause.id,
             confidence=confidence,
@@ -207,7 +222,7 @@ class _Judgement:
             if subject not in found and not is_moot:
                 all_notes += [notes.measured_note(subject, each) for each in statements]
         all_notes += [*odd_node_notes(self._measured.groups), *self._notes]
-        all_notes += [*notes.pitfall_notes(self._situation), *self._weights.notes]
+        all_notes += [*notes.pitfall_notes(self.situation), *self._weights.notes]
         return all_notes + self._case.log.notes
 
 

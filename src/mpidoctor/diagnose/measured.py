@@ -30,7 +30,7 @@ class Statement(NamedTuple):
 class Measured:
     def __init__(self, case: Case, has_complaints: bool) -> None:
         self._has_complaints = has_complaints
-        self.nodes = [node for record in case.records for node in _reports(record)]
+        self.nodes = [node for record in case.records for node in record.reports]
         self._log = case.log
         # Whether a watched job failed, and how it was ended if that came from outside.
         self.has_failed_job = False
@@ -96,6 +96,9 @@ class Measured:
         for name, why in manifest.silent_nodes.items():
             self._add([Measurement("note", "node-silent", f"Not checked: {why}.")], name)
         self._add((Measurement("note", "record-damaged", text) for text in record.damage), None)
+        if fix := manifest.fix:
+            text = f"Shown by experiment: {', '.join(fix.changes)} cures the job."
+            self._add((Measurement("fault", cause, text) for cause in fix.proven), None)
         if manifest.mpi_trial:
             has_rdma = bool(record.nodes) and all(map(has_active_port, record.nodes))
             self._add(job.check_mpi_trial(manifest.mpi_trial, submission, has_rdma), None)
@@ -103,7 +106,7 @@ class Measured:
             self.facts["launcher"] = submission.launcher
         if submission.launcher == "srun":
             self.uses.append("slurm")
-        described = [node for node in _reports(record) if node.stack] or _reports(record)
+        described = [node for node in record.reports if node.stack] or record.reports
         for node in described[:1]:
             self.facts.update(traits.node_facts(node))
             self.settings.update(settings_in_effect(node))
@@ -124,10 +127,6 @@ class Measured:
                 found = [with_origin(each, node, submission) for each in found]
             self._add(found, watch.name)
         self._add(watched.as_a_whole(), None)
-
-
-def _reports(record: Record) -> list[NodeReport]:
-    return record.nodes + [watch.report for watch in record.watches if watch.report]
 
 
 def _check_node(node: NodeReport, submission: Submission) -> Iterator[Measurement]:

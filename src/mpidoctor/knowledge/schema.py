@@ -41,6 +41,7 @@ class Cause(Entry, frozen=True, kw_only=True):
     source: Text
     behind: list[str] = []
     follows_others: bool = False
+    try_unseen: bool = False
     remedy: Annotated[list[Remedy], Meta(min_length=1)]
 
 

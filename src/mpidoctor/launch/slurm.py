@@ -32,6 +32,16 @@ def pmi_types(srun: str) -> list[str]:
     return re.findall(r"^(?:srun:)?\s+(\w+)$", ask([srun, "--mpi=list"], 5) or "", re.M)
 
 
+def seconds_left() -> float | None:
+    """Of the allocation that we run in, if there is one and it has an end."""
+    job_id = os.environ.get("SLURM_JOB_ID")
+    text = ask(["squeue", "--noheader", "--job", job_id, "--format=%L"], 5) if job_id else None
+    left = re.match(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)\s", text or "")
+    if not left:
+        return None
+    return sum(int(part or 0) * unit for part, unit in zip(left.groups(), (86400, 3600, 60, 1)))
+
+
 def checked_job_id(text: str) -> str:
     if not _JOB_ID.fullmatch(text):
         raise InputError(f"{text!r} is not a Slurm job id, such as 1234 or 1234_5")

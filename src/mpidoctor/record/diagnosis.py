@@ -25,6 +25,9 @@ class Remedy(Struct, frozen=True):
     command: Optional[str] = None
     applies_to: Optional[str] = None
     settings: dict[str, str] = {}
+    leaves_fast_network: bool = False
+    # It is for a library or scheduler that the job was not seen to use.
+    needs_unseen_component: bool = False
 
 
 class Finding(Struct, frozen=True):

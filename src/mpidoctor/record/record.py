@@ -4,6 +4,7 @@ from typing import Optional
 
 from msgspec import Struct, field
 
+from mpidoctor.record.fix import FixResult
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.watch import Watch
 
@@ -24,6 +25,8 @@ class Ending(Struct, frozen=True, kw_only=True):
     status: int
     seconds: float
     timed_out: bool = False
+    # Why `fix` ended it before its timeout: repeating, growing or level.
+    stopped_for: Optional[str] = None
     # The most that the launcher was seen to have open, and its limit.
     launcher_descriptors: Optional[tuple[int, int]] = None
 
@@ -38,6 +41,7 @@ class Manifest(Struct, kw_only=True):
     silent_nodes: dict[str, str] = {}
     mpi_trial: Optional[MpiTrial] = None
     ending: Optional[Ending] = None
+    fix: Optional[FixResult] = None
 
 
 class Record(Struct, kw_only=True):
@@ -48,3 +52,7 @@ class Record(Struct, kw_only=True):
     earlier_watches: int = 0
     # What could not be read back.
     damage: list[str] = []
+
+    @property
+    def reports(self) -> list[NodeReport]:
+        return self.nodes + [watch.report for watch in self.watches if watch.report]

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
 from mpidoctor.record.node import NodeReport, Submission
@@ -22,6 +23,8 @@ MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
 OUTPUT = "output.log"
 WATCHES = "watch"
+TRIALS = "trials"
+ORIGINAL = "original"
 
 
 class _Version(msgspec.Struct):
@@ -73,8 +76,21 @@ def save_record(folder: Path, record: Record, output: bytes) -> None:
     save_manifest(folder, record.manifest)
 
 
+def note_stop(folder: Path, reason: str) -> None:
+    manifest = load_manifest(folder)
+    manifest.ending = manifest.ending and replace(manifest.ending, stopped_for=reason)
+    save_manifest(folder, manifest)
+
+
+def evidence_folder(folder: Path) -> Path:
+    """A record of `fix` is judged by its first run of the job as it was."""
+    original = folder / TRIALS / f"{ORIGINAL}-1"
+    return original if is_record(str(original)) else folder
+
+
 def load_record(folder: Path) -> Record:
-    record = Record(manifest=load_manifest(folder))
+    fix, folder = load_manifest(folder).fix, evidence_folder(folder)
+    record = Record(manifest=replace(load_manifest(folder), fix=fix))
     if (folder / NODES).exists():
         record.nodes += read_rows(folder / NODES, NodeReport, record.damage)
     for path in _watch_files(folder):

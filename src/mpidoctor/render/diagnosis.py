@@ -11,7 +11,9 @@ _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
 
 
-def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = False) -> None:
+def show_diagnosis(
+    screen: Screen, diagnosis: Diagnosis, everything: bool = False, with_advice: bool = True
+) -> None:
     findings = diagnosis.findings
     if not findings:
         screen.heading("No memory or transport problem found.")
@@ -25,7 +27,9 @@ def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = Fals
         if everything or finding.confidence != "possible" or (place < 3 and not is_settled)
     ]
     for finding in in_full:
-        _show_finding(screen, finding, already_shown, everything)
+        _show_finding(screen, finding, already_shown)
+        if with_advice or everything:
+            _show_advice(screen, finding, everything)
     if others := [finding.cause for finding in findings[len(in_full) :]]:
         screen.heading(f"Also possible: {', '.join(others)} (details with --all)", "yellow")
     _show_ruled_out(screen, diagnosis.ruled_out, everything)
@@ -60,9 +64,7 @@ def _show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool)
         )
 
 
-def _show_finding(
-    screen: Screen, finding: Finding, already_shown: set[object], everything: bool
-) -> None:
+def _show_finding(screen: Screen, finding: Finding, already_shown: set[object]) -> None:
     headline = f"{finding.confidence}: {finding.title} [{finding.cause}]"
     screen.heading(headline, _STYLES[finding.confidence])
     if finding.summary not in already_shown:
@@ -73,6 +75,9 @@ def _show_finding(
         if evidence not in already_shown and evidence.text != finding.summary:
             _show_evidence(screen, evidence, 2)
     already_shown.update([finding.summary, finding.nodes, *finding.evidence])
+
+
+def _show_advice(screen: Screen, finding: Finding, everything: bool) -> None:
     is_candidate = finding.confidence == "possible"
     if finding.confidence != "confirmed":
         for check in finding.next_checks[: None if everything else 1]:

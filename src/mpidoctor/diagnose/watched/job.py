@@ -66,7 +66,7 @@ class WatchedJob:
 
     def as_a_whole(self) -> Iterator[Measurement]:
         ending = self._record.manifest.ending
-        if ending and ending.timed_out:
+        if ending and ending.timed_out and not ending.stopped_for:
             text = f"The job was ended after {format_duration(ending.seconds)}, at its timeout."
             yield Measurement("note", "time-limit", text)
         if ending and ending.status and ending.launcher_descriptors:

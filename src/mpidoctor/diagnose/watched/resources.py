@@ -38,6 +38,8 @@ class Resource(NamedTuple):
     def share(self, used: float, limit: float) -> str:
         if limit == math.inf:
             return f"{self.amount(used)} {self.words}, with no limit"
+        if self is DESCRIPTORS:
+            used = min(used, limit)  # An inherited one can be numbered above the limit.
         return f"{self.amount(used)} of {self.amount(limit)} {self.words}"
 
 

@@ -1,0 +1,160 @@
+from __future__ import annotations
+
+import argparse
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+import msgspec
+
+from mpidoctor.api import explain
+from mpidoctor.cli.options import add_job_command, count, record_folder, seconds
+from mpidoctor.cli.output import add_output_options, tell
+from mpidoctor.diagnose.judge import judge
+from mpidoctor.errors import InputError, StartError
+from mpidoctor.experiment.candidates import users_change
+from mpidoctor.experiment.changes import Change
+from mpidoctor.experiment.conduct import conduct
+from mpidoctor.experiment.runner import Budget, Runner
+from mpidoctor.experiment.scale import stated_ranks
+from mpidoctor.experiment.verdict import Judged, next_changes
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.values import format_duration
+from mpidoctor.launch import slurm
+from mpidoctor.launch.command_line import LaunchLine, read_command_line
+from mpidoctor.launch.gather import gather_case
+from mpidoctor.launch.submission import describe_submission
+from mpidoctor.launch.survey import survey_nodes
+from mpidoctor.record import store
+from mpidoctor.record.diagnosis import Diagnosis
+from mpidoctor.record.fix import FixResult
+from mpidoctor.record.record import Manifest, Record
+from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.fix import show_fix
+from mpidoctor.render.json_output import to_json
+from mpidoctor.render.terminal import Screen
+
+EXAMPLES = """examples:
+  mpidoctor fix -- mpirun -np 40 ./app
+  mpidoctor fix --yes --before-trial 'rm -f out.h5' --try 'module swap ucx ucx/1.12' -- srun ./app
+  mpidoctor fix --dry-run --from job.out -- srun -N 512 ./app
+
+Exit status: 0 cured or not reproduced, 1 not cured, 2 the command could not do its work.
+"""
+_MARGIN_SECONDS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", metavar="DIR", help="the record's folder; the same one again resumes")
+    add("--yes", action="store_true", help="do not ask before running the job")
+    add("--timeout", type=seconds, default=600, metavar="S", help="a longer run has hung (600)")
+    add("--budget", type=seconds, default=3600, metavar="S", help="time for all runs (3600)")
+    add("--max-trials", type=count, default=12, metavar="N", help="configurations to try (12)")
+    add("--try", dest="own", action="append", default=[], metavar="CHANGE", help="one of your own")
+    add("--before-trial", metavar="CMD", help="a shell command that resets the job's files")
+    add("--scale", action="store_true", help="also find the rank count at which it starts to fail")
+    add("--dry-run", action="store_true", help="only print the trials, in order")
+    add("--from", dest="source", metavar="PATH", help="a log or record for --dry-run to go by")
+    add_output_options(parser)
+    add_job_command(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    knowledge = load_knowledge()
+    line = read_command_line(arguments.command, knowledge, needs_program=True)
+    own = [users_change(text) for text in arguments.own]
+    if arguments.dry_run:
+        _print(*_dry_run(arguments, line, own, knowledge), arguments)
+        return 0
+    if arguments.source:
+        raise InputError("--from goes with --dry-run; a real search starts from the job itself")
+    if arguments.scale:
+        stated_ranks(line)
+    budget = _budget(arguments)
+    _ask_consent(arguments, line, budget)
+    folder, manifest = _open_record(arguments.out, line)
+    runner = Runner(line, folder, knowledge, budget, arguments.before_trial, tell)
+    # The end of an allocation comes as SIGTERM, and must not be taken for a trial's failure.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        manifest.fix = conduct(line, runner, own, arguments.max_trials, arguments.scale)
+    except KeyboardInterrupt:
+        tell(f"interrupted; the same command with --out {folder} goes on from here")
+        raise
+    except StartError as error:
+        raise InputError(str(error)) from None
+    store.save_manifest(folder, manifest)
+    tell(f"the record is in {folder}")
+    _print(explain(folder), manifest.fix, arguments)
+    return 1 if manifest.fix.outcome == "not-fixed" else 0
+
+
+def _budget(arguments: argparse.Namespace) -> Budget:
+    left = slurm.seconds_left()
+    if left is not None and left - _MARGIN_SECONDS < arguments.budget:
+        words = "the allocation is about to end; the same --out resumes in another"
+        return Budget(arguments.timeout, time.monotonic() + left - _MARGIN_SECONDS, words)
+    words = "the time is used up (--budget); the same --out resumes"
+    return Budget(arguments.timeout, time.monotonic() + arguments.budget, words)
+
+
+def _ask_consent(arguments: argparse.Namespace, line: LaunchLine, budget: Budget) -> None:
+    is_srun = line.launcher is not None and line.launcher.family == "srun"
+    stated = (is_srun and line.option_value("nodes", "N")) or os.environ.get("SLURM_JOB_NUM_NODES")
+    nodes = int(stated) if stated and stated.isdecimal() else len(line.hosts) or 1
+    span = max(0, budget.deadline - time.monotonic())
+    tell(
+        f"this runs the job again and again: up to {arguments.max_trials} configurations and their "
+        f"repeats, for at most {format_duration(span)} on {nodes} node(s), or "
+        f"{nodes * span / 3600:.2g} node-hours. Each run may overwrite the job's output files."
+    )
+    if arguments.yes:
+        return
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise InputError("there is no terminal to ask on; give --yes to agree")
+    print("Go on? [y/N] ", end="", file=sys.stderr, flush=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise InputError("nothing was run")
+
+
+def _open_record(out: str | None, line: LaunchLine) -> tuple[Path, Manifest]:
+    manifest = store.new_manifest("fix", describe_submission(line))
+    if out and store.is_record(out):
+        earlier = store.load_manifest(Path(out))
+        if (earlier.verb, earlier.submission.command) != ("fix", manifest.submission.command):
+            raise InputError(f"{out} holds the record of another command; give --out a new folder")
+        return Path(out), earlier
+    folder = record_folder(out)
+    store.save_manifest(folder, manifest)
+    return folder, manifest
+
+
+def _dry_run(
+    arguments: argparse.Namespace, line: LaunchLine, own: list[Change], knowledge: Knowledge
+) -> tuple[Diagnosis, FixResult]:
+    """From the given evidence, or else from a check of the nodes. The job is not run."""
+    case = gather_case([arguments.source] if arguments.source else [], knowledge)
+    if not case.records:
+        record = Record(manifest=store.new_manifest("check", describe_submission(line)))
+        if not arguments.source:
+            record.nodes += survey_nodes(line, arguments.timeout).reports.values()
+        case.records.append(record)
+    judged = Judged(case, judge(case, knowledge))
+    changes = sorted(own + next_changes(judged, line, knowledge), key=lambda each: each.is_slow)
+    texts = [change.text + " (leaves the fast network)" * change.is_slow for change in changes]
+    planned = list(dict.fromkeys(texts))[: arguments.max_trials]
+    return judged.diagnosis, FixResult(outcome="not-fixed", stopped="dry run", planned=planned)
+
+
+def _print(diagnosis: Diagnosis, result: FixResult, arguments: argparse.Namespace) -> None:
+    if arguments.json:
+        print(to_json({**msgspec.structs.asdict(diagnosis), **msgspec.structs.asdict(result)}))
+        return
+    screen = Screen(sys.stdout)
+    show_diagnosis(screen, diagnosis, arguments.all, with_advice=False)
+    show_fix(screen, result)
+    screen.show()

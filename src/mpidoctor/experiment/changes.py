@@ -1,0 +1,103 @@
+"""A change to a job, and the command line that has it."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from typing import NamedTuple
+
+from mpidoctor.diagnose.advice import spell
+from mpidoctor.knowledge.settings import ULIMIT
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.options import Segment
+from mpidoctor.launch.wrappers import Wrapper
+
+LIMIT_NAMES = {
+    "L": "memlock",
+    "V": "address_space",
+    "D": "data_size",
+    "N": "open_files",
+    "U": "processes",
+    "S": "stack_size",
+}
+# The launcher needs these for each rank that it starts.
+_LAUNCHER_LIMITS = "NU"
+
+
+class Change(NamedTuple):
+    settings: tuple[tuple[str, str], ...] = ()
+    # Shell code to run before the launcher, or another launcher's whole line.
+    shell: str | None = None
+    line: LaunchLine | None = None
+    cause: str | None = None
+    cost: str = ""
+    is_slow: bool = False
+
+    @property
+    def text(self) -> str:
+        if self.line:
+            return f"start it with {self.line.command}"
+        return self.shell or " ".join(_setting_text(*setting) for setting in self.settings)
+
+
+Configuration = tuple[Change, ...]
+
+
+def _setting_text(name: str, value: str) -> str:
+    if name.startswith(ULIMIT):
+        return f"raise the soft limit (ulimit -{name[-1].lower()})"
+    if name == "SLURM_MPI_TYPE":
+        return f"--mpi={value}"
+    if name.startswith("OMPI_MCA_"):
+        return spell({name: value}, "openmpi").removeprefix("mpirun ").removesuffix(" ...")
+    return f"{name}={shlex.quote(value)}"
+
+
+def key_of(configuration: Configuration) -> tuple[str, ...]:
+    return tuple(sorted(change.text for change in configuration))
+
+
+def settings_of(configuration: Configuration) -> dict[str, str]:
+    return {name: value for change in configuration for name, value in change.settings}
+
+
+def raised_limits(configuration: Configuration) -> list[str]:
+    return [name[-1] for name in settings_of(configuration) if name.startswith(ULIMIT)]
+
+
+def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
+    line = next((change.line for change in configuration if change.line), line)
+    settings = settings_of(configuration)
+    line = line.with_settings({k: v for k, v in settings.items() if not k.startswith(ULIMIT)})
+    limits, leading, segments = raised_limits(configuration), line.leading, line.segments
+    if limits:
+        segments = [
+            Segment(each.options, each.program and _raising(limits) + each.program)
+            for each in segments
+        ]
+    if line.has_launcher and (own := [flag for flag in limits if flag in _LAUNCHER_LIMITS]):
+        leading = [*leading, Wrapper(_raising(own))]
+    for change in reversed(configuration):
+        if change.shell:
+            leading = [Wrapper(["bash", "-c", f'{change.shell} && exec "$@"', "bash"]), *leading]
+    return dataclasses.replace(line, leading=leading, segments=segments)
+
+
+def _raising(flags: list[str]) -> list[str]:
+    """Up to the hard limit, whatever that is on each node. Only bash knows `ulimit -u`."""
+    shell = "bash" if "U" in flags else "sh"
+    steps = (f'ulimit -S -{flag} "$(ulimit -H -{flag})"; ' for flag in map(str.lower, flags))
+    return [shell, "-c", "".join(steps) + 'exec "$@"', shell]
+
+
+def script_lines(line: LaunchLine, configuration: Configuration) -> list[str]:
+    """The cured command as a job script would have it."""
+    lines = [change.shell for change in configuration if change.shell]
+    line = applied(line, tuple(change for change in configuration if not change.shell))
+    kept = []
+    for wrapper in line.leading:
+        if wrapper.words == ["env"]:
+            lines += [f"export {k}={shlex.quote(v)}" for k, v in wrapper.assignments.items()]
+        else:
+            kept.append(wrapper)
+    return [*lines, shlex.join(dataclasses.replace(line, leading=kept).words)]

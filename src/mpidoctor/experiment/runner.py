@@ -1,0 +1,95 @@
+"""Run one configuration of the real job, or replay it from the record."""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import time
+import zlib
+from pathlib import Path
+from typing import Callable, NamedTuple
+
+from mpidoctor.errors import InputError
+from mpidoctor.experiment.changes import Configuration, applied, key_of
+from mpidoctor.experiment.search import OutOfBudget, Run
+from mpidoctor.experiment.stopper import Stopper
+from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.job import WatchedRun
+from mpidoctor.record import store
+
+# Enough to show that growth has stopped, next to the time in which it showed.
+_SHORT_TRIAL_FACTOR, _SHORTEST_TRIAL_SECONDS = 3, 20
+
+
+class Budget(NamedTuple):
+    run_seconds: float
+    # On the monotonic clock, and which limit that is.
+    deadline: float
+    deadline_words: str
+
+
+class Runner:
+    def __init__(
+        self,
+        line: LaunchLine,
+        folder: Path,
+        knowledge: Knowledge,
+        budget: Budget,
+        before_trial: str | None,
+        tell: Callable[[str], None],
+    ) -> None:
+        self._line, self._folder, self._knowledge = line, folder, knowledge
+        self._budget, self._before_trial, self._tell = budget, before_trial, tell
+        self.original: Judged | None = None
+        self._short_seconds: float | None = None
+
+    def run(self, configuration: Configuration, repeat: int) -> Run:
+        key = key_of(configuration)
+        name = f"{zlib.crc32(ascii(key).encode()):08x}" if key else store.ORIGINAL
+        words = ", ".join(key) or "the job as it is"
+        line = applied(self._line, configuration)
+        judged = self.run_line(line, f"{name}-{repeat + 1}", f"{words} (run {repeat + 1})")
+        if self.original is None:
+            self.original = judged
+            if judged.was_stopped and judged.growth:
+                seconds = _SHORT_TRIAL_FACTOR * judged.seconds
+                self._short_seconds = max(seconds, _SHORTEST_TRIAL_SECONDS)
+        run = read_run(judged, self.original, configuration, self._line, self._knowledge)
+        self._tell(f"  failed: {run.failure}" if run.failure else f"  passed, over {run.transport}")
+        return run
+
+    def run_line(self, line: LaunchLine, name: str, words: str) -> Judged:
+        folder = self._folder / store.TRIALS / name
+        is_saved = store.is_record(str(folder)) and store.load_manifest(folder).ending is not None
+        self._tell(f"{'from the record' if is_saved else 'running'}: {words}")
+        if not is_saved:
+            self._start(line, folder)
+        return judge_folder(folder, self._knowledge)
+
+    def _start(self, line: LaunchLine, folder: Path) -> None:
+        left = self._budget.deadline - time.monotonic()
+        if left < (self.original.seconds if self.original else 1):
+            raise OutOfBudget(self._budget.deadline_words)
+        # Only a run of ours that was interrupted can be here.
+        shutil.rmtree(folder, ignore_errors=True)
+        store.make_folder(str(folder))
+        self._reset_files()
+        job = WatchedRun(line, folder, self._knowledge, "run")
+        job.is_quiet, job.timeout = True, min(self._budget.run_seconds, left)
+        job.on_progress = stopper = Stopper(folder, self._knowledge, self._short_seconds)
+        ending = job.run()
+        if stopper.reason:
+            store.note_stop(folder, stopper.reason)
+        elif ending.timed_out and left < self._budget.run_seconds:
+            shutil.rmtree(folder, ignore_errors=True)  # Cut short by us, it says nothing.
+            raise OutOfBudget(self._budget.deadline_words)
+
+    def _reset_files(self) -> None:
+        if self._before_trial:
+            done = subprocess.run(
+                self._before_trial, shell=True, stdin=subprocess.DEVNULL, stdout=2
+            )
+            if done.returncode:
+                raise InputError(f"--before-trial exited with {done.returncode}")

@@ -1,0 +1,57 @@
+"""End a trial as soon as it has shown what it will."""
+
+from __future__ import annotations
+
+import time
+from pathlib import Path
+
+from mpidoctor.diagnose.watched.growth import check_growth
+from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.alarms import Alarms
+from mpidoctor.record import store
+from mpidoctor.record.log import LogEvidence
+
+REPEATING, GROWING, LEVEL = "repeating", "growing", "level"
+_REPEAT_SECONDS = 5.0
+# A program may well fill its heap for a while as it starts; it seldom pins ever more.
+_GROWTH_SECONDS = {"regcache-growth": 5.0, "heap-growth": 60.0, "kernel-memory-growth": 60.0}
+_LOOK_SECONDS = 1.0
+
+
+class Stopper:
+    def __init__(self, folder: Path, knowledge: Knowledge, short_seconds: float | None) -> None:
+        self.reason: str | None = None
+        self._folder, self._short_seconds = folder, short_seconds
+        self._alarms = Alarms(folder, knowledge)
+        self._started = self._next_look = time.monotonic()
+        self._repeating: tuple[float, int] | None = None
+        self._growing_since: dict[str, float] = {}
+
+    def __call__(self, log: LogEvidence) -> bool:
+        now = time.monotonic()
+        if self.reason is None and now >= self._next_look:
+            self.reason = self._repeats(log, now) or self._grows(now)
+            self._next_look = now + max(_LOOK_SECONDS, 20 * (time.monotonic() - now))
+        return self.reason is not None
+
+    def _repeats(self, log: LogEvidence, now: float) -> str | None:
+        count = sum(hit.count for hit in log.hits)
+        if self._repeating is None:
+            self._repeating = (now, count) if self._alarms.repeated_error(log) else None
+            return None
+        since, before = self._repeating
+        self._repeating = (since if count > before else now, count)
+        return REPEATING if count > before and now - since >= _REPEAT_SECONDS else None
+
+    def _grows(self, now: float) -> str | None:
+        watches = store.load_record(self._folder).watches
+        causes = {
+            each.subject for watch in watches for each in check_growth(watch, lives_of(watch))
+        }
+        growing = causes & _GROWTH_SECONDS.keys()
+        self._growing_since = {cause: self._growing_since.get(cause, now) for cause in growing}
+        if any(now - since >= _GROWTH_SECONDS[c] for c, since in self._growing_since.items()):
+            return GROWING
+        is_long_enough = self._short_seconds and now - self._started >= self._short_seconds
+        return LEVEL if is_long_enough and not growing else None

@@ -1,0 +1,133 @@
+"""Whether a run really passed, and what to try next if not."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import NamedTuple
+
+from mpidoctor.diagnose.judge import judge, remedies_without_finding
+from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.diagnose.watched.transport import transport_of
+from mpidoctor.experiment import candidates, stopper
+from mpidoctor.experiment.changes import (
+    LIMIT_NAMES,
+    Change,
+    Configuration,
+    raised_limits,
+    settings_of,
+)
+from mpidoctor.experiment.search import Run
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.gather import gather_case
+from mpidoctor.record.case import Case
+from mpidoctor.record.diagnosis import Diagnosis
+from mpidoctor.record.record import Record
+
+_GROWTH = ("regcache-growth", "heap-growth", "kernel-memory-growth")
+_SPLIT_WORLD = ("library-mismatch", "pmi-mismatch")
+# With one of these notes and no finding, no setting of MPI's will help.
+_NOT_OURS = ("application-", "launch-error", "file-error", "gpu-error")
+
+
+class Judged(NamedTuple):
+    case: Case
+    diagnosis: Diagnosis
+
+    @property
+    def record(self) -> Record:
+        return self.case.records[0]
+
+    @property
+    def seconds(self) -> float:
+        return self.record.manifest.ending.seconds if self.record.manifest.ending else 0
+
+    @property
+    def was_stopped(self) -> bool:
+        return bool(self.record.manifest.ending and self.record.manifest.ending.stopped_for)
+
+    @property
+    def growth(self) -> list[str]:
+        return self.claimed(_GROWTH)
+
+    @property
+    def ranks(self) -> int:
+        lives = (life for watch in self.record.watches for life in lives_of(watch))
+        return len({(life.node, life.process.rank) for life in lives})
+
+    def claimed(self, causes: tuple[str, ...]) -> list[str]:
+        sure = (each.cause for each in self.diagnosis.findings if each.confidence != "possible")
+        return [cause for cause in sure if cause in causes]
+
+    def failure(self) -> str | None:
+        ending, findings = self.record.manifest.ending, self.diagnosis.findings
+        cause = f" ({findings[0].cause})" if findings else ""
+        if ending is None:
+            return "it left no record"
+        if self.claimed(_SPLIT_WORLD) and ending.status == 0:
+            return f"every rank ran alone{cause}"
+        if ending.stopped_for == stopper.GROWING or (self.growth and ending.status == 0):
+            return f"memory grew{cause}"
+        if ending.timed_out and ending.stopped_for != stopper.LEVEL:
+            return f"it hung{cause}"
+        return f"exit {ending.status}{cause}" if ending.status and not ending.timed_out else None
+
+
+def judge_folder(folder: Path, knowledge: Knowledge) -> Judged:
+    case = gather_case([str(folder)], knowledge)
+    return Judged(case, judge(case, knowledge))
+
+
+def read_run(
+    judged: Judged,
+    original: Judged,
+    configuration: Configuration,
+    line: LaunchLine,
+    knowledge: Knowledge,
+) -> Run:
+    failure = judged.failure()
+    if failure is None and configuration:
+        failure = _why_not_real(judged, original, configuration, line)
+    if failure is None:
+        return Run(None, transport=transport_of(judged.record.watches))
+    first = judged.diagnosis.findings[:1]
+    return Run(
+        failure,
+        first[0].cause if first else None,
+        is_measured=bool(first) and first[0].confidence == "confirmed",
+        next_changes=tuple(next_changes(judged, line, knowledge)),
+    )
+
+
+def next_changes(judged: Judged, line: LaunchLine, knowledge: Knowledge) -> list[Change]:
+    diagnosis, record = judged.diagnosis, judged.record
+    if diagnosis.findings:
+        return candidates.changes_for(diagnosis, record, line, knowledge)
+    if any(note.id.startswith(_NOT_OURS) for note in diagnosis.notes):
+        return []
+    general = remedies_without_finding(judged.case, knowledge)
+    return [
+        change._replace(cause=None)
+        for cause, remedies in general.items()
+        for change in candidates.from_remedies(cause, remedies, record)
+    ]
+
+
+def _why_not_real(
+    judged: Judged, original: Judged, configuration: Configuration, line: LaunchLine
+) -> str | None:
+    expected = line.ranks or original.ranks
+    if 0 < judged.ranks < expected:
+        return f"only {judged.ranks} of {expected} ranks ran"
+    ignored = [note.text for note in judged.diagnosis.notes if note.id == "setting-ignored"]
+    for name, value in settings_of(configuration).items():
+        if any(name in text for text in ignored):
+            return f"this build ignores {name}"
+        if any(node.environment.get(name, value) != value for node in judged.record.reports):
+            return f"{name} did not reach the ranks"
+    lives = [life for watch in judged.record.watches for life in lives_of(watch)]
+    for name in (LIMIT_NAMES[flag] for flag in raised_limits(configuration)):
+        limits = (life.process.limits.get(name) for life in lives if life.process.is_mpi)
+        if any(limit and limit.soft != limit.hard for limit in limits):
+            return f"the limit {name} was lowered again"
+    return None
