@@ -66,3 +66,8 @@ def test_a_truncated_archive_is_judged_as_far_as_it_goes():
 def test_a_log_cut_off_in_a_line_gets_a_note():
     assert "input-truncated" in note_ids(mpidoctor.explain_text(EXAMPLE[:-20]))
     assert "input-truncated" not in note_ids(mpidoctor.explain_text(EXAMPLE))
+
+
+def test_a_flood_on_one_line_is_counted():
+    diagnosis = mpidoctor.explain_text("accept failed: Too many open files; " * 3000)
+    assert (causes(diagnosis), diagnosis.findings[0].count) == (["open-files-limit"], 3000)

@@ -179,7 +179,7 @@ class WatchedRun:
         deadline, size = time.monotonic() + _WATCHER_PATIENCE_SECONDS, -1
         while (unfinished := store.unfinished_watch_bytes(self.folder)) is not None:
             if unfinished != size:
-                size, quiet_until = unfinished, time.monotonic() + _WATCHER_PATIENCE_SECONDS / 3
+                size, quiet_until = unfinished, time.monotonic() + _WATCHER_PATIENCE_SECONDS / 2
             if time.monotonic() > min(deadline, quiet_until):
                 return
             time.sleep(0.02)

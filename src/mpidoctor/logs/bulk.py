@@ -8,7 +8,7 @@ afterwards.
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Callable
 
@@ -23,6 +23,9 @@ MAX_HOSTS = 100_000
 _STUDIES_OF_A_SHAPE = 3
 _LINES_BEFORE, _LINES_AFTER = 12, 40
 _MESSAGE_BYTES = 2048
+_HOST_SLACK = 24
+_LONG_LINE_BYTES = 256 << 10
+_PIECE = re.compile(rb"[^\r]{1,4000}[^\r>]{0,1000}")
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
 _DIGITS = b"0123456789abcdef"
@@ -121,11 +124,26 @@ class BulkReader:
                 spans.append([start, stop])
         covered: set[int] = set()
         for start, stop in spans:
-            by_line = self._study(b"\n".join(lines[start:stop]), first_line + start)
+            by_line = self._study(
+                b"\n".join(map(self._thinned, lines[start:stop])), first_line + start
+            )
             covered.update(range(start, stop))
             for index in novel.keys() & range(start, stop):
                 self._hits[novel[index]] = by_line.get(first_line + index, [])
         return covered
+
+    def _thinned(self, line: bytes) -> bytes:
+        """A progress bar can make one line of megabytes. Keep a few pieces of each kind."""
+        if len(line) <= _LONG_LINE_BYTES:
+            return line
+        seen: Counter[bytes] = Counter()
+        kept = []
+        for piece in _PIECE.findall(line):
+            shape = piece.translate(None, _DIGITS)
+            seen[shape] += 1
+            if seen[shape] <= _STUDIES_OF_A_SHAPE and self._search.occurs_in(piece):
+                kept.append(piece)
+        return b"\r".join(kept[:_MANY_SHAPES])
 
 
 def _ended(code: bytes) -> bytes:
@@ -159,8 +177,13 @@ def _line_indices(block: bytes, offsets: list[int]) -> list[int]:
 def _count(hits: list[Hit], lines: list[bytes]) -> None:
     if not lines:
         return
-    pattern = host_pattern(lines[0].decode(errors="ignore"))
-    hosts = set(pattern.findall(b"\n".join(lines).decode(errors="ignore"))) if pattern else set()
+    first = lines[0].decode(errors="ignore")
+    pattern, hosts = host_pattern(first), set()
+    if pattern and (found := pattern.search(first)):
+        # The name stands at about the same place in lines of one shape.
+        reach = found.end() + _HOST_SLACK
+        heads = b"\n".join([line[:reach] for line in lines] if len(first) > 2 * reach else lines)
+        hosts = set(pattern.findall(heads.decode(errors="ignore")))
     for hit in hits:
         hit.count += len(lines)
         if len(hit.hosts) < MAX_HOSTS:

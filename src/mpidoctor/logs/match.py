@@ -173,7 +173,7 @@ def _errno_of(
 
 
 def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -> Hit:
-    first, last = page.message_span(start, end)
+    first = page.message_span(start, end)[0]
     # Lines were joined on a guess, so keep to those that lead up to the match or hold it.
     opening = page.text[max(first, start - 200) : end]
     shown_from = max(page.line_start(start), start - 160)
@@ -181,7 +181,7 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
     if len(shown) > MAX_SHOWN_CHARACTERS:
         half = MAX_SHOWN_CHARACTERS // 2
         shown = f"{shown[:half]} ... {shown[-half:]}"
-    host = find_host(shown) or find_host(opening) or _block_host(page.text, first, last)
+    host = find_host(shown) or find_host(opening) or _block_host(page.text, start, end)
     return Hit(
         signature,
         shown,
@@ -193,7 +193,7 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
     )
 
 
-def _block_host(text: str, first: int, last: int) -> str | None:
+def _block_host(text: str, start: int, end: int) -> str | None:
     """Open MPI's help blocks name the host further down."""
-    found = _BLOCK_HOST.search(text, first, last + _BLOCK_REACH)
+    found = _BLOCK_HOST.search(text, start, end + _BLOCK_REACH)
     return found[1] if found else None

@@ -33,6 +33,7 @@ _NEW_MESSAGE = re.compile(
 )
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
 _USUAL_WRAP = 60
+_LONGEST_MESSAGE = 4000
 
 
 class Line(NamedTuple):
@@ -75,8 +76,10 @@ class Page:
         return self._starts[following] if following < len(self._starts) else len(self.text)
 
     def message_span(self, start: int, end: int) -> tuple[int, int]:
-        stop = self.text.find("\n", max(start, end - 1))
-        return self.text.rfind("\n", 0, start) + 1, len(self.text) if stop < 0 else stop
+        """Bounded, since one line can hold a whole flood."""
+        low, high = max(0, start - _LONGEST_MESSAGE), min(len(self.text), end + _LONGEST_MESSAGE)
+        stop = self.text.find("\n", max(start, end - 1), high)
+        return max(low, self.text.rfind("\n", low, start) + 1), high if stop < 0 else stop
 
 
 def pages(text: str, first_line: int = 1) -> list[Page]:

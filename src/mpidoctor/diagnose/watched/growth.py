@@ -14,6 +14,8 @@ from mpidoctor.knowledge.values import format_duration, format_size
 from mpidoctor.record.watch import Watch
 
 _LEAST_KIB = 12 << 10
+# MPI_Init alone allocates tens of megabytes.
+_LEAST_HEAP_KIB = 32 << 10
 _LEAST_SHARE = 0.02
 _LEAST_OF_THE_NODE_KIB = 256 << 10
 
@@ -31,7 +33,7 @@ _VIRTUAL = (resources.DATA, resources.ADDRESS_SPACE)
 _KINDS = [
     Kind("pinned_kib", "Pinned memory", "regcache-growth", "fault", (resources.PINNED,)),
     # The samples show that the heap grows, but not whether the program or MPI holds it.
-    Kind("anonymous_kib", "The heap", "heap-growth", "risk", _VIRTUAL),
+    Kind("anonymous_kib", "The heap", "heap-growth", "risk", _VIRTUAL, _LEAST_HEAP_KIB),
     Kind("shared_kib", "Shared memory", "shm-space", "suspect", ()),
     Kind(
         "mappings",

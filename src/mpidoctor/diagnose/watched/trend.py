@@ -7,12 +7,12 @@ from typing import NamedTuple
 from mpidoctor.diagnose.watched.lives import Series
 
 _WINDOWS = 5
-_LEAST_SECONDS = 1.0
+_LEAST_SECONDS, _LEAST_READINGS = 1.0, 8
 # Start-up is left out: first the earlier half, then, for a slow start, the earlier two thirds.
 _RECENT_SHARES = (1 / 2, 1 / 3)
 # Libraries give memory back as they shut down, so the peak may come this much before the end.
 _SHUTDOWN_SHARE, _SHUTDOWN_SECONDS = 0.15, 0.5
-_EVEN = 0.3
+_EVEN = 0.4
 
 
 class Trend(NamedTuple):
@@ -32,14 +32,15 @@ def steady_growth(series: Series, least_rise: float) -> Trend | None:
     for share in _RECENT_SHARES:
         start = end - share * (end - begin)
         floors = _floors(series[: peak_index + 1], start, end)
-        if end - start < _LEAST_SECONDS or len(floors) < _WINDOWS - 1:
+        readings = sum(start <= seconds <= end for seconds, _ in series)
+        if end - start < _LEAST_SECONDS or len(floors) < _WINDOWS - 1 or readings < _LEAST_READINGS:
             continue
         (first_time, first), (last_time, last) = floors[0], floors[-1]
         if last <= first or peak - first < least_rise:
             continue
         rate = (last - first) / (last_time - first_time)
         is_even = all(
-            later - earlier >= _EVEN * rate * (then - before)
+            _EVEN <= (later - earlier) / (then - before) / rate <= 1 / _EVEN
             for (before, earlier), (then, later) in zip(floors, floors[1:])
         )
         # The last tooth of a saw rises evenly too, but no higher than those before it.

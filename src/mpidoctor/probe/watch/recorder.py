@@ -35,6 +35,7 @@ class Recorder:
         self._failures = 0
         self._stack_libraries = 0
         self._has_report = False
+        self._background: threading.Thread | None = None
         start = {"type": "start", "name": node, "time": time.time(), **opening}
         start["node"] = self.sampler.meter.read(in_full=True)
         self._tasks.put(lambda: self.journal.write(start))
@@ -49,7 +50,11 @@ class Recorder:
             try:
                 self._record_exit(process, status, node)
             finally:
-                done()
+                # Slurm ends us with the last rank, so all must be written while one is held.
+                if self.has_ranks() and not (status and self._failures == 1):
+                    done()
+                else:
+                    self._in_background(done)
 
         self._tasks.put(task)
 
@@ -107,16 +112,28 @@ class Recorder:
         self._find_outlet(process.pid)
         in_detail = has_failed and self._failures <= _DETAILED_EXITS
         self.sampler.record_exit(process, status, node, in_detail)
-        # Slurm ends us with the last rank, so all must be written while one is still held.
-        if has_failed and self._failures == 1:
+        is_first_failure = has_failed and self._failures == 1
+        if is_first_failure or not self.has_ranks():
             self._write_node()
             self.journal.flush_summary()
-            self._write_stack(try_operations=True)
-            self.journal.flush_summary()
-        if not self.has_ranks():
-            self._write_node()
-            self._write_stack()
-            self.journal.flush_summary()
+            self._write_stack(try_operations=is_first_failure)
+
+    def _in_background(self, work: Callable[[], None]) -> None:
+        """After the earlier such work, while samples and other exits go on being recorded."""
+        earlier = self._background
+
+        def run() -> None:
+            if earlier:
+                earlier.join()
+            with contextlib.suppress(Exception):
+                work()
+
+        thread = threading.Thread(target=run, daemon=True)
+        try:
+            thread.start()
+            self._background = thread
+        except RuntimeError:  # At the limit on processes.
+            run()
 
     def _write_node(self, report: Json | None = None) -> None:
         if report is None and self._has_report:
@@ -138,27 +155,22 @@ class Recorder:
         if not try_operations and (self._failures or len(libraries) <= self._stack_libraries):
             return
         self._stack_libraries = len(libraries)
-        command = [
-            sys.executable,
-            "-I",
-            "-S",
-            "-B",
-            sys.argv[0],
-            "beside",
-            str(int(try_operations)),
-        ]
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            done = subprocess.run(
-                command + libraries,
-                env=self._environment,
-                capture_output=True,
-                timeout=_SURVEY_SECONDS,
-            )
-            for document in Receiver().take(done.stdout):
-                self._write_node(json.loads(document))
+        arguments = ["beside", str(int(try_operations)), *libraries]
+        self._in_background(lambda: self._survey(arguments))
+
+    def _survey(self, arguments: list[str]) -> None:
+        command = [sys.executable, "-I", "-S", "-B", sys.argv[0], *arguments]
+        done = subprocess.run(
+            command, env=self._environment, capture_output=True, timeout=_SURVEY_SECONDS
+        )
+        for document in Receiver().take(done.stdout):
+            self._write_node(json.loads(document))
+        self.journal.flush_summary()
 
     def _close(self) -> None:
         self._write_node()
         self._write_stack()
+        if self._background:
+            self._background.join()
         self.journal.write({"type": "end", "seconds": self.sampler.age()})
         self.journal.flush_summary()

@@ -17,7 +17,7 @@ _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 5.0
 # Of one core, for the cheap readings and for those whose cost grows with the rank.
 _STATUS_SHARE, _COUNTS_SHARE = 0.004, 0.002
 # On a slow or emulated processor the budget gives way, or growth would go unseen.
-_SECONDS_A_PROCESS = 0.03
+_SECONDS_A_PROCESS, _COUNTS_SECONDS_A_PROCESS = 0.03, 1.0
 # A sample is kept when the job has grown older by this share, so a day keeps about a thousand.
 _AGE_STEP = 0.01
 _SUDDEN_CHANGE = 0.1
@@ -72,9 +72,9 @@ class Sampler:
             for process in watched:
                 if now >= self._counts_due or not process.is_described:
                     self._count(process)
-            self._counts_due = max(
-                self._counts_due, now + (time.thread_time() - cpu) / _COUNTS_SHARE
-            )
+            affordable = (time.thread_time() - cpu) / _COUNTS_SHARE
+            longest = _COUNTS_SECONDS_A_PROCESS * len(watched)
+            self._counts_due = max(self._counts_due, now + min(affordable, longest))
         row["processes"] = rows = [each.last for each in watched if each.last]
         self._unwritten = row
         if self._is_worth_keeping(sum(each[RESIDENT] or 0 for each in rows)):
