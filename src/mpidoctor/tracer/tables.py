@@ -1,0 +1,182 @@
+"""Reads the file that the preload library writes. Its layout is c/format.h."""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from mpidoctor.errors import InputError
+
+MAGIC = b"MPIDTRC1"
+FRAMES, STACKS, POINTS, FAILURES, MODULES, PATH_BYTES = 48, 1024, 48, 64, 1024, 98304
+COUNT_UNIT = 256
+ADDRESS_BITS = 48
+
+_HEADER = struct.Struct(f"<8s2q5Q3Q3Q128s{POINTS}Q")
+_MODULE = struct.Struct("<4Q")
+_STACK = struct.Struct(f"<7Q{FRAMES}Q")
+_FAILURE = struct.Struct(f"<32s64s4q4Q{FRAMES}Q")
+_POINT = struct.Struct(f"<{STACKS}Q")
+_MODULES_AT = _HEADER.size
+_PATHS_AT = _MODULES_AT + MODULES * _MODULE.size
+_FAILURES_AT = _PATHS_AT + PATH_BYTES
+_STACKS_AT = _FAILURES_AT + FAILURES * _FAILURE.size
+_HISTORY_AT = _STACKS_AT + STACKS * _STACK.size
+FILE_BYTES = _HISTORY_AT + POINTS * _POINT.size
+
+Kind = Literal["pinned", "heap", "mmap"]
+_KINDS: tuple[Kind, ...] = ("pinned", "heap", "mmap")
+# A module's path and a return address within its ELF file. Code in no module has the path "".
+Frame = tuple[str, int]
+
+
+class RawStack(NamedTuple):
+    kind: Kind
+    frames: list[Frame]
+    live_bytes: int
+    live_count: int
+    peak_bytes: int
+    peak_count: int
+    # (seconds, live bytes), evenly spread, and then the last value.
+    history: list[tuple[float, int]]
+
+
+class RawFailure(NamedTuple):
+    """Failures of one call, errno and stack. The time and the arguments are the latest one's."""
+
+    call: str
+    errno: int
+    count: int  # type: ignore[assignment]
+    seconds: float
+    arguments: dict[str, int]
+    frames: list[Frame]
+
+
+class RawTrace(NamedTuple):
+    node: str
+    pid: int
+    rank: int | None
+    executable: str
+    seconds: float
+    stacks: list[RawStack]
+    failures: list[RawFailure]
+    objects: dict[str, int]
+    sees_mmap: bool | None
+    # Records that a full table had no room for.
+    dropped: int
+
+
+def read_trace(path: Path, alive_at: float | None = None) -> RawTrace:
+    """A killed process's file ends at its last traced call, which may be long before its death.
+
+    `alive_at`, a Unix time at which the process still ran, extends the history to then.
+    """
+    try:
+        with open(path, "rb", buffering=0, opener=_without_waiting) as file:
+            content = os.pread(file.fileno(), FILE_BYTES + 1, 0)
+            header_after = os.pread(file.fileno(), _HEADER.size, 0)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    if not content.startswith(MAGIC):
+        raise InputError(f"{path}: not a trace of this version of mpidoctor")
+    if len(content) != FILE_BYTES:
+        raise InputError(f"{path}: the trace is damaged: it should have {FILE_BYTES} bytes")
+    try:
+        return _decode(content, header_after, alive_at)
+    except (IndexError, ValueError, struct.error):
+        raise InputError(f"{path}: the trace is damaged: a table holds a bad entry") from None
+
+
+def _without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
+
+
+def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawTrace:
+    header = _HEADER.unpack_from(content)
+    pid, rank, started_ns, elapsed_ns, interval_ns, mmap_test, dropped = header[1:8]
+    if pid <= 0 or not interval_ns:
+        raise ValueError
+    # A point whose time changed during the read was being overwritten.
+    times = zip(header[-POINTS:], _HEADER.unpack(header_after)[-POINTS:])
+    points = sorted(
+        (time_ns, _POINT.unpack_from(content, _HISTORY_AT + slot * _POINT.size))
+        for slot, (time_ns, after_ns) in enumerate(times)
+        if 0 < time_ns == after_ns <= elapsed_ns and time_ns % interval_ns == 0
+    )
+    end_ns = max(elapsed_ns, int(alive_at * 1e9) - started_ns if alive_at else 0)
+    while end_ns // interval_ns > POINTS:
+        interval_ns *= 2
+    grid = [(time_ns, dict(points).get(time_ns)) for time_ns in range(0, end_ns, interval_ns)[1:]]
+    paths = _module_paths(content)
+    sees_mmap = (None, True, False)[mmap_test]
+    stacks = []
+    for index, row in enumerate(_rows(content, _STACK, _STACKS_AT, STACKS)):
+        kind, _, live, count, peak, peak_count, depth, *frames = row
+        # Where hooks hide munmap, whatever was mapped before them would look leaked.
+        if not kind or not peak_count or (_KINDS[kind - 1] == "mmap" and not sees_mmap):
+            continue
+        history = [
+            (time_ns / 1e9, values[index] if values else live)
+            for time_ns, values in grid
+            if values or time_ns >= elapsed_ns
+        ]
+        stacks.append(
+            RawStack(
+                _KINDS[kind - 1],
+                _frames(frames, depth, paths),
+                live,
+                round(count / COUNT_UNIT),
+                max(peak, live),
+                round(max(peak_count, count) / COUNT_UNIT),
+                [*history, (end_ns / 1e9, live)],
+            )
+        )
+    return RawTrace(
+        _text(header[14]),
+        pid,
+        rank if rank >= 0 else None,
+        paths.get(1, ""),
+        end_ns / 1e9,
+        stacks,
+        sorted(_failures(content, paths), key=lambda failure: failure.seconds),
+        dict(zip(("qp", "cq", "srq"), header[11:14])),
+        sees_mmap,
+        dropped,
+    )
+
+
+def _rows(content: bytes, layout: struct.Struct, start: int, count: int) -> Iterator[Sequence[int]]:
+    return layout.iter_unpack(content[start : start + count * layout.size])
+
+
+def _text(field: bytes) -> str:
+    return field.partition(b"\0")[0].decode(errors="replace")
+
+
+def _module_paths(content: bytes) -> dict[int, str]:
+    """By the number that frames use, which starts at 1."""
+    pool = content[_PATHS_AT:_FAILURES_AT]
+    return {
+        number: pool[at : pool.index(0, at)].decode(errors="replace")
+        for number, (_, _, end, at) in enumerate(_rows(content, _MODULE, _MODULES_AT, MODULES), 1)
+        if end
+    }
+
+
+def _frames(frames: Sequence[int], depth: int, paths: dict[int, str]) -> list[Frame]:
+    if depth > FRAMES:
+        raise ValueError
+    located = (divmod(frame, 1 << ADDRESS_BITS) for frame in frames[:depth])
+    return [(paths.get(module, ""), address) for module, address in located]
+
+
+def _failures(content: bytes, paths: dict[int, str]) -> Iterator[RawFailure]:
+    for call, names, *row in _FAILURE.iter_unpack(content[_FAILURES_AT:_STACKS_AT]):
+        errno, count, time_ns, depth = row[:4]
+        if count > 0:
+            arguments = dict(zip(_text(names).split(), row[4:8]))
+            frames = _frames(row[8:], depth, paths)
+            yield RawFailure(_text(call), errno, count, time_ns / 1e9, arguments, frames)
