@@ -38,6 +38,14 @@ def add_watch_options(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def add_trace_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--trace",
+        action="store_true",
+        help="say which call path holds the memory; needs a C compiler",
+    )
+
+
 def record_folder(out: str | None, may_fail: bool = False) -> Path:
     """The folder that --out names, or a new one here. `may_fail` lets a job run on a full disk."""
     if out is None:

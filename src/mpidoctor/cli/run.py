@@ -7,13 +7,14 @@ import sys
 
 from mpidoctor.api import explain
 from mpidoctor.cli.job_words import add_job_words
-from mpidoctor.cli.options import add_watch_options, record_folder, seconds
+from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.alarms import Alarms
 from mpidoctor.launch.command_line import read_command_line
 from mpidoctor.launch.job import WatchedRun
+from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.terminal import Screen
@@ -30,6 +31,7 @@ and 125 when it could not be started.
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", metavar="DIR", help="a new folder that every node can write")
     parser.add_argument("--timeout", type=seconds, metavar="S", help="end the job after S seconds")
+    add_trace_option(parser)
     add_watch_options(parser)
     add_job_words(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
 
@@ -52,6 +54,8 @@ def run(arguments: argparse.Namespace) -> int:
 
     job = WatchedRun(line, folder, knowledge, "run")
     job.timeout, job.use_ptrace, job.on_progress = arguments.timeout, arguments.ptrace, warn
+    if arguments.trace:
+        job.prefix = tracing_prefix(folder, line.programs, job.environment, tell)
     status = job.run().status
     # From here on, nothing may change the job's exit status.
     with contextlib.suppress(OSError):

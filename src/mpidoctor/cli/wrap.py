@@ -9,10 +9,11 @@ import zlib
 from pathlib import Path
 
 from mpidoctor.cli.job_words import add_job_words
-from mpidoctor.cli.options import add_watch_options
+from mpidoctor.cli.options import add_trace_option, add_watch_options
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.launch.shim import shim
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
@@ -26,6 +27,7 @@ EXAMPLES = """example:
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="the same folder for all ranks")
+    add_trace_option(parser)
     add_watch_options(parser)
     add_job_words(parser, "-- PROGRAM ARGS")
 
@@ -42,6 +44,8 @@ def run(arguments: argparse.Namespace) -> int:
         (folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
         if not store.is_record(str(folder)):
             store.save_manifest(folder, store.new_manifest("wrap", Submission()))
+    if arguments.trace:
+        program = tracing_prefix(folder, [program], environment, tell) + program
     try:
         # A launcher inside an allocation is believed before the scheduler around it.
         launchers = sorted(load_knowledge().launchers.values(), key=lambda x: x.family == "srun")

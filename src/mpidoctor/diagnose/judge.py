@@ -46,7 +46,9 @@ class _Judgement:
     def __init__(self, case: Case, knowledge: Knowledge) -> None:
         self._case, self._knowledge = case, knowledge
         roles = (message.role for message in interpret(case, knowledge, [])[0])
-        self._measured = measured = Measured(case, bool({"fault", "symptom", "other"} & {*roles}))
+        self._measured = measured = Measured(
+            case, knowledge, bool({"fault", "symptom", "other"} & {*roles})
+        )
         log = msgspec.structs.replace(case.log, settings={**case.log.settings, **measured.settings})
         stated = Case(log=log, facts={**measured.facts, **case.facts})
         self._messages, self.situation = interpret(stated, knowledge, measured.uses)

@@ -13,7 +13,9 @@ from mpidoctor.diagnose.checks.origins import with_origin
 from mpidoctor.diagnose.checks.rdma import check_rdma, has_active_port, rdma_components, rdma_facts
 from mpidoctor.diagnose.checks.stack import check_stack, settings_in_effect, stack_components
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.diagnose.traced.job import TracedJob
 from mpidoctor.diagnose.watched.job import WatchedJob, beside_watch
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import Record
@@ -28,7 +30,8 @@ class Statement(NamedTuple):
 
 
 class Measured:
-    def __init__(self, case: Case, has_complaints: bool) -> None:
+    def __init__(self, case: Case, knowledge: Knowledge, has_complaints: bool) -> None:
+        self._calls = knowledge.calls
         self._has_complaints = has_complaints
         self.nodes = [node for record in case.records for node in record.reports]
         self._log = case.log
@@ -86,6 +89,11 @@ class Measured:
             if node:
                 statement.nodes.add(node)
 
+    def _add_on_nodes(self, statements: Iterable[tuple[Measurement, set[str]]]) -> None:
+        for measurement, nodes in statements:
+            for node in nodes:
+                self._add([measurement], node)
+
     def _add_record(self, record: Record) -> None:
         manifest, submission = record.manifest, record.manifest.submission
         for node in record.nodes:
@@ -120,13 +128,20 @@ class Measured:
         if record.manifest.ending and record.manifest.ending.timed_out:
             self.outside_ending = "time-limit"
         submission = record.manifest.submission
+        traced = record.trace and TracedJob(record.trace, record.watches, watched.has_failed)
+        # Before the watcher's, since the first statement about a cause is its summary.
+        self._add_on_nodes(traced.growth() if traced else ())
         for watch, found in watched.by_node():
+            found = [each for each in found if not (traced and traced.overrules(each, watch))]
             if node := watch.report:
                 checks = _check_node(node, submission)
                 found += beside_watch(checks, found, watched.has_failed, watched.ranks)
                 found = [with_origin(each, node, submission) for each in found]
             self._add(found, watch.name)
         self._add(watched.as_a_whole(), None)
+        if traced:
+            self._add_on_nodes(traced.failures(self._calls, set(self.cleared())))
+            self._add(traced.notes(), None)
 
 
 def _check_node(node: NodeReport, submission: Submission) -> Iterator[Measurement]:

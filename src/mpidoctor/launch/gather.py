@@ -9,6 +9,7 @@ from mpidoctor.logs.reader import LogReader
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.record import Record
 
 
 def gather_case(paths: list[str], knowledge: Knowledge, job: str | None = None) -> Case:
@@ -24,7 +25,7 @@ def gather_case(paths: list[str], knowledge: Knowledge, job: str | None = None) 
             reader.evidence.notes.append(Note("output-not-found", text))
     for path in dict.fromkeys(paths):
         if store.is_record(path):
-            case.records.append(store.load_record(Path(path)))
+            case.records.append(_open_record(Path(path)))
             output = store.evidence_folder(Path(path)) / store.OUTPUT
             if output.exists() and output.stat().st_size:
                 reader.read_path(str(output))
@@ -33,3 +34,12 @@ def gather_case(paths: list[str], knowledge: Knowledge, job: str | None = None) 
             case.has_output = True
     store.add_summaries(case.records, reader.documents)
     return case
+
+
+def _open_record(folder: Path) -> Record:
+    record = store.load_record(folder)
+    if (folder / store.TABLES).is_dir():
+        from mpidoctor.tracer.collect import update_trace
+
+        update_trace(folder, record)
+    return record

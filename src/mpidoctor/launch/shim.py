@@ -75,7 +75,7 @@ def shim(
         f"command eval {shlex.quote(ask)} 2>/dev/null; "
         '[ -z "$mpidoctor_via" ] || eval "exec $mpidoctor_via \\"\\$@\\""; exec "$@"'
     )
-    shell = _shell(environment)
+    shell = shell_for(environment)
     if shell[0] == "/bin/bash":
         prompts = _KEEP_PROMPTS if {"PS1", "PS2"} & set(environment) else ""
         code = prompts + _SURVIVE_REFUSED_FORK + code
@@ -89,7 +89,7 @@ def _first_set(variables: list[str | None]) -> str:
     return expansion
 
 
-def _shell(environment: Mapping[str, str]) -> list[str]:
+def shell_for(environment: Mapping[str, str]) -> list[str]:
     """dash drops variables with odd names, such as the exported function `module`."""
     has_odd_names = not all(name.isidentifier() for name in environment)
     is_bash = os.path.basename(os.path.realpath("/bin/sh")) == "bash"

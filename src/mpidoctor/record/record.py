@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.node import NodeReport, Submission
+from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 
 FORMAT = 1
@@ -50,6 +51,8 @@ class Record(Struct, kw_only=True):
     watches: list[Watch] = []
     # Those of an earlier job in the same folder, which are left out.
     earlier_watches: int = 0
+    # None unless --trace was asked for.
+    trace: Optional[Trace] = None
     # What could not be read back.
     damage: list[str] = []
 

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from mpidoctor.errors import DiskError, InputError
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import FORMAT, Manifest, Record
+from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import AnyRow, Summary, Watch
 from mpidoctor.version import __version__
 
@@ -23,6 +24,8 @@ MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
 OUTPUT = "output.log"
 WATCHES = "watch"
+TABLES = "trace"
+TRACE = "trace.json"
 TRIALS = "trials"
 ORIGINAL = "original"
 
@@ -76,6 +79,10 @@ def save_record(folder: Path, record: Record, output: bytes) -> None:
     save_manifest(folder, record.manifest)
 
 
+def save_trace(folder: Path, trace: Trace) -> None:
+    write_file(folder / TRACE, [msgspec.json.encode(trace), b"\n"])
+
+
 def note_stop(folder: Path, reason: str) -> None:
     manifest = load_manifest(folder)
     manifest.ending = manifest.ending and replace(manifest.ending, stopped_for=reason)
@@ -100,7 +107,24 @@ def load_record(folder: Path) -> Record:
         record.watches.append(watch)
     if record.manifest.verb == "wrap":
         _keep_latest_job(record)
+    record.trace = _load_trace(folder, record)
     return record
+
+
+def _load_trace(folder: Path, record: Record) -> Trace | None:
+    if not (folder / TRACE).exists():
+        return Trace() if (folder / TABLES).is_dir() else None
+    trace: Trace | None = next(read_rows(folder / TRACE, Trace, record.damage), None)
+    if trace is None:
+        return None
+    users = [each.process for stack in trace.stacks for each in stack.holdings]
+    users += [failure.process for failure in trace.failures]
+    if not all(0 <= index < len(trace.processes) for index in users):
+        record.damage.append(f"{TRACE} is damaged, and was left out.")
+        return None
+    pids = {pid for watch in record.watches for pid in watch.processes}
+    is_earlier = record.earlier_watches and not any(each.pid in pids for each in trace.processes)
+    return None if is_earlier else trace
 
 
 def _watch_files(folder: Path) -> list[Path]:

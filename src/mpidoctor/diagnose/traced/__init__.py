@@ -1,0 +1,1 @@
+"""What the call stacks of a traced job say about each cause."""

@@ -1,0 +1,88 @@
+"""Add up the stacks that one line of the program is behind, and find which of them grow."""
+
+from __future__ import annotations
+
+import bisect
+from typing import NamedTuple
+
+from mpidoctor.diagnose.traced.owners import APPLICATION, CallPath, call_path
+from mpidoctor.diagnose.watched.trend import Trend, steady_growth
+from mpidoctor.record.trace import Frame, Holding, Trace, TracedProcess
+
+_LEAST_RISE_BYTES = 4 << 20
+
+
+class Holder(NamedTuple):
+    """One call site in one process. One MPI call allocates through many stacks."""
+
+    process: TracedProcess
+    is_pinned: bool
+    # Those of the stack that held most.
+    path: CallPath
+    frames: list[Frame]
+    peak_bytes: int
+    peak_count: int
+    live_bytes: int
+    trend: Trend | None
+
+    @property
+    def rate(self) -> float:
+        return self.trend.per_second if self.trend else 0
+
+    @property
+    def place(self) -> object:
+        """Equal in the ranks that do the same."""
+        return (self.is_pinned, self.path.mpi_call, self.path.site)
+
+
+class _Part(NamedTuple):
+    path: CallPath
+    frames: list[Frame]
+    holding: Holding
+
+
+def holders_of(trace: Trace) -> list[Holder]:
+    """The fastest growing first, and then the largest."""
+    groups: dict[tuple[int, bool, object], list[_Part]] = {}
+    for stack in trace.stacks:
+        paths: dict[str, CallPath] = {}
+        for holding in stack.holdings:
+            executable = trace.processes[holding.process].executable
+            if executable not in paths:
+                paths[executable] = call_path(stack.frames, executable)
+            path = paths[executable]
+            place = (path.owner == APPLICATION, path.mpi_call, path.site)
+            key = (holding.process, stack.kind == "pinned", place)
+            groups.setdefault(key, []).append(_Part(path, stack.frames, holding))
+    holders = [
+        _holder(trace.processes[process], is_pinned, parts)
+        for (process, is_pinned, _), parts in groups.items()
+    ]
+    return sorted(holders, key=lambda holder: (-holder.rate, -holder.peak_bytes))
+
+
+def _holder(process: TracedProcess, is_pinned: bool, parts: list[_Part]) -> Holder:
+    holdings = [part.holding for part in parts]
+    peak = sum(holding.peak_bytes for holding in holdings)
+    trend = None
+    if peak >= _LEAST_RISE_BYTES:
+        series = [(at, float(sum(_held(each, at) for each in holdings))) for at in process.times]
+        trend = steady_growth(series, _LEAST_RISE_BYTES)
+    # A pool that was filled once may be larger than the stack that grows beside it.
+    since = process.times[len(process.times) // 2] if trend else -1
+    largest = max(parts, key=lambda part: part.holding.peak_bytes - _held(part.holding, since))
+    return Holder(
+        process,
+        is_pinned,
+        largest.path,
+        largest.frames,
+        peak,
+        sum(holding.peak_count for holding in holdings),
+        sum(holding.live_bytes for holding in holdings),
+        trend,
+    )
+
+
+def _held(holding: Holding, seconds: float) -> int:
+    index = bisect.bisect_right(holding.changes, (seconds, float("inf")))
+    return holding.changes[index - 1][1] if index else 0

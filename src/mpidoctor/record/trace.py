@@ -1,0 +1,75 @@
+"""What the tracer saw in all ranks, with its symbols resolved."""
+
+from typing import Optional
+
+from msgspec import Struct
+
+
+class Frame(Struct, frozen=True, omit_defaults=True):
+    module: str = ""
+    address: int = 0
+    function: Optional[str] = None
+    file: Optional[str] = None
+    line: Optional[int] = None
+
+
+class TracedProcess(Struct, frozen=True, kw_only=True):
+    node: str = ""
+    pid: int = 0
+    rank: Optional[int] = None
+    executable: str = ""
+    seconds: float = 0
+    # When its histories were taken.
+    times: list[float] = []
+    objects: dict[str, int] = {}
+    # None when it was not tested.
+    sees_mmap: Optional[bool] = None
+    dropped: int = 0
+
+    @property
+    def who(self) -> str:
+        name = f"process {self.pid}" if self.rank is None else f"rank {self.rank}"
+        return f"{name} on {self.node}"
+
+
+class Holding(Struct, frozen=True, kw_only=True):
+    """What one stack holds in one process."""
+
+    # An index into Trace.processes.
+    process: int = 0
+    live_bytes: int = 0
+    live_count: int = 0
+    peak_bytes: int = 0
+    peak_count: int = 0
+    # (seconds, live bytes), only where the bytes changed.
+    changes: list[tuple[float, int]] = []
+
+
+class Stack(Struct, frozen=True, kw_only=True):
+    # pinned, heap or mmap.
+    kind: str = "heap"
+    # Innermost first.
+    frames: list[Frame] = []
+    holdings: list[Holding] = []
+
+
+class FailedCall(Struct, frozen=True, kw_only=True):
+    process: int = 0
+    call: str = ""
+    errno: int = 0
+    count: int = 1
+    seconds: float = 0
+    arguments: dict[str, int] = {}
+    frames: list[Frame] = []
+
+
+class Trace(Struct, kw_only=True):
+    processes: list[TracedProcess] = []
+    stacks: list[Stack] = []
+    failures: list[FailedCall] = []
+    # Why the job ran untraced.
+    skipped: Optional[str] = None
+    # The files that could not be read, each with the reason.
+    unreadable: dict[str, str] = {}
+    # Of the tables that this was made from, which change for as long as the job runs.
+    checksum: int = 0

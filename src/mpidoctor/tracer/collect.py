@@ -1,0 +1,159 @@
+"""Turn the ranks' tables into one trace, and keep it in the record."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import zlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from mpidoctor.errors import MpidoctorError
+from mpidoctor.record import store
+from mpidoctor.record.record import Record
+from mpidoctor.record.trace import FailedCall, Frame, Holding, Stack, Trace, TracedProcess
+from mpidoctor.tracer.symbols import resolve
+from mpidoctor.tracer.tables import RawStack, RawTrace, read_trace
+
+# A stack that never held this much cannot matter, and most are such.
+_LEAST_HEAP_BYTES = 16 << 10
+_CLOCK_SKEW_SECONDS = 5
+
+
+def update_trace(folder: Path, record: Record) -> None:
+    """Resolve the tables in a record, unless its saved trace was made from the same ones."""
+    paths = _table_files(folder, record)
+    checksum = _checksum(paths)
+    if not paths or (record.trace and record.trace.checksum == checksum):
+        return
+    record.trace = trace = Trace(checksum=checksum)
+    tables = dict(_read_tables(paths, _last_seen(record), trace.unreadable))
+    _merge(list(tables.values()), _resolve_all(tables), trace)
+    # A machine without the program must not fix its poorer result for all others.
+    if all(os.path.exists(table.executable) for table in tables.values()):
+        with contextlib.suppress(MpidoctorError, OSError):
+            store.save_trace(folder, trace)
+            if record.manifest.ending and not trace.unreadable:
+                for path in paths:
+                    path.unlink()
+
+
+def _table_files(folder: Path, record: Record) -> list[Path]:
+    paths = sorted(folder.glob(f"{store.TABLES}/*.trace"))
+    if not record.earlier_watches:
+        return paths
+    pids = {str(pid) for watch in record.watches for pid in watch.processes}
+    return [path for path in paths if path.stem.rpartition("-")[2] in pids]
+
+
+def _checksum(paths: list[Path]) -> int:
+    """Of the content: writing through a mapping need not change a file's time, and copying does."""
+    checksum = 1
+    for path in paths:
+        with contextlib.suppress(OSError):
+            checksum = zlib.crc32(path.read_bytes(), checksum)
+    return checksum
+
+
+def _last_seen(record: Record) -> dict[str, float]:
+    """By table name. A killed rank's own table ends at its last allocation, not at its death."""
+    seen = {}
+    for watch in record.watches:
+        hosts = {watch.name, watch.report and watch.report.host}
+        latest = {each.pid: sample.seconds for sample in watch.samples for each in sample.processes}
+        for pid, seconds in latest.items():
+            if watch.start:
+                seen.update({f"{host}-{pid}": watch.start.time + seconds for host in hosts})
+    return seen
+
+
+def _read_tables(
+    paths: list[Path], last_seen: dict[str, float], unreadable: dict[str, str]
+) -> Iterator[tuple[Path, RawTrace]]:
+    for path in paths:
+        try:
+            yield path, read_trace(path, last_seen.get(path.stem))
+        except MpidoctorError as error:
+            unreadable[path.name] = str(error).removeprefix(f"{path}: ")
+
+
+def _stacks(table: RawTrace) -> list[RawStack]:
+    return [s for s in table.stacks if s.kind == "pinned" or s.peak_bytes >= _LEAST_HEAP_BYTES]
+
+
+def _resolve_all(tables: dict[Path, RawTrace]) -> dict[tuple[str, int], list[Frame]]:
+    addresses: dict[str, set[int]] = {}
+    for table in tables.values():
+        for frames in [s.frames for s in _stacks(table)] + [f.frames for f in table.failures]:
+            for module, address in frames:
+                addresses.setdefault(module, set()).add(address)
+    written = max(map(_modified, tables), default=0) + _CLOCK_SKEW_SECONDS
+    resolved = {}
+    for module, wanted in addresses.items():
+        # A file that was rebuilt since would give wrong lines.
+        found = resolve(module, wanted) if _modified(module) <= written else {}
+        for address in wanted:
+            resolved[module, address] = found.get(address) or [Frame(module, address)]
+    return resolved
+
+
+def _modified(path: str | Path) -> float:
+    try:
+        return os.path.getmtime(path)
+    except (OSError, ValueError):
+        return 0
+
+
+def _merge(
+    tables: list[RawTrace], resolved: dict[tuple[str, int], list[Frame]], trace: Trace
+) -> None:
+    def frames(addresses: list[tuple[str, int]]) -> list[Frame]:
+        return [frame for address in addresses for frame in resolved[address]]
+
+    merged: dict[object, Stack] = {}
+    for index, table in enumerate(tables):
+        trace.processes.append(_process(table))
+        for raw in _stacks(table):
+            key = (raw.kind, *raw.frames)
+            if key not in merged:
+                merged[key] = Stack(kind=raw.kind, frames=frames(raw.frames))
+            merged[key].holdings.append(_holding(index, raw))
+        trace.failures += [
+            FailedCall(
+                process=index,
+                call=failure.call,
+                errno=failure.errno,
+                count=failure.count,
+                seconds=failure.seconds,
+                arguments=failure.arguments,
+                frames=frames(failure.frames),
+            )
+            for failure in table.failures
+        ]
+    trace.stacks = list(merged.values())
+
+
+def _process(table: RawTrace) -> TracedProcess:
+    return TracedProcess(
+        node=table.node,
+        pid=table.pid,
+        rank=table.rank,
+        executable=table.executable,
+        seconds=table.seconds,
+        times=sorted({seconds for stack in table.stacks for seconds, _ in stack.history}),
+        objects=table.objects,
+        sees_mmap=table.sees_mmap,
+        dropped=table.dropped,
+    )
+
+
+def _holding(process: int, raw: RawStack) -> Holding:
+    before = [0, *(held for _, held in raw.history)]
+    return Holding(
+        process=process,
+        live_bytes=raw.live_bytes,
+        live_count=raw.live_count,
+        peak_bytes=raw.peak_bytes,
+        peak_count=raw.peak_count,
+        changes=[point for point, earlier in zip(raw.history, before) if point[1] != earlier],
+    )
