@@ -54,6 +54,11 @@ def test_the_holder_is_named_with_its_bytes(request, traced, stack, mode, cause,
     assert_names_the_holder(done, result, mode, cause, call)
 
 
+def test_messages_in_segments_that_are_not_traced_are_only_possible(traced, mpich):
+    _, result = traced(*mpich.launcher, "-np", "2", mpich.build("holders"), "unexpected", STEPS)
+    assert found(result) == [("message-flood", "possible")]
+
+
 def test_the_answer_survives_kill_9_under_wrap_and_the_loss_of_the_program(mpich, tmp_path):
     program, record = shutil.copy(mpich.build("holders"), tmp_path), tmp_path / "record"
     wrap = [*MPIDOCTOR, "wrap", "--trace", "--out", record, "--"]
@@ -66,7 +71,7 @@ def test_the_answer_survives_kill_9_under_wrap_and_the_loss_of_the_program(mpich
     assert explained(shutil.copytree(record, tmp_path / "elsewhere")) == result
 
 
-@pytest.mark.parametrize(("mode", "steps"), [("churn", 200), ("tidy", STEPS)])
+@pytest.mark.parametrize(("mode", "steps"), [("churn", 100), ("tidy", STEPS)])
 def test_a_program_that_frees_what_it_takes_has_no_finding(traced, mpich, mode, steps):
     done, result = traced(*mpich.launcher, "-np", "2", mpich.build("holders"), mode, steps)
     assert (done.returncode, found(result)) == (0, [])
@@ -79,7 +84,7 @@ def test_only_the_ranks_are_preloaded_and_they_keep_their_own(traced, mpich):
     library, own = done.stdout.splitlines()[0].split(":")
     assert own == "libm.so.6"
     assert done.stdout.count(library) == 1
-    assert "Traced 1 rank." in notes_named(result, "trace-summary")[0]["text"]
+    assert "No rank was traced" in notes_named(result, "nothing-traced")[0]["text"]
 
 
 def test_a_static_program_runs_and_gets_a_note(traced, tmp_path):

@@ -57,7 +57,8 @@ class _Judgement:
             last = Hit(None, "", "", 0)
             self._endings.append(Message(last, "other", "", {}, {}, measured.outside_ending))
         self._faults = measured.statements("fault", "risk")
-        self._suspects = measured.statements("tight", "suspect")
+        self._suspects = measured.statements("candidate", "tight", "suspect")
+        self._open = measured.statements("candidate")
         self._notes: list[Note] = []
         self._weights = Weights()
         self._weights.apply_rules(self.situation, self._messages)
@@ -162,11 +163,12 @@ class _Judgement:
         measured = sorted(
             self._faults, key=lambda cause: self._confidence(cause, []) != "confirmed"
         )
+        open_causes = [*([] if agreed else by_cause), *self._open]
         return [
             self._finding(
                 by_cause.get(cause) or Candidate(cause, 0, []), self._confidence(cause, sure)
             )
-            for cause in dict.fromkeys([*agreed, *sure, *measured, *([] if agreed else by_cause)])
+            for cause in dict.fromkeys([*agreed, *sure, *measured, *open_causes])
         ]
 
     def _confidence(self, cause: str, sure: list[str]) -> Confidence:
@@ -177,7 +179,7 @@ class _Judgement:
 
     def _finding(self, candidate: Candidate, confidence: Confidence) -> Finding:
         cause = self._knowledge.causes[candidate.cause]
-        faults = self._faults.get(cause.id, [])
+        faults = self._faults.get(cause.id) or self._open.get(cause.id, [])
         statements = faults or self._suspects.get(cause.id, [])
         hits = [message.hit for message in candidate.messages]
         if faults:

@@ -69,7 +69,7 @@ class Measured:
 
     def cleared(self) -> dict[str, str]:
         """The causes that every node excludes, each with the reason."""
-        doubted = self.statements("fault", "risk", "tight", "suspect")
+        doubted = self.statements("fault", "risk", "candidate", "tight", "suspect")
         everywhere = {node.name for node in self.nodes}
         return {
             cause: clear[0].measurement.text
@@ -124,15 +124,21 @@ class Measured:
     def _add_watched(self, record: Record) -> None:
         sizes = [hit.size_bytes for hit in self._log.hits if hit.size_bytes and not hit.debug_level]
         watched = WatchedJob(record, max(sizes, default=None), self._has_complaints)
+        if nodes := len({watch.name for watch in record.watches}) if watched.ranks else 0:
+            self.facts.update(ranks=str(watched.ranks), nodes=str(nodes))
         self.has_failed_job |= watched.has_failed
         if record.manifest.ending and record.manifest.ending.timed_out:
             self.outside_ending = "time-limit"
         submission = record.manifest.submission
+        by_node = list(watched.by_node())
         traced = record.trace and TracedJob(record.trace, record.watches, watched.has_failed)
         # Before the watcher's, since the first statement about a cause is its summary.
-        self._add_on_nodes(traced.growth() if traced else ())
-        for watch, found in watched.by_node():
-            found = [each for each in found if not (traced and traced.overrules(each, watch))]
+        if traced:
+            self._add_on_nodes(traced.growth())
+            excluded = {m.subject for _, found in by_node for m in found if m.result == "clear"}
+            self._add_on_nodes(traced.failures(self._calls, excluded))
+        for watch, found in by_node:
+            found = traced.beside_watch(watch, found) if traced else found
             if node := watch.report:
                 checks = _check_node(node, submission)
                 found += beside_watch(checks, found, watched.has_failed, watched.ranks)
@@ -140,7 +146,6 @@ class Measured:
             self._add(found, watch.name)
         self._add(watched.as_a_whole(), None)
         if traced:
-            self._add_on_nodes(traced.failures(self._calls, set(self.cleared())))
             self._add(traced.notes(), None)
 
 

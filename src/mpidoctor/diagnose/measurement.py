@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.record.node import Limit
 
-Result = Literal["fault", "risk", "tight", "suspect", "clear", "note"]
+Result = Literal["fault", "risk", "candidate", "tight", "suspect", "clear", "note"]
 
 
 class Measurement(NamedTuple):
@@ -15,6 +15,7 @@ class Measurement(NamedTuple):
 
     fault: measured, and it breaks jobs; a confirmed finding.
     risk: it breaks jobs as far as can be told without running one; a likely finding.
+    candidate: something is ill, and this is one of the causes that fit; a possible finding.
     tight: so little room that it is a fault if the output points to it, and else a suspect.
     suspect: not ill by itself; a note, and a reason to believe a log that points to the cause.
     clear: the cause is excluded on this node.

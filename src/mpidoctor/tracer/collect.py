@@ -24,7 +24,8 @@ def update_trace(folder: Path, record: Record) -> None:
     """Resolve the tables in a record, unless its saved trace was made from the same ones."""
     paths = _table_files(folder, record)
     checksum = _checksum(paths)
-    if not paths or (record.trace and record.trace.checksum == checksum):
+    saved = record.trace
+    if not paths or (saved and saved.checksum == checksum and not saved.unreadable):
         return
     record.trace = trace = Trace(checksum=checksum)
     tables = dict(_read_tables(paths, _last_seen(record), trace.unreadable))

@@ -75,8 +75,9 @@ def read_trace(path: Path, alive_at: float | None = None) -> RawTrace:
     `alive_at`, a Unix time at which the process still ran, extends the history to then.
     """
     try:
-        with open(path, "rb", buffering=0, opener=_without_waiting) as file:
-            content = os.pread(file.fileno(), FILE_BYTES + 1, 0)
+        with open(path, "rb", opener=_without_waiting) as file:
+            # Buffered, since one read of a network file system may return only a part.
+            content = file.read(FILE_BYTES + 1)
             header_after = os.pread(file.fileno(), _HEADER.size, 0)
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.measurement import Result
 from mpidoctor.diagnose.traced.holders import Holder
-from mpidoctor.diagnose.traced.owners import APPLICATION, RUNTIME
+from mpidoctor.diagnose.traced.owners import APPLICATION, MPI, RUNTIME
 
 _CACHE = re.compile(r"rcache|mr_cache|dreg_")
 _POOL = re.compile(r"mpool_grow|free_list_grow|bufpool_grow|vbuf")
@@ -28,6 +28,8 @@ class Blame(NamedTuple):
     result: Result
     cause: str
     why: str
+    # A cause that fits the same stack as well.
+    rival: str | None = None
 
 
 def blame(holder: Holder) -> Blame:
@@ -54,13 +56,14 @@ def blame(holder: Holder) -> Blame:
 def _blame_by_call(call: str, is_in_progress: bool, owner: str) -> Blame:
     """A stripped library shows little more than the call that entered it."""
     if _MAKES_REQUEST.fullmatch(call) and not is_in_progress:
-        return Blame("fault", "handle-leak", f"The requests of {call} are not completed or freed.")
-    if _RECEIVES.fullmatch(call):
+        return Blame("fault", "handle-leak", "Requests are started, and not completed or freed.")
+    if _RECEIVES.fullmatch(call) and is_in_progress:
         why = "A call that only waits or receives keeps memory for messages that came unasked."
-        return Blame("fault" if is_in_progress else "risk", "message-flood", why)
-    if _MOVES_DATA.search(call):
-        why = "Messages that wait to be sent or received do this; so would a leak in the library."
-        return Blame("risk", "message-flood", why)
+        return Blame("risk" if owner == MPI else "fault", "message-flood", why)
+    if _RECEIVES.fullmatch(call) or _MOVES_DATA.search(call):
+        # All calls draw on one pool of requests, which grows in whichever finds it empty.
+        why = "Messages pile up, or requests are never completed: the stack does not show which."
+        return Blame("candidate", "message-flood", why, rival="handle-leak")
     if owner == RUNTIME:
         return Blame("risk", "heap-growth", "The stack does not reach the caller.")
     return Blame("risk", "heap-growth", f"It is held by {owner}; the stack does not show for what.")

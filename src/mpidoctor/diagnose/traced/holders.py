@@ -9,7 +9,7 @@ from mpidoctor.diagnose.traced.owners import APPLICATION, CallPath, call_path
 from mpidoctor.diagnose.watched.trend import Trend, steady_growth
 from mpidoctor.record.trace import Frame, Holding, Trace, TracedProcess
 
-_LEAST_RISE_BYTES = 4 << 20
+_LEAST_RISE_BYTES = 512 << 10
 
 
 class Holder(NamedTuple):

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from mpidoctor.diagnose.measurement import Measurement
 from mpidoctor.diagnose.traced.blame import Blame, blame
 from mpidoctor.diagnose.traced.failures import check_failures
 from mpidoctor.diagnose.traced.holders import Holder, holders_of
-from mpidoctor.diagnose.traced.owners import APPLICATION, stack_words
+from mpidoctor.diagnose.traced.owners import APPLICATION, UCX, stack_words
+from mpidoctor.diagnose.watched.growth import SHARED_MEMORY
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.diagnose.watched.trend import steady_growth
 from mpidoctor.knowledge.schema import Call
@@ -17,14 +19,16 @@ from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 
 _MOST_SITES = 3
+_LEAST_RISE_BYTES, _LEAST_SHARE = 4 << 20, 0.02
 _UNEXPLAINED_BYTES, _UNEXPLAINED_SHARE = 1 << 20, 0.05
 # The share of the growth that the watcher saw which the trace must account for to overrule it.
 _ACCOUNTS_FOR = 0.4
 _GUESSES = {"heap-growth": (False, "anonymous_kib"), "regcache-growth": (True, "pinned_kib")}
 _NOTHING_TRACED = (
-    "No rank was traced: the program is statically linked or set-uid, something resets "
-    "LD_PRELOAD before it starts, or the nodes cannot read the tracer or write the record."
+    "No rank was traced: the program hardly allocates, is statically linked or set-uid, has its "
+    "LD_PRELOAD reset, or runs on nodes that cannot read the tracer or write the record."
 )
+_UCX_SEGMENTS = "UCX keeps unmatched messages in shared segments, which the tracer cannot see."
 _FREED = Blame("note", "freed-at-end", "The program freed it before it ended.")
 
 
@@ -32,7 +36,11 @@ class TracedJob:
     def __init__(self, trace: Trace, watches: list[Watch], has_failed: bool) -> None:
         self._trace, self._watches, self._has_failed = trace, watches, has_failed
         self._holders = holders_of(trace)
-        self._growing = [(each, self._blame(each)) for each in self._holders if each.trend]
+        self._totals: Counter[str] = Counter()
+        for holder in self._holders:
+            self._totals[holder.process.who] += holder.peak_bytes
+        blamed = ((each, self._blame(each)) for each in self._holders if each.trend)
+        self._growing = [pair for pair in blamed if self._matters(*pair)]
 
     def growth(self) -> Iterator[tuple[Measurement, set[str]]]:
         """One statement for each call site, with its nodes; the surest first."""
@@ -43,9 +51,27 @@ class TracedJob:
         for (verdict, _), holders in sites.items():
             causes.append(verdict.cause)
             if causes.count(verdict.cause) <= _MOST_SITES:
-                yield _growth(verdict, holders), {holder.process.node for holder in holders}
+                measurement = _growth(verdict, holders)
+                nodes = {holder.process.node for holder in holders}
+                yield measurement, nodes
+                if verdict.rival:
+                    yield measurement._replace(subject=verdict.rival), nodes
 
-    def overrules(self, guess: Measurement, watch: Watch) -> bool:
+    def beside_watch(self, watch: Watch, watched: list[Measurement]) -> list[Measurement]:
+        """The watcher's measurements of a node, as the trace amends them."""
+        found = [each for each in watched if not self._overrules(each, watch)]
+        blamed = {verdict.cause for _, verdict in self._growing if verdict.result == "fault"}
+        if blamed & {"handle-leak", "message-flood"}:
+            found.append(Measurement("clear", "heap-growth", "The memory that grows is MPI's."))
+        if any(holder.path.owner == UCX for holder in self._holders):
+            found += [
+                Measurement("candidate", "message-flood", f"{each.text} {_UCX_SEGMENTS}")
+                for each in watched
+                if each.subject == "shm-space" and each.text.startswith(SHARED_MEMORY)
+            ]
+        return found
+
+    def _overrules(self, guess: Measurement, watch: Watch) -> bool:
         """Whether the growth behind a watcher's guess was traced to something else."""
         if guess.subject not in _GUESSES or guess.result not in ("fault", "risk"):
             return False
@@ -91,6 +117,13 @@ class TracedJob:
         is_freed = holder.path.owner == APPLICATION and holder.live_bytes < holder.peak_bytes / 10
         return _FREED if is_freed and not self._has_failed else blame(holder)
 
+    def _matters(self, holder: Holder, verdict: Blame) -> bool:
+        """MPI runs out of communicators when they hold only a few megabytes."""
+        if verdict.cause == "handle-leak":
+            return True
+        rise = holder.rate * holder.trend.seconds if holder.trend else 0
+        return rise >= max(_LEAST_RISE_BYTES, _LEAST_SHARE * self._totals[holder.process.who])
+
     def _overview(self) -> Measurement:
         processes = self._trace.processes
         ranks = len({(each.node, each.rank) for each in processes})
@@ -100,7 +133,7 @@ class TracedJob:
             for name in ("qp", "cq", "srq")
         }
         if any(most.values()):
-            counts = ", ".join(f"{count:,} {name.upper()}s" for name, count in most.items())
+            counts = ", ".join(f"{n:,} {name.upper()}{'s' * (n != 1)}" for name, n in most.items())
             text += f" The most verbs objects in a rank: {counts}."
         if any(each.sees_mmap is False for each in processes):
             text += " A library's memory hooks hid mmap from the tracer."

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from mpidoctor.record.trace import Frame
 
 APPLICATION, MPI, RUNTIME = "the application", "the MPI library", "the language runtime"
+UCX = "UCX"
 # By file name and, for a library that is linked into another file, by function name.
 _OWNERS = [
-    ("UCX", r"libuc[pstm][._]", r"uc[pstm]_"),
+    (UCX, r"libuc[pstm][._]", r"uc[pstm]_"),
     ("libfabric", r"libfabric\.|lib\w+-fi\.", r"ofi_|rxm_|vrb_|psmx?3_"),
     (
         "the verbs driver",
@@ -31,7 +32,9 @@ _OWNERS = [
 ]
 _MPI_CALL = re.compile(r"(?:p?mpi|ompi(?=_\w+_f$))_([a-z]\w*?)(?:_f08(?:ts)?|_f|_c)?_*", re.I)
 _SYSTEM_HEADER = re.compile(r"^/usr/include/|/include/c\+\+/")
-_SHOWN_FRAMES = 14
+# Wrappers that every allocation or registration of a library passes through.
+_PLUMBING = re.compile(r"(?:[mc]|re)alloc$|memalign|reg_mr|mem_reg|_register|rcache_mem")
+_SHOWN_FRAMES = 20
 
 
 class CallPath(NamedTuple):
@@ -69,7 +72,8 @@ def call_path(frames: list[Frame], executable: str) -> CallPath:
     else:
         owner = APPLICATION if callers else RUNTIME
         inner = callers[: callers.index(site)] if site else []
-    origin = next((f.function for f in inner if f.function and not _is_header(f)), None)
+    named = (frame.function for frame in inner if frame.function and not _is_header(frame))
+    origin = next((name for name in named if not _PLUMBING.search(name)), None)
     return CallPath(owner, origin, calls[-1][1] if calls else None, _where(site) if site else None)
 
 
@@ -77,7 +81,7 @@ def stack_words(frames: list[Frame]) -> str:
     """Innermost first. Neighbours without a name in one file are told once."""
     words: list[str] = []
     for frame in frames:
-        if frame.function == "__libc_start_main" or frame.function == "__libc_start_call_main":
+        if (frame.function or "").startswith("__libc_start"):
             break
         file = posixpath.basename(frame.file or frame.module) or "?"
         place = f"{file}:{frame.line}" if frame.line else file

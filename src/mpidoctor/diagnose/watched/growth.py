@@ -13,6 +13,7 @@ from mpidoctor.diagnose.watched.trend import Trend, steady_growth
 from mpidoctor.knowledge.values import format_duration, format_size
 from mpidoctor.record.watch import Watch
 
+SHARED_MEMORY = "Shared memory"
 _LEAST_KIB = 12 << 10
 # MPI_Init alone allocates tens of megabytes.
 _LEAST_HEAP_KIB = 32 << 10
@@ -34,7 +35,7 @@ _KINDS = [
     Kind("pinned_kib", "Pinned memory", "regcache-growth", "fault", (resources.PINNED,)),
     # The samples show that the heap grows, but not whether the program or MPI holds it.
     Kind("anonymous_kib", "The heap", "heap-growth", "risk", _VIRTUAL, _LEAST_HEAP_KIB),
-    Kind("shared_kib", "Shared memory", "shm-space", "suspect", ()),
+    Kind("shared_kib", SHARED_MEMORY, "shm-space", "suspect", ()),
     Kind(
         "mappings",
         "The number of mappings",
