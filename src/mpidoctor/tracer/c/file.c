@@ -19,6 +19,7 @@
 #define NO_COPY_ON_WRITE 0x00800000
 
 static char path[PATH_MAX], partial[PATH_MAX];
+static bool in_file, for_good;
 
 bool choose_file(const char *folder)
 {
@@ -59,6 +60,7 @@ static void move_to_file(void)
         if (pages != -1) {
             release_pages(trace, sizeof *trace);
             trace = (struct trace *)pages;
+            in_file = true;
         } else {
             /* Out of address space or mappings. What was written says so, but ends here. */
             trace->dropped++;
@@ -71,7 +73,7 @@ static void move_to_file(void)
     close(file);
 }
 
-void publish(void)
+void publish_for_now(void)
 {
     static bool tried;
     int cancel_state;
@@ -82,4 +84,16 @@ void publish(void)
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     move_to_file();
     pthread_setcancelstate(cancel_state, NULL);
+}
+
+void publish(void)
+{
+    for_good = true;
+    publish_for_now();
+}
+
+void withdraw(void)
+{
+    if (in_file && !for_good)
+        unlink(path);
 }

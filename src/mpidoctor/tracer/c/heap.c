@@ -29,6 +29,12 @@ static void *(*real_calloc)(size_t, size_t) = first_calloc;
 static void *(*real_realloc)(void *, size_t) = first_realloc;
 static void (*real_free)(void *) = first_free;
 
+NEXT_FUNCTION(posix_memalign)
+NEXT_FUNCTION(aligned_alloc)
+NEXT_FUNCTION(memalign)
+NEXT_FUNCTION(valloc)
+NEXT_FUNCTION(pvalloc)
+
 /* dlsym may allocate while it finds the allocator. Those few blocks come from here. */
 static char early[EARLY_BYTES] __attribute__((aligned(16)));
 
@@ -231,8 +237,7 @@ EXPORT void free(void *block)
 
 EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 {
-    NEXT_FUNCTION(posix_memalign);
-    int error = real(block, alignment, size);
+    int error = next_posix_memalign()(block, alignment, size);
     if (error)
         FAILED("posix_memalign", error, "length alignment", size, alignment);
     else
@@ -242,24 +247,20 @@ EXPORT int posix_memalign(void **block, size_t alignment, size_t size)
 
 EXPORT void *aligned_alloc(size_t alignment, size_t size)
 {
-    NEXT_FUNCTION(aligned_alloc);
-    return allocated(real(alignment, size), size, "aligned_alloc");
+    return allocated(next_aligned_alloc()(alignment, size), size, "aligned_alloc");
 }
 
 EXPORT void *memalign(size_t alignment, size_t size)
 {
-    NEXT_FUNCTION(memalign);
-    return allocated(real(alignment, size), size, "memalign");
+    return allocated(next_memalign()(alignment, size), size, "memalign");
 }
 
 EXPORT void *valloc(size_t size)
 {
-    NEXT_FUNCTION(valloc);
-    return allocated(real(size), size, "valloc");
+    return allocated(next_valloc()(size), size, "valloc");
 }
 
 EXPORT void *pvalloc(size_t size)
 {
-    NEXT_FUNCTION(pvalloc);
-    return allocated(real(size), size, "pvalloc");
+    return allocated(next_pvalloc()(size), size, "pvalloc");
 }

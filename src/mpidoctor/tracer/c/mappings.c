@@ -22,6 +22,11 @@ __thread unsigned mapping_calls;
 static struct range first_ranges[FIRST_RANGES], *ranges = first_ranges;
 static size_t range_count, capacity = FIRST_RANGES;
 
+NEXT_FUNCTION(mmap)
+NEXT_FUNCTION(mmap64)
+NEXT_FUNCTION(munmap)
+NEXT_FUNCTION(mremap)
+
 static size_t whole_pages(size_t bytes)
 {
     size_t page = (size_t)getpagesize();
@@ -134,24 +139,21 @@ static void *mapped(void *address, size_t bytes, int protection, int flags, cons
 /* These go on to libc and not to the kernel, since registration caches patch libc's code. */
 EXPORT void *mmap(void *hint, size_t bytes, int protection, int flags, int file, off_t offset)
 {
-    NEXT_FUNCTION(mmap);
-    void *address = real(hint, bytes, protection, flags, file, offset);
+    void *address = next_mmap()(hint, bytes, protection, flags, file, offset);
     return mapped(address, bytes, protection, flags, CALLER);
 }
 
 EXPORT void *mmap64(void *hint, size_t bytes, int protection, int flags, int file, off64_t offset)
 {
-    NEXT_FUNCTION(mmap64);
-    void *address = real(hint, bytes, protection, flags, file, offset);
+    void *address = next_mmap64()(hint, bytes, protection, flags, file, offset);
     return mapped(address, bytes, protection, flags, CALLER);
 }
 
 EXPORT int munmap(void *address, size_t bytes)
 {
-    NEXT_FUNCTION(munmap);
     mapping_calls++;
     forget(address, bytes);
-    int result = real(address, bytes);
+    int result = next_munmap()(address, bytes);
     /* Splitting a mapping fails at vm.max_map_count. */
     if (result && errno == ENOMEM)
         FAILED("munmap", errno, "length", bytes);
@@ -160,13 +162,12 @@ EXPORT int munmap(void *address, size_t bytes)
 
 EXPORT void *mremap(void *old, size_t old_bytes, size_t bytes, int flags, ...)
 {
-    NEXT_FUNCTION(mremap);
     va_list rest;
     va_start(rest, flags);
     void *target = flags & (MREMAP_FIXED | MREMAP_DONTUNMAP) ? va_arg(rest, void *) : NULL;
     va_end(rest);
     struct share owner = forget(old, old_bytes);
-    void *address = real(old, old_bytes, bytes, flags, target);
+    void *address = next_mremap()(old, old_bytes, bytes, flags, target);
     if (owner.bytes && (address == MAP_FAILED || flags & MREMAP_DONTUNMAP))
         remember(old, old_bytes < owner.bytes ? old_bytes : owner.bytes, owner);
     if (address != MAP_FAILED)

@@ -13,6 +13,8 @@
 #define MADV_WIPEONFORK 18
 #endif
 
+enum { SHORT_LIFE_NS = 1000000000 };
+
 struct trace *trace;
 static bool never;
 static bool *tracing = &never;
@@ -123,6 +125,9 @@ __attribute__((destructor)) static void finish(void)
     lock();
     advance_history();
     recheck_mmap();
+    /* A helper such as sort, which took a large buffer and gave it back. */
+    if (trace->elapsed_ns < SHORT_LIFE_NS && !holds_much())
+        withdraw();
     unlock();
     leave();
 }

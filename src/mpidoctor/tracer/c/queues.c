@@ -66,13 +66,13 @@ static void *create_srq_ex(void *context, void *request)
     return made_srq(&verb, driver_of(context)->create[SRQ](context, request), request);
 }
 
-static void wrap_extended_calls(void *context)
+static void wrap_extended_calls(void *context, const void *caller)
 {
     static const int places[OBJECTS] = {CREATE_QP_EX_AT, CREATE_CQ_EX_AT, CREATE_SRQ_EX_AT};
     static create_function *const ours[OBJECTS] = {create_qp_ex, create_cq_ex, create_srq_ex};
     const uintptr_t *words = context;
     /* This function marks an rdma-core. Older vendor libraries may have another layout. */
-    if (words[ABI_COMPAT_AT] != UINTPTR_MAX || !find_function("ibv_reg_mr_iova", NULL, NULL) ||
+    if (words[ABI_COMPAT_AT] != UINTPTR_MAX || !find_function("ibv_reg_mr_iova", NULL, caller) ||
         !enter())
         return;
     lock();
@@ -96,7 +96,7 @@ static void *opened(struct verb *verb, void *context)
     if (gave_null(verb, context))
         FAILED(verb->name, verb->error, "", 0);
     if (context)
-        wrap_extended_calls(context);
+        wrap_extended_calls(context, verb->caller);
     return context;
 }
 

@@ -3,7 +3,7 @@
 
 #include "tracer.h"
 
-/* Shells and short helpers stay below this, and so leave no file. */
+/* Shells and most helpers stay below this, and so make no file. */
 enum { WORTH_A_FILE_BYTES = 8 << 20 };
 enum { CANDIDATES = 32 };
 
@@ -64,6 +64,11 @@ static bool is_current(struct share share)
     return share.stack != NO_STACK && trace->stacks[share.stack].generation == share.generation;
 }
 
+bool holds_much(void)
+{
+    return total_bytes >= WORTH_A_FILE_BYTES;
+}
+
 void recharge(struct share share)
 {
     if (!is_current(share))
@@ -77,8 +82,8 @@ void recharge(struct share share)
     if (stack->live_count > stack->peak_count)
         stack->peak_count = stack->live_count;
     total_bytes += share.bytes;
-    if (total_bytes >= WORTH_A_FILE_BYTES)
-        publish();
+    if (holds_much())
+        publish_for_now();
 }
 
 struct share charge(uint32_t stack, uint64_t bytes, uint32_t count)

@@ -21,12 +21,21 @@
 #define IN_ORDER() __atomic_thread_fence(__ATOMIC_RELEASE)
 #define CALLER __builtin_return_address(0)
 
-/* Declares `real`, the definition of a libc function that ours stands in front of. */
-#define NEXT_FUNCTION(name)                                                \
-    static __typeof__(name) *cached;                                       \
-    __typeof__(name) *real = __atomic_load_n(&cached, __ATOMIC_RELAXED);   \
-    if (UNLIKELY(!real))                                                   \
-    __atomic_store_n(&cached, real = dlsym(RTLD_NEXT, #name), __ATOMIC_RELAXED)
+/* Defines next_NAME(), which gives the libc function that ours stands in front of. It is found at
+ * the start, since later the loader's lock may be held by a thread that waits for this one. */
+#define NEXT_FUNCTION(name)                                                                    \
+    static __typeof__(name) *next_##name(void)                                                 \
+    {                                                                                          \
+        static __typeof__(name) *cached;                                                       \
+        __typeof__(name) *found = __atomic_load_n(&cached, __ATOMIC_RELAXED);                  \
+        if (UNLIKELY(!found))                                                                  \
+            __atomic_store_n(&cached, found = dlsym(RTLD_NEXT, #name), __ATOMIC_RELAXED);      \
+        return found;                                                                          \
+    }                                                                                          \
+    __attribute__((constructor)) static void find_##name(void)                                 \
+    {                                                                                          \
+        next_##name();                                                                         \
+    }
 
 #pragma GCC visibility push(hidden)
 
@@ -55,6 +64,9 @@ void release_pages(void *pages, size_t bytes);
 /* file.c, under the lock */
 bool choose_file(const char *folder);
 void publish(void);
+/* For its size alone. Such a file can be withdrawn, unless publish() is called too. */
+void publish_for_now(void);
+void withdraw(void);
 
 /* history.c, under the lock */
 void start_clock(void);
@@ -74,6 +86,7 @@ uint32_t find_stack(enum kind kind, const struct frames *frames);
 struct share charge(uint32_t stack, uint64_t bytes, uint32_t count);
 void refund(struct share share);
 void recharge(struct share share);
+bool holds_much(void);
 
 /* blocks.c, under the lock */
 bool put_block(uintptr_t key, struct share share);

@@ -106,11 +106,12 @@ NOINLINE uint32_t lock_with_stack(enum kind kind, const void *caller)
     return found.stack;
 }
 
+NEXT_FUNCTION(dlclose)
+
 /* Another module may take this one's addresses. dlopen is left alone: it looks at its caller. */
 EXPORT int dlclose(void *handle)
 {
-    int (*real)(void *) = dlsym(RTLD_NEXT, "dlclose");
-    int result = real(handle);
+    int result = next_dlclose()(handle);
     __atomic_add_fetch(&unloads, 1, __ATOMIC_RELAXED);
     return result;
 }

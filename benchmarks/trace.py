@@ -1,0 +1,86 @@
+"""What the preload library costs beside the bare job and heaptrack, in processor time.
+
+Needs Open MPI and heaptrack: scripts/install-packages openmpi-bin libopenmpi-dev heaptrack
+"""
+
+import os
+import random
+import resource
+import statistics
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from mpidoctor.tracer.build import tracer_library
+
+PROGRAMS = Path(__file__).parent.parent / "tests" / "programs"
+MPIRUN = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+# On one processor a rank that waits yields to its peer, so that spinning is not what is measured.
+MPIRUN += ["--mca", "mpi_yield_when_idle", "1", "-np", "2"]
+
+
+def build(compiler, name, folder):
+    program = Path(folder, name)
+    source = PROGRAMS / f"{name}.c"
+    subprocess.run([compiler, "-O2", "-g", "-pthread", "-o", program, source], check=True)
+    return program
+
+
+def processor_seconds(command, folder):
+    """Of the whole tree of processes, which for heaptrack includes its reader and compressor."""
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, cwd=folder, capture_output=True, check=True)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def median_with_interval(values):
+    """The median, and its 95% interval by the bootstrap."""
+    rng = random.Random(1)
+    medians = sorted(statistics.median(rng.choices(values, k=len(values))) for _ in range(1000))
+    return f"{statistics.median(values):+.1%} ({medians[25]:+.1%} to {medians[974]:+.1%})"
+
+
+def compare(name, launcher, job, folder, rounds):
+    """The overhead of the tracer and of heaptrack, each as a share of the bare job."""
+    prefixes = {
+        "bare": ["env"],
+        "tracer": ["env", f"LD_PRELOAD={tracer_library()}", f"MPIDOCTOR_TRACE_DIR={folder}"],
+        "heaptrack": ["heaptrack"],
+    }
+    seconds, rng = {tool: [] for tool in prefixes}, random.Random(1)
+    for _ in range(rounds):
+        for tool in rng.sample(list(prefixes), len(prefixes)):
+            seconds[tool].append(processor_seconds([*launcher, *prefixes[tool], *job], folder))
+    ours, theirs = (
+        [with_tool / bare - 1 for with_tool, bare in zip(seconds[tool], seconds["bare"])]
+        for tool in ("tracer", "heaptrack")
+    )
+    print(
+        f"{name}: bare {statistics.median(seconds['bare']):.2f} s, "
+        f"tracer {median_with_interval(ours)}, heaptrack {median_with_interval(theirs)}",
+        flush=True,
+    )
+    return statistics.median(ours), statistics.median(theirs)
+
+
+def main(rounds=15):
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+    with tempfile.TemporaryDirectory() as folder:
+        loop = build("gcc", "tracer_heap", folder)
+        exchange = build("mpicc.openmpi", "tracer_exchange", folder)
+        met = []
+        for largest, blocks in ((512, 2_000_000), (8192, 1_000_000), (131072, 200_000)):
+            name = f"{blocks:,} blocks of up to {largest:,} bytes"
+            job = [loop, "churn", str(blocks), str(largest)]
+            ours, theirs = compare(name, [], job, folder, max(rounds // 3, 3))
+            print(f"  {ours / theirs:.1%} of heaptrack's overhead; the goal is 20% or less")
+            met.append(ours <= theirs / 5)
+        ours, _ = compare("MPI exchange, 2 ranks", MPIRUN, [exchange, "30000"], folder, rounds)
+        print("  the goal is under 3%")
+    return 0 if all(met) and ours < 0.03 else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*map(int, sys.argv[1:])))
