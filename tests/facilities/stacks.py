@@ -82,3 +82,16 @@ def impi(folder):
             "FI_PROVIDER_PATH": f"{prefix}/lib/libfabric/prov",
         },
     )
+
+
+def openib(folder):
+    """Only after `lab/setup openib`, which takes ten minutes."""
+    prefix = lab_part("stacks/openib")
+    return Stack(
+        prefix,
+        folder,
+        "mpirun -np 2 --oversubscribe --mca pml ob1 --mca btl openib,self"
+        " --mca btl_openib_allow_ib 1 --mca btl_openib_cpc_include rdmacm"
+        " --mca btl_openib_gid_index 1",
+        {"OPAL_PREFIX": str(prefix), "LD_LIBRARY_PATH": f"{prefix}/lib"},
+    )

@@ -21,6 +21,7 @@ VERBS = {
     "run": "run a job, watch it, and catch the limit that it hits",
     "wrap": "watch one rank, from inside any launcher or job script",
     "fix": "find the smallest change that cures a job, and prove it",
+    "plan": "predict whether a job's connections fit at its scale",
     "causes": "list the known causes, or describe one",
 }
 

@@ -10,6 +10,7 @@ from mpidoctor.diagnose.measured import Measured, Statement
 from mpidoctor.diagnose.messages import Message, interpret, lines_of
 from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
 from mpidoctor.diagnose.weights import Weights
+from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import (
@@ -27,6 +28,7 @@ from mpidoctor.record.nodesets import fold_nodes
 _LINES_OF_A_FINDING = 4
 # How much a measurement that fits multiplies the odds of a cause that the output points to.
 _SUSPECT_FACTOR, _FAULT_FACTOR = 6.0, 100.0
+_ABOUT_CONNECTIONS = ("queue-pair-memory", "adapter-limit")
 _FITS = 0.15
 _DEEPER = "The output does not show this, but it is often what lies behind such a failure."
 
@@ -35,9 +37,14 @@ def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
     return _Judgement(case, knowledge).diagnosis()
 
 
+def situation_of(case: Case, knowledge: Knowledge) -> Situation:
+    """The stack, facts and settings that a case shows."""
+    return _Judgement(case, knowledge).situation
+
+
 def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list[Remedy]]:
     """By cause, the general switches that fit the job's stack."""
-    situation = _Judgement(case, knowledge).situation
+    situation = situation_of(case, knowledge)
     causes = (cause for cause in knowledge.causes.values() if cause.try_unseen)
     return {cause.id: advice.remedies(cause, situation, []) for cause in causes}
 
@@ -200,6 +207,10 @@ class _Judgement:
             *lines_of(candidate.messages)[:_LINES_OF_A_FINDING],
             *self._weights.evidence[cause.id],
         ]
+        if cause.id in _ABOUT_CONNECTIONS and not candidate.is_deeper:
+            from mpidoctor.diagnose.arithmetic import connection_arithmetic
+
+            evidence += connection_arithmetic(self.situation)
         cures = {cure.text: cure for each in statements for cure in each.measurement.remedies}
         general = advice.remedies(cause, self.situation, self._case.observations)
         return Finding(

@@ -155,6 +155,17 @@ class Launcher(Entry, frozen=True, kw_only=True):
     options: LauncherOptions = field(default_factory=LauncherOptions)
 
 
+class Adapter(Entry, frozen=True, kw_only=True):
+    drivers: list[Text]
+    source: Text
+    # How it lays out the rings that it pins; None when they live in the kernel.
+    rings: Optional[Literal["mlx4", "mlx5"]] = None
+    queue_pairs: Optional[Annotated[int, Meta(gt=0)]] = None
+    has_dc: bool = False
+    has_xrc: bool = False
+    has_translation_table: bool = False
+
+
 class Knowledge(Struct, frozen=True):
     """All files together, each table by id."""
 
@@ -163,6 +174,7 @@ class Knowledge(Struct, frozen=True):
     calls: dict[str, Call] = {}
     facts: dict[str, Fact] = {}
     components: dict[str, Component] = {}
+    adapters: dict[str, Adapter] = {}
     rules: dict[str, Rule] = {}
     pitfalls: dict[str, Pitfall] = {}
     experiments: dict[str, Experiment] = {}
@@ -176,6 +188,7 @@ TABLES: dict[str, type[Entry]] = {
     "call": Call,
     "fact": Fact,
     "component": Component,
+    "adapter": Adapter,
     "rule": Rule,
     "pitfall": Pitfall,
     "experiment": Experiment,

@@ -40,6 +40,16 @@ class Screen:
         )
         self._lines += [(line, style) for line in wrapped]
 
+    def table(self, rows: list[list[str]], left: tuple[int, ...] = ()) -> None:
+        """The first row is the head. Columns are set to the right, but for those in `left`."""
+        widths = [max(map(len, column)) for column in zip(*rows)]
+        for place, row in enumerate(rows):
+            cells = (
+                cell.ljust(width) if column in left else cell.rjust(width)
+                for column, (cell, width) in enumerate(zip(row, widths))
+            )
+            self.line("  ".join(cells).rstrip(), "" if place else "dim", 2)
+
     def heading(self, text: str, style: str = "bold") -> None:
         if self._lines:
             self.line()

@@ -1,0 +1,1 @@
+"""What a job's connections will take, by transport: arithmetic, with no measuring."""

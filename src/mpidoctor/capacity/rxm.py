@@ -1,0 +1,28 @@
+"""libfabric's rxm over verbs: a queue pair for each peer, and pools that grow 1024 at a time."""
+
+from __future__ import annotations
+
+from mpidoctor.capacity.setup import PAGE, Part, Setup, queue_pairs, ring_bytes, round_up
+
+_CHUNK = 1024
+# As measured with libfabric 1.13.
+_BUFFER_HEADER = 420
+
+
+def rxm_parts(setup: Setup, _warnings: list[str]) -> list[Part]:
+    is_shared = setup.is_on(setup.transport.endswith("-srx"), "FI_OFI_RXM_USE_SRX")
+    each = setup.number(16384, "FI_OFI_RXM_BUFFER_SIZE") + _BUFFER_HEADER
+    depth = setup.number(4096 if is_shared else 128, "FI_OFI_RXM_MSG_RX_SIZE")
+    sends, peers = setup.number(128, "FI_OFI_RXM_MSG_TX_SIZE"), setup.network_peers
+    if not setup.shared_memory:
+        peers += 2  # A rank also connects to itself, and holds both ends.
+    chunks = round_up(depth if is_shared else peers * depth, _CHUNK) // _CHUNK
+    chunk_bytes = round_up(_CHUNK * each, PAGE)
+    ring = ring_bytes(setup.adapter, sends, 0 if is_shared else depth, is_inline=True)
+    receiving = "shared receive buffers" if is_shared else f"receive buffers, {depth} a peer"
+    # Unexpected messages and sends in flight take further chunks, without a cap.
+    return [
+        queue_pairs(setup, "queue pairs, one a peer", peers, ring),
+        Part(receiving, chunks * chunk_bytes, None, mappings=chunks),
+        Part("send buffers", chunk_bytes if peers else 0, None, mappings=1),
+    ]

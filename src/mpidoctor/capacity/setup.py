@@ -1,0 +1,109 @@
+"""A job as the models see it, and the parts that they answer in."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge import values
+from mpidoctor.knowledge.schema import Adapter
+
+KIB, MIB, PAGE = 1 << 10, 1 << 20, 4096
+
+
+class Setup(NamedTuple):
+    transport: str
+    nodes: int
+    ranks_per_node: int
+    adapter: Adapter
+    shared_memory: bool = True
+    # How many ranks each one talks to over the network; None for all.
+    peers: int | None = None
+    # Of the library that the transport belongs to; None for its latest.
+    version: str | None = None
+    settings: Mapping[str, str] = {}
+
+    @property
+    def ranks(self) -> int:
+        return self.nodes * self.ranks_per_node
+
+    @property
+    def network_peers(self) -> int:
+        most = self.ranks - (self.ranks_per_node if self.shared_memory else 1)
+        return most if self.peers is None else min(self.peers, most)
+
+    @property
+    def peer_nodes(self) -> int:
+        return min(self.network_peers, self.nodes - self.shared_memory)
+
+    def is_before(self, version: str) -> bool:
+        return self.version is not None and values.compare("version", self.version, version) < 0
+
+    def number(self, default: int, *names: str) -> int:
+        """The first of these settings that the job has."""
+        for name in filter(self.settings.__contains__, names):
+            amount = values.parse_amount(self.settings[name])
+            if self.settings[name] == "auto":
+                continue
+            if amount is None or not 0 <= amount < 2**40:
+                raise InputError(f"{name}={self.settings[name]}: expected a number")
+            return int(amount)
+        return default
+
+    def bound(self, *names: str) -> int | None:
+        """A cap that is off unless it is set."""
+        is_set = any(
+            values.parse_amount(self.settings.get(n, "inf")) != float("inf") for n in names
+        )
+        return self.number(0, *names) if is_set else None
+
+    def is_on(self, default: bool, name: str) -> bool:
+        text = self.settings.get(name, "").lower()
+        return text in ("1", "y", "yes", "on", "true") if text else default
+
+
+class Part(NamedTuple):
+    """For one rank, but for the queue pairs, which a node's ranks can share."""
+
+    name: str
+    pinned_bytes: int = 0
+    # Under any load. None when nothing bounds it.
+    ceiling_bytes: int | None = 0
+    node_queue_pairs: int = 0
+    mappings: int = 0
+    # Memory and address space beyond what is pinned.
+    unpinned_bytes: int = 0
+    address_bytes: int = 0
+
+
+def fixed(name: str, pinned_bytes: int, **more: int) -> Part:
+    return Part(name, pinned_bytes, pinned_bytes, **more)
+
+
+def round_up(number: float, step: int) -> int:
+    return int(-(-number // step)) * step
+
+
+def power_of_two(number: int) -> int:
+    return 1 << max(number - 1, 0).bit_length()
+
+
+def ring_bytes(adapter: Adapter, sends: int, receives: int, is_inline: bool) -> int:
+    """What one queue pair pins. Software drivers keep their rings in the kernel."""
+    entry = 256 if is_inline else 64
+    if adapter.rings is None:
+        return 0
+    if adapter.rings == "mlx4":
+        # The adapter reads 2 KiB ahead of the ring's tail.
+        sending = power_of_two(sends + 2048 // entry + 1) * entry
+    else:
+        sending = power_of_two(sends * entry)
+    return round_up(sending + (power_of_two(receives) * 16 if receives else 0), PAGE)
+
+
+def queue_pairs(setup: Setup, name: str, count: int, each_bytes: int) -> Part:
+    """`count` of them in each rank."""
+    return fixed(
+        name, count * each_bytes, node_queue_pairs=count * setup.ranks_per_node, mappings=count
+    )
