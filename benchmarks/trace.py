@@ -1,6 +1,6 @@
-"""What the preload library costs beside the bare job and heaptrack, in processor time.
+"""What the preload library costs beside the bare job and heaptrack.
 
-Needs Open MPI and heaptrack: scripts/install-packages openmpi-bin libopenmpi-dev heaptrack
+First run: scripts/install-packages openmpi-bin libopenmpi-dev heaptrack valgrind
 """
 
 import os
@@ -65,6 +65,28 @@ def compare(name, launcher, job, folder, rounds):
     return statistics.median(ours), statistics.median(theirs)
 
 
+def instructions(job, folder, **variables):
+    """Of one rank that exchanges with itself: it never waits, so the count repeats."""
+    counts = Path(folder, "counts")
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    valgrind = [
+        "valgrind",
+        "--tool=cachegrind",
+        "--cache-sim=no",
+        f"--cachegrind-out-file={counts}",
+    ]
+    command = [*MPIRUN[:-1], "1", "env", *settings, *valgrind, *job]
+    subprocess.run(command, capture_output=True, check=True)
+    return int(counts.read_text().rpartition("summary:")[2])
+
+
+def extra_instructions(job, folder):
+    bare = instructions(job, folder)
+    traced = instructions(job, folder, LD_PRELOAD=tracer_library(), MPIDOCTOR_TRACE_DIR=folder)
+    print(f"MPI exchange, 1 rank: bare {bare:,} instructions, tracer {traced / bare - 1:+.2%}")
+    return traced / bare - 1
+
+
 def main(rounds=15):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
@@ -77,9 +99,11 @@ def main(rounds=15):
             ours, theirs = compare(name, [], job, folder, max(rounds // 3, 3))
             print(f"  {ours / theirs:.1%} of heaptrack's overhead; the goal is 20% or less")
             met.append(ours <= theirs / 5)
-        ours, _ = compare("MPI exchange, 2 ranks", MPIRUN, [exchange, "30000"], folder, rounds)
+        job = [exchange, "3000"]
+        met.append(extra_instructions(job, folder) < 0.03)
         print("  the goal is under 3%")
-    return 0 if all(met) and ours < 0.03 else 1
+        compare("MPI exchange, 2 ranks", MPIRUN, job, folder, rounds)
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

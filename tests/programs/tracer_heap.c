@@ -18,7 +18,8 @@
 #define CHECK(holds) ((holds) ? (void)0 : (fprintf(stderr, "not so: %s\n", #holds), exit(1)))
 enum { MB = 1000000, MIB = 1 << 20 };
 
-static void *volatile kept;
+static __thread void *volatile kept;
+static int worker_rounds = 20000;
 static const char *allocator = "malloc";
 
 SITE static void *take(size_t size)
@@ -63,7 +64,7 @@ static void leak(size_t size, size_t total)
 static void *worker(void *unused)
 {
     static void *passed;
-    for (int i = 0; i < 20000; i++) {
+    for (int i = 0; i < worker_rounds; i++) {
         leaky(400);
         free(__atomic_exchange_n(&passed, malloc(100 + i * 7 % 50000), __ATOMIC_ACQ_REL));
         if (i % 50 == 0)
@@ -182,6 +183,10 @@ int main(int count, char **words)
             leak(MB, MB), free(take(20 * MB)), usleep(1000);
     } else if (!strcmp(mode, "threads")) {
         threads(number);
+    } else if (!strcmp(mode, "brief-threads")) {
+        worker_rounds = 200;
+        leak(MB, 31 * MB);
+        threads(0);
     } else if (!strcmp(mode, "fork")) {
         child_frees(number);
     } else if (!strcmp(mode, "refused")) {

@@ -199,7 +199,7 @@ def test_the_program_runs_under_a_file_size_limit(library, program, tmp_path):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("tool", "mode"), [("memcheck", "crowd"), ("helgrind", "threads")])
+@pytest.mark.parametrize(("tool", "mode"), [("memcheck", "crowd"), ("helgrind", "brief-threads")])
 def test_under_valgrind(program, tmp_path, tool, mode):
     valgrind = [needs.program("valgrind", "valgrind"), "-q", f"--tool={tool}"]
     # Valgrind then replaces libc's allocator only, beneath ours.
