@@ -47,7 +47,7 @@ def test_two_nodes_of_48_stay_within_qib_and_four_do_not(plan):
     assert (status, cured["queue_pairs_per_node"]) == (0, cure["figures"]["queue_pairs_per_node"])
 
 
-@pytest.mark.parametrize(("version", "ring_kib"), [("1.4.3", 168), ("4.1", 80)])
+@pytest.mark.parametrize(("version", "ring_kib"), [("1.4.3", 168), ("4.1", 64 + 8 + 8 + 32)])
 def test_default_queues_follow_the_version(plan, version, ring_kib):
     _, result = plan("openib", 2, 1, "--adapter", "mlx4", "--version", version)
     assert result["parts"][0]["pinned_bytes_per_rank"] == ring_kib << 10
