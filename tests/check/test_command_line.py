@@ -18,7 +18,7 @@ ANSWERS = {
     "prterun": "prterun (PRRTE) 3.0.14",
     "mpiexec.hydra": "HYDRA build details:\n    Version:    4.2.3",
     "mpiexec.intel": "Intel(R) MPI Library for Linux* OS, Version 2021.8 Build 20221129",
-    "aprun": "aprun (ALPS) 6.6",
+    "jsrun": "jsrun (Job Step Manager) 10.4",
     "app": "",
 }
 
@@ -74,8 +74,8 @@ def test_the_prefix_lands_before_each_program(text):
         "srun --image x -n 2 {} app",
         "mpirun.4 --new a b {} app : --new {} app",
         "mpirun.4 -n 2 valgrind -q {} app",
-        "aprun -n 2 {} app : -n 3 {} app",
-        "aprun -n 2 {} app : x",
+        "jsrun -n 2 {} app : -n 3 {} app",
+        "jsrun -n 2 {} app : x",
         "env -C / srun {} app",
         "{} app srun",
     ],
@@ -102,7 +102,7 @@ def test_a_mark_gives_the_place(text):
         ("mpirun.4 -n 2 : app", "a part"),
         ("srun -n1 app : -n1", "a part"),
         ("mpirun.4 app :", "one side"),
-        ("aprun -n 2 app", "which launcher"),
+        ("jsrun -n 2 app", "which launcher"),
         ("sh -c 'srun app'", "whether sh starts srun"),
         ("env -C / srun app", "options of env"),
         ("no-such-launcher app", "not on the PATH"),
@@ -152,7 +152,7 @@ def test_an_option_is_found_in_any_spelling():
         ("srun --export=ALL,A=0 env A=0 app", "env A=1,2 srun --export=ALL app"),
         ("SLURM_EXPORT_ENV=NONE srun app", "env SLURM_EXPORT_ENV=NONE A=1,2 srun --export=A app"),
         ("mpirun.4 --new x -x A {} app", "mpirun.4 -x A=1,2 --new x app"),
-        ("aprun -n 2 {} app", "env A=1,2 aprun -n 2 env A=1,2 app"),
+        ("jsrun -n 2 {} app", "env A=1,2 jsrun -n 2 env A=1,2 app"),
         ("A=0 nice app", "nice env A=1,2 app"),
     ],
 )

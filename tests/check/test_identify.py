@@ -78,8 +78,8 @@ def test_an_opaque_wrapper_is_asked_when_its_options_are_a_launchers(tmp_path):
 
 
 def test_an_unknown_answer_is_quoted_and_a_mark_gets_past_it(tmp_path):
-    launcher = script(tmp_path / "mpiexec", "echo 'mpiexec version 1.2 of PALS'")
-    with pytest.raises(InputError, match=r"of PALS.*put \{\}"):
+    launcher = script(tmp_path / "mpiexec", "echo 'mpiexec version 1.2 of Acme'")
+    with pytest.raises(InputError, match=r"of Acme.*put \{\}"):
         read(launcher, "-n", "2", "./app")
     line = read(launcher, "-n", "2", "{}", "./app")
     assert (line.launcher, line.has_launcher, line.programs) == (None, True, [["./app"]])

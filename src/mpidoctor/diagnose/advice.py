@@ -57,7 +57,7 @@ def launcher_of(situation: Situation) -> str | None:
 
 
 def spell(settings: Mapping[str, str], launcher: str | None) -> str:
-    """Shell lines that give the ranks these settings. An export is right for any launcher."""
+    """Shell lines that give the ranks these settings. Most launchers pass an export on."""
     lines, options = [], []
     for name, value in settings.items():
         quoted = shlex.quote(value)
@@ -71,8 +71,13 @@ def spell(settings: Mapping[str, str], launcher: str | None) -> str:
             options.append(f"-x {name}={quoted}")
         elif launcher == "hydra":
             options.append(f"-genv {name} {quoted}")
+        elif launcher == "mpirun_rsh":
+            # The remote shell reads the value once more.
+            options.append(f"{name}={shlex.quote(quoted)}")
         else:
             lines.append(f"export {name}={quoted}")
-    if options:
+    if options and launcher == "mpirun_rsh":
+        lines.append(f"mpirun_rsh ... {' '.join(options)} PROGRAM")
+    elif options:
         lines.append(f"{'mpirun' if launcher == 'openmpi' else 'mpiexec'} {' '.join(options)} ...")
     return "\n".join(lines)

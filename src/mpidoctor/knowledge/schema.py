@@ -139,7 +139,7 @@ class LauncherOptions(Table, frozen=True, kw_only=True):
 
 
 class Launcher(Entry, frozen=True, kw_only=True):
-    family: Literal["srun", "openmpi", "hydra"]
+    family: Literal["srun", "openmpi", "hydra", "pals", "mpirun_rsh"]
     names: list[Text]
     answers: Annotated[dict[str, Text], Meta(min_length=1)]
     rank_variable: Text
@@ -148,6 +148,7 @@ class Launcher(Entry, frozen=True, kw_only=True):
     local_rank_variable: Optional[str] = None
     local_size_variable: Optional[str] = None
     ask: Annotated[list[Text], Meta(min_length=1)] = field(default_factory=lambda: ["--version"])
+    ask_if: Optional[Text] = None
     contents: list[Text] = []
     like: Optional[str] = None
     bundles: bool = False

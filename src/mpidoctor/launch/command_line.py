@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
-from mpidoctor.launch import forward_settings, identify, wrappers
+from mpidoctor.launch import forward_settings, identify, mpirun_rsh, wrappers
 from mpidoctor.launch.named_hosts import named_hosts
 from mpidoctor.launch.options import MARK, MARK_ADVICE, Option, Segment, read_segment
 from mpidoctor.launch.wrappers import Wrapper
@@ -82,6 +82,8 @@ class LaunchLine:
 
     def with_program(self, make: Callable[[list[str]], list[str]]) -> list[str]:
         words = wrappers.wrapper_words(self.leading) + ([self.command] if self.command else [])
+        if self.launcher and self.launcher.family == "mpirun_rsh":
+            return words + mpirun_rsh.arguments(self.segments[0], make(self.programs[0]))
         for place, segment in enumerate(self.segments):
             if place:
                 words.append(SEPARATOR)
@@ -166,6 +168,8 @@ def _read_command(leading: list[Wrapper], words: list[str], known: list[Launcher
 
 
 def _split(arguments: list[str], launcher: Launcher | None) -> list[list[str]]:
+    if launcher and launcher.family == "mpirun_rsh":
+        return [arguments]
     parts: list[list[str]] = [[]]
     for place, word in enumerate(arguments):
         # To an unknown launcher a colon may be a plain word, unless marks stand on both sides.

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from mpidoctor.knowledge.schema import Launcher, LauncherOptions
-from mpidoctor.launch import wrappers
-from mpidoctor.launch.options import Option, Segment
+from mpidoctor.launch import mpirun_rsh, wrappers
+from mpidoctor.launch.options import SETTING_WORD, Option, Segment
 from mpidoctor.launch.wrappers import Wrapper
 
 # mpirun reads these itself, and passes them to the ranks unasked.
@@ -17,7 +17,7 @@ EXPORT_ITEM = re.compile(r"""(?:"[^"]*"|'[^']*'|[^,])+""")
 
 def for_launcher(settings: dict[str, str], launcher: Launcher | None) -> dict[str, str]:
     """The settings that belong in the launcher's own environment."""
-    if launcher is None or launcher.family == "srun":
+    if launcher is None or launcher.family not in ("openmpi", "hydra"):
         return settings
     prefixes = MCA_PREFIXES if launcher.family == "openmpi" else HYDRA_PREFIXES
     return {name: value for name, value in settings.items() if name.startswith(prefixes)}
@@ -36,6 +36,8 @@ def without_conflicts(
 
 
 def _variable(option: Option, known: LauncherOptions) -> str | None:
+    if option.name == SETTING_WORD:
+        return option.values[0].partition("=")[0]
     if option.name in known.sets and option.values:
         return known.sets[option.name] + option.values[0].partition("=")[0]
     return known.stands_for.get(option.name)
@@ -62,7 +64,7 @@ def _forward(
     launcher: Launcher | None,
     environment: dict[str, str],
 ) -> Segment:
-    if launcher is None:
+    if launcher is None or launcher.family == "pals":
         # Whatever a launcher does with its environment, it can run env.
         assign = Option(Wrapper(["env"], assignments=settings).all_words())
         return Segment([*segment.options, assign], segment.program)
@@ -71,6 +73,8 @@ def _forward(
         return Segment(_with_exports(options, settings, environment), segment.program)
     if launcher.family == "hydra":
         added = [Option(["-env", *pair], "env", pair) for pair in settings.items()]
+    elif launcher.family == "mpirun_rsh":
+        added = [mpirun_rsh.setting(name, value, options) for name, value in settings.items()]
     else:
         pairs = [f"{k}={v}" for k, v in settings.items() if not k.startswith(MCA_PREFIXES)]
         added = [Option(["-x", pair], "x", (pair,)) for pair in pairs]

@@ -20,7 +20,7 @@ ASK_SECONDS = 20.0
 ANSWER_BYTES = 1 << 16
 LARGEST_LAUNCHER_BYTES = 16 << 20
 # We cannot read their options, but must not take them for plain programs.
-OTHER_LAUNCHERS = ("aprun", "charmrun", "flux", "ibrun", "jsrun", "lrun", "mpirun_rsh", "prun")
+OTHER_LAUNCHERS = ("charmrun", "flux", "ibrun", "jsrun", "lrun", "prun")
 ALL_ARGUMENTS = ("$@", "${@}", "$*", "${1+$@}")
 
 
@@ -103,12 +103,18 @@ def identify(
 ) -> Identity:
     """Raises InputError when no entry knows the answer."""
     answers: dict[tuple[str, ...], str] = {}
-    for launcher in launchers:
-        question = tuple(launcher.ask)
+
+    def answer_to(*question: str) -> str:
         if question not in answers:
             answers[question] = _ask([path, *question], environment, timeout_seconds)
+        return answers[question]
+
+    for launcher in launchers:
+        # To another launcher, a question such as -v may mean something else.
+        if launcher.ask_if and launcher.ask_if not in answer_to("--version"):
+            continue
         for product, pattern in launcher.answers.items():
-            if match := re.search(pattern, answers[question]):
+            if match := re.search(pattern, answer_to(*launcher.ask)):
                 return Identity(launcher, product, match["version"] or "")
     lines = (line.strip() for answer in answers.values() for line in answer.splitlines())
     said = next((repr(line[:200]) for line in lines if re.search(r"\w", line)), "nothing")

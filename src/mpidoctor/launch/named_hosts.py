@@ -6,7 +6,7 @@ import os
 import re
 
 from mpidoctor.knowledge.schema import LauncherOptions
-from mpidoctor.launch.options import Option
+from mpidoctor.launch.options import HOST_WORDS, Option
 
 # A name or a node set, with an optional user and slot count. Not "+n1" or "!^node3".
 PLAIN_HOST = re.compile(r"(?:[\w.-]+@)?(\w[\w.\[\],-]*)(?::(?:\d+|\*)(?::.*)?)?")
@@ -15,7 +15,7 @@ LIST_ITEM = re.compile(r"(?:\[[^\]]*\]|[^,\s])+")
 
 def named_hosts(options: list[Option], known: LauncherOptions) -> list[str]:
     """Empty unless every name is plain. A list narrows a host file, so it wins."""
-    lists = [option.values[0] for option in options if option.name in known.hosts and option.values]
+    lists = [o.values[0] for o in options if o.name in (*known.hosts, HOST_WORDS) and o.values]
     files = [o.values[0] for o in options if o.name in known.host_file and o.values]
     hosts: list[str] = []
     for value in lists or files:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from mpidoctor.errors import InputError
@@ -9,6 +10,10 @@ from mpidoctor.knowledge.schema import Launcher
 
 MARK = "{}"
 MARK_ADVICE = "put {} just before the program, or at the end if there is none"
+# The names under which mpirun_rsh's words without a dash are kept among its options.
+HOST_WORDS = "(hosts)"
+SETTING_WORD = "(setting)"
+HOST_NAME = re.compile(r"\w[\w.@-]*")
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,55 @@ class UnknownOptionError(InputError):
 
 def read_segment(words: list[str], launcher: Launcher | None) -> Segment:
     """Only the first mark counts, so that a program can be given `{}` as an argument."""
-    if MARK in words:
-        place = words.index(MARK)
-        options, rest = read_options(words[:place], launcher, marked=True)
+    marked = MARK in words
+    place = words.index(MARK) if marked else len(words)
+    options, rest = read_options(words[:place], launcher, marked)
+    if launcher and launcher.family == "mpirun_rsh":
+        options, rest = _with_bare_words(options, rest, marked)
+    if marked:
         return Segment([*options, Option(rest)], words[place + 1 :])
-    return Segment(*read_options(words, launcher))
+    return Segment(options, rest)
+
+
+def host_word_count(options: list[Option]) -> int:
+    """mpirun_rsh takes a host for each rank, unless an option says where the ranks go."""
+    values = {option.name: "".join(option.values) for option in options}
+    if values.keys() & {"hostfile", "ppn", "config"}:
+        return 0
+    if not re.fullmatch(r"[0-9]{1,9}", values.get("np", "")):
+        raise InputError("mpirun_rsh needs the number of ranks, as in -np 4")
+    return int(values["np"])
+
+
+def _with_bare_words(
+    options: list[Option], words: list[str], marked: bool
+) -> tuple[list[Option], list[str]]:
+    """mpirun_rsh's hosts, and then its NAME=VALUE words."""
+    options = [option for option in options if option.words != ["--"]]
+    if unknown := next((option for option in options if not option.name), None):
+        raise InputError(f"cannot tell whether hosts follow mpirun_rsh's option {unknown.words[0]}")
+    count = host_word_count(options)
+    # With fewer words it looks for a scheduler's nodes, or for ~/.mpirun_hosts.
+    if 0 < count <= len(words) and "=" not in words[0]:
+        hosts = words[:count]
+        are_names = all(map(HOST_NAME.fullmatch, hosts))
+        if are_names and (marked or words[count:]):
+            options, words = (
+                [*options, Option(hosts, HOST_WORDS, (",".join(hosts),))],
+                words[count:],
+            )
+        elif are_names:
+            raise InputError(
+                f"cannot tell whether {words[0]} is a host or a program; {MARK_ADVICE}"
+            )
+        elif words[count:] and not marked:
+            raise InputError(
+                f"mpirun_rsh would take {' '.join(hosts)} for its {count} host(s); "
+                "name a host for each rank, or give -hostfile"
+            )
+    while words and "=" in words[0]:
+        options, words = [*options, Option(words[:1], SETTING_WORD, (words[0],))], words[1:]
+    return options, words
 
 
 def read_options(

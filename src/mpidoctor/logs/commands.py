@@ -92,6 +92,8 @@ def read_command(text: str, launcher: str, where: Evidence, evidence: LogEvidenc
     is_slurm = launcher.endswith("srun") or "#SBATCH" in text
     if launcher.endswith("srun"):
         evidence.facts["launcher"] = "srun"
+    elif launcher.endswith("mpirun_rsh"):
+        evidence.facts["launcher"] = "mpirun_rsh"
     elif launcher.endswith(("terun", ".openmpi")) or (launcher and _OPENMPI_OPTION.search(text)):
         evidence.facts["launcher"] = "openmpi"
     elif launcher.endswith((".hydra", ".mpich")) or (launcher and _HYDRA_OPTION.search(text)):
