@@ -4,6 +4,7 @@ from mpidoctor.api import explain, explain_text
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.record.diagnosis import (
     Diagnosis,
+    Difference,
     Evidence,
     Finding,
     NodeGroup,
@@ -15,6 +16,7 @@ from mpidoctor.version import __version__
 
 __all__ = [
     "Diagnosis",
+    "Difference",
     "Evidence",
     "Finding",
     "MpidoctorError",

@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 
-from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.judge import judge, judge_against
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.loader import load_knowledge
@@ -17,7 +17,7 @@ from mpidoctor.logs.reader import LogReader
 from mpidoctor.record.case import Case, Observation
 from mpidoctor.record.diagnosis import Diagnosis
 
-_LAUNCHERS = ("srun", "openmpi", "hydra")
+_LAUNCHERS = ("srun", "openmpi", "hydra", "pals", "mpirun_rsh")
 
 
 def explain(
@@ -26,11 +26,12 @@ def explain(
     works_with: Iterable[str] = (),
     fails_with: Iterable[str] = (),
     job: str | None = None,
+    against: str | os.PathLike[str] | None = None,
 ) -> Diagnosis:
     """Judge one job from logs, folders of them, records, or "-" for standard input.
 
-    `job` is a Slurm job's id; its output and accounts are looked up.
-
+    `job` is a Slurm job's id; its output and accounts are looked up. `against` is the record
+    or log of a run that worked, to compare with.
     `facts` holds what you know, such as {"ucx": "1.16"}. `works_with` and `fails_with` hold
     changes that you tried, each as you would type it: "--mca pml ob1".
     Raises MpidoctorError for input that cannot be used.
@@ -41,6 +42,8 @@ def explain(
     stated = _stated_case(knowledge, facts or {}, works_with, fails_with)
     case = gather_case([os.fspath(path) for path in paths], knowledge, job)
     case.facts, case.observations = stated.facts, stated.observations
+    if against is not None:
+        return judge_against(case, gather_case([os.fspath(against)], knowledge), knowledge)
     return judge(case, knowledge)
 
 

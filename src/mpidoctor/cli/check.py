@@ -4,13 +4,14 @@ import argparse
 import io
 import sys
 
+from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.options import add_job_command, seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.command_line import read_command_line
 from mpidoctor.launch.mpi_trial import run_mpi_trial
+from mpidoctor.launch.script import first_launch
 from mpidoctor.launch.submission import describe_submission
 from mpidoctor.launch.survey import survey_nodes
 from mpidoctor.logs.reader import LogReader
@@ -44,7 +45,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge = load_knowledge()
-    line = read_command_line(arguments.command, knowledge, needs_program=False)
+    line, script = read_job_line(arguments.command, knowledge, needs_program=False)
+    if script and script.submitter:
+        raise InputError(
+            f"check queues nothing; name the script itself, without {script.submitter}"
+        )
+    if script:
+        line = first_launch(script, knowledge)
+        tell(
+            f"checking '{line.command} ...' of {script.path}, without its modules and limits"
+        )
     if arguments.mpi and not line.has_launcher:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
     folder = store.make_folder(arguments.out) if arguments.out else None

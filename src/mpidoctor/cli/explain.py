@@ -23,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="a log, a folder of logs, a record, or - for standard input",
     )
     parser.add_argument("--job", metavar="ID", help="find a Slurm job's output and accounts")
+    parser.add_argument("--against", metavar="PATH", help="the record of a run that worked")
     parser.add_argument(
         "--fact",
         action="append",
@@ -52,6 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     diagnosis = explain(
         *(["-"] if is_piped else arguments.paths),
         job=arguments.job,
+        against=arguments.against,
         facts=dict(map(_split_fact, arguments.fact)),
         works_with=arguments.works_with,
         fails_with=arguments.fails_with,

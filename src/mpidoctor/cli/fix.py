@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from mpidoctor.api import explain
+from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.options import add_job_command, count, record_folder, seconds
 from mpidoctor.cli.output import add_output_options, tell
 from mpidoctor.diagnose.judge import judge
@@ -24,8 +25,9 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_duration
 from mpidoctor.launch import slurm
-from mpidoctor.launch.command_line import LaunchLine, read_command_line
+from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.gather import gather_case
+from mpidoctor.launch.script import first_launch
 from mpidoctor.launch.submission import describe_submission
 from mpidoctor.launch.survey import survey_nodes
 from mpidoctor.record import store
@@ -65,9 +67,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge = load_knowledge()
-    line = read_command_line(arguments.command, knowledge, needs_program=True)
+    line, script = read_job_line(arguments.command, knowledge, needs_program=True)
     own = [users_change(text) for text in arguments.own]
+    if script:
+        tell(f"{script.path} starts the launcher itself, so only the environment is varied")
     if arguments.dry_run:
+        line = first_launch(script, knowledge) if script else line
         _print(*_dry_run(arguments, line, own, knowledge), arguments)
         return 0
     if arguments.source:
@@ -78,6 +83,7 @@ def run(arguments: argparse.Namespace) -> int:
     _ask_consent(arguments, line, budget)
     folder, manifest = _open_record(arguments.out, line)
     runner = Runner(line, folder, knowledge, budget, arguments.before_trial, tell)
+    runner.script = script
     # The end of an allocation comes as SIGTERM, and must not be taken for a trial's failure.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -20,6 +20,7 @@ VERBS = {
     "check": "test the nodes as the ranks will find them",
     "run": "run a job, watch it, and catch the limit that it hits",
     "wrap": "watch one rank, from inside any launcher or job script",
+    "watch": "sample a job that is already running, and forecast its limits",
     "fix": "find the smallest change that cures a job, and prove it",
     "plan": "predict whether a job's connections fit at its scale",
     "causes": "list the known causes, or describe one",

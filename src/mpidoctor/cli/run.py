@@ -6,13 +6,13 @@ import os
 import sys
 
 from mpidoctor.api import explain
+from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.job_words import add_job_words
 from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.alarms import Alarms
-from mpidoctor.launch.command_line import read_command_line
 from mpidoctor.launch.job import WatchedRun
 from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.record.log import LogEvidence
@@ -40,7 +40,7 @@ def run(arguments: argparse.Namespace) -> int:
     _fill_closed_streams()
     try:
         knowledge = load_knowledge()
-        line = read_command_line(arguments.command, knowledge, needs_program=True)
+        line, script = read_job_line(arguments.command, knowledge, needs_program=True)
         folder = record_folder(arguments.out, may_fail=True)
     except MpidoctorError as error:
         raise StartError(str(error)) from None
@@ -54,6 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     job = WatchedRun(line, folder, knowledge, "run")
     job.timeout, job.use_ptrace, job.on_progress = arguments.timeout, arguments.ptrace, warn
+    job.script = script
     if arguments.trace:
         job.prefix = tracing_prefix(folder, line.programs, job.environment, tell)
     status = job.run().status

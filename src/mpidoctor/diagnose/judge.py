@@ -29,12 +29,29 @@ _LINES_OF_A_FINDING = 4
 # How much a measurement that fits multiplies the odds of a cause that the output points to.
 _SUSPECT_FACTOR, _FAULT_FACTOR = 6.0, 100.0
 _ABOUT_CONNECTIONS = ("queue-pair-memory", "adapter-limit")
+_DIFFERENCE_FACTOR = 3.0
 _FITS = 0.15
 _DEEPER = "The output does not show this, but it is often what lies behind such a failure."
 
 
 def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
     return _Judgement(case, knowledge).diagnosis()
+
+
+def judge_against(bad: Case, good: Case, knowledge: Knowledge) -> Diagnosis:
+    """What differs from a run that worked is more likely to be at fault."""
+    from mpidoctor.diagnose.differences import find_differences, most_telling_first
+
+    judgement = _Judgement(bad, knowledge)
+    found = find_differences(good, situation_of(good, knowledge), bad, judgement.situation)
+    for cause in {cause for each in found for cause in each.causes}:
+        first = next(each.difference for each in found if cause in each.causes)
+        judgement.favour(
+            cause, f"{first.what} was {first.good} in the good run, and is {first.bad}."
+        )
+    diagnosis = judgement.diagnosis()
+    ranked = most_telling_first(found, [finding.cause for finding in diagnosis.findings])
+    return msgspec.structs.replace(diagnosis, differences=ranked)
 
 
 def situation_of(case: Case, knowledge: Knowledge) -> Situation:
@@ -71,6 +88,10 @@ class _Judgement:
         self._weights.apply_rules(self.situation, self._messages)
         for observation in case.observations:
             self._weights.apply_observation(observation, self.situation)
+
+    def favour(self, cause: str, why: str) -> None:
+        self._weights.factors[cause] *= _DIFFERENCE_FACTOR
+        self._weights.evidence[cause].append(Evidence(why))
 
     def diagnosis(self) -> Diagnosis:
         from_output = self._rank()
@@ -222,6 +243,9 @@ class _Judgement:
             remedies=[*cures.values(), *general],
             next_checks=cause.checks,
             title=cause.title,
+            seconds_left=min(
+                filter(None, (s.measurement.seconds_left for s in statements)), default=None
+            ),
             count=hits[0].count if hits else 1,
         )
 

@@ -22,6 +22,10 @@ from mpidoctor.record.record import Record
 
 # More wordings than this that differ only in numbers are told once.
 _MAX_VARIANTS = 3
+_NOT_THE_CLUSTER = (
+    "This is the machine that you typed on, outside any Slurm allocation, and says nothing about "
+    "the compute nodes. For those: mpidoctor check -- srun -N 2"
+)
 
 
 class Statement(NamedTuple):
@@ -104,6 +108,15 @@ class Measured:
         for name, why in manifest.silent_nodes.items():
             self._add([Measurement("note", "node-silent", f"Not checked: {why}.")], name)
         self._add((Measurement("note", "record-damaged", text) for text in record.damage), None)
+        for text in manifest.unwatched:
+            self._add([Measurement("note", "left-unwatched", f"Left unwatched: {text}.")], None)
+        hosts = {node.host for node in record.reports}
+        if (
+            submission.is_outside_allocation
+            and submission.launcher != "srun"
+            and hosts == {submission.host}
+        ):
+            self._add([Measurement("note", "not-the-cluster", _NOT_THE_CLUSTER)], None)
         if fix := manifest.fix:
             text = f"Shown by experiment: {', '.join(fix.changes)} cures the job."
             self._add((Measurement("fault", cause, text) for cause in fix.proven), None)

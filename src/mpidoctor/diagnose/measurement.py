@@ -34,5 +34,7 @@ class Measurement(NamedTuple):
     limit_value: Limit | None = None
     # Taken as the job failed, so that a fault leaves no room for the output's other candidates.
     explains_failure: bool = False
+    # For growth: how long until the first limit is met.
+    seconds_left: float | None = None
     # Further lines of evidence.
     details: tuple[str, ...] = ()

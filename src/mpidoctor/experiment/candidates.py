@@ -60,7 +60,7 @@ def _matching_launcher(record: Record, line: LaunchLine, knowledge: Knowledge) -
     ranks = line.ranks or sum(
         watch.start.local_ranks or 0 for watch in record.watches if watch.start
     )
-    if len(line.segments) > 1 or not ranks:
+    if len(line.segments) > 1 or not ranks or not line.has_launcher:
         return []
     for path in (path for node in record.reports for path in _launchers_beside(node)):
         words = [path, "-n", str(ranks), *line.programs[0]]

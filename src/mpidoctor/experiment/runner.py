@@ -17,6 +17,7 @@ from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.job import WatchedRun
+from mpidoctor.launch.script import Script
 from mpidoctor.record import store
 
 # Enough to show that growth has stopped, next to the time in which it showed.
@@ -43,6 +44,7 @@ class Runner:
         self._line, self._folder, self._knowledge = line, folder, knowledge
         self._budget, self._before_trial, self._tell = budget, before_trial, tell
         self.original: Judged | None = None
+        self.script: Script | None = None
         self._short_seconds: float | None = None
 
     def run(self, configuration: Configuration, repeat: int) -> Run:
@@ -77,6 +79,7 @@ class Runner:
         store.make_folder(str(folder))
         self._reset_files()
         job = WatchedRun(line, folder, self._knowledge, "run")
+        job.script = self.script
         job.is_quiet, job.timeout = True, min(self._budget.run_seconds, left)
         job.on_progress = stopper = Stopper(folder, self._knowledge, self._short_seconds)
         ending = job.run()

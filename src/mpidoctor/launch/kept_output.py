@@ -33,12 +33,13 @@ class KeptOutput:
         self._tail: deque[bytes] = deque()
         self._tail_bytes = self._left_out_bytes = 0
 
-    def listener(self) -> Callable[[bytes], None]:
+    def listener(self, also: Callable[[bytes], None] = lambda _: None) -> Callable[[bytes], None]:
         """For one stream. Lines of different streams are not mixed."""
         partial = bytearray()
         self._partial_lines.append(partial)
 
         def listen(text: bytes) -> None:
+            also(text)
             partial.extend(text)
             end = len(partial) if len(partial) > _LONGEST_LINE else partial.rfind(b"\n") + 1
             lines = bytes(partial[:end])
@@ -48,6 +49,14 @@ class KeptOutput:
                 self.study()
 
         return listen
+
+    def add_file(self, path: str) -> None:
+        """Output that the job wrote elsewhere, as a batch job does."""
+        listen = self.listener()
+        with open(path, "rb") as file:
+            while chunk := file.read(1 << 16):
+                listen(chunk)
+                self.study()
 
     def study(self) -> None:
         """Read what has come since the last call."""

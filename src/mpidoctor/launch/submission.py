@@ -6,6 +6,7 @@ import re
 
 from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.script import is_outside_allocation
 from mpidoctor.probe import procfs
 from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.system import System
@@ -28,6 +29,7 @@ def describe_submission(line: LaunchLine) -> Submission:
         launcher_path=line.path,
         host=System().text("/proc/sys/kernel/hostname"),
         limits={name: Limit(*pair) for name, pair in procfs.limits(System()).items()},
+        is_outside_allocation=is_outside_allocation(),
         slurm=slurm.configuration(srun) if srun else {},
         pmi_types=slurm.pmi_types(srun) if srun else [],
     )

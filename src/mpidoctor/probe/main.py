@@ -13,6 +13,7 @@ def main(arguments: list[str]) -> None:
     task, *rest = arguments
     tasks: dict[str, Callable[..., None]]
     tasks = {"survey": _survey, "beside": _beside, "watch": _watch, "rejoin": _rejoin}
+    tasks["attach"] = _attach
     tasks[task](*rest)
 
 
@@ -46,7 +47,7 @@ def _beside(try_operations: str, *mapped: str) -> None:
         lambda: gather_stack(system, os.environ, [], None, list(mapped), False) if mapped else None,
         try_operations == "1",
     )
-    frames.send(report, (1,))
+    frames.send({**report, "mapped_libraries": [path for path in mapped if ".so" in path]}, (1,))
 
 
 def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:
@@ -72,6 +73,13 @@ def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program
     signal.alarm(0)
     watcher.run()
     os._exit(0)  # The recorder's thread may be stuck in a file system that hangs.
+
+
+def _attach(folder: str, seconds: str, kind: str, target: str, *rank_variables: str) -> None:
+    from .watch.attach import attach
+
+    attach(folder, float(seconds), kind, target, list(rank_variables))
+    os._exit(0)
 
 
 def _rejoin(ticket: str, watcher: str, ignored_signals: str, *program: str) -> None:

@@ -42,6 +42,8 @@ class Finding(Struct, frozen=True):
     next_checks: list[str]
     title: str = ""
     count: int = 1
+    # For growth: the time from the last sample until the first limit is met.
+    seconds_left: Optional[float] = None
 
 
 class RuledOut(Struct, frozen=True):
@@ -69,6 +71,14 @@ class Note(Struct, frozen=True):
     evidence: list[Evidence] = []
 
 
+class Difference(Struct, frozen=True):
+    """Between a run that worked and one that failed. None means that it was not set."""
+
+    what: str
+    good: Optional[str]
+    bad: Optional[str]
+
+
 class Diagnosis(Struct, frozen=True, kw_only=True):
     """Findings best first, what is ruled out, notes, and the versions that are known."""
 
@@ -78,3 +88,5 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     notes: list[Note]
     stack: dict[str, str]
     node_groups: list[NodeGroup] = []
+    # Most telling first. None unless a good run was given to compare with.
+    differences: Optional[list[Difference]] = None

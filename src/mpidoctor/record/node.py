@@ -66,6 +66,8 @@ class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     environment: dict[str, str] = {}
     rdma: Optional[Rdma] = None
     stack: Optional[Stack] = None
+    # All that a live rank had mapped, with links resolved.
+    mapped_libraries: list[str] = []
     unreadable: dict[str, str] = {}
 
 
@@ -73,7 +75,7 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the job was started, and what the starting shell had."""
 
     command: list[str] = []
-    # srun, openmpi or hydra; None with no launcher or an unknown one.
+    # srun, openmpi, hydra, pals or mpirun_rsh; None with no launcher or an unknown one.
     launcher: Optional[str] = None
     # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.
     launcher_product: Optional[str] = None
@@ -83,5 +85,6 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     limits: dict[str, Limit] = {}
     # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
     slurm: dict[str, str] = {}
+    is_outside_allocation: bool = False
     # What `srun --mpi=list` offers.
     pmi_types: list[str] = []

@@ -42,6 +42,8 @@ class Manifest(Struct, kw_only=True):
     silent_nodes: dict[str, str] = {}
     mpi_trial: Optional[MpiTrial] = None
     ending: Optional[Ending] = None
+    # Calls of a launcher in a script whose ranks were not reached, each with the reason.
+    unwatched: list[str] = []
     fix: Optional[FixResult] = None
 
 

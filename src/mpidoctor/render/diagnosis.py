@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
-from mpidoctor.record.diagnosis import Diagnosis, Evidence, Finding, Note, Remedy, RuledOut
+from mpidoctor.record.diagnosis import (
+    Diagnosis,
+    Difference,
+    Evidence,
+    Finding,
+    Note,
+    Remedy,
+    RuledOut,
+)
 from mpidoctor.render.terminal import Screen
 
 _STYLES = {"confirmed": "bold red", "likely": "bold red", "possible": "bold yellow"}
 _MAIN_TRAITS = ("kernel", "memory", "rdma", "memlock", "container")
+_DIFFERENCES = 10
 _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
 
@@ -32,6 +41,8 @@ def show_diagnosis(
             _show_advice(screen, finding, everything)
     if others := [finding.cause for finding in findings[len(in_full) :]]:
         screen.heading(f"Also possible: {', '.join(others)} (details with --all)", "yellow")
+    if diagnosis.differences is not None:
+        _show_differences(screen, diagnosis.differences, everything)
     _show_ruled_out(screen, diagnosis.ruled_out, everything)
     if diagnosis.notes:
         screen.heading("Notes")
@@ -44,6 +55,17 @@ def show_diagnosis(
     if diagnosis.stack:
         versions = ", ".join(f"{name} {version}" for name, version in diagnosis.stack.items())
         screen.heading(f"Versions: {versions}", "dim")
+
+
+def _show_differences(screen: Screen, differences: list[Difference], everything: bool) -> None:
+    screen.heading(
+        "What differs from the good run" if differences else "Nothing that is known differs."
+    )
+    for each in differences[: None if everything else _DIFFERENCES]:
+        text = f"{each.what}: {each.good or 'not set'} -> {each.bad or 'not set'}"
+        screen.paragraph(text, indent=2, label="- ")
+    if not everything and differences[_DIFFERENCES:]:
+        screen.line(f"{len(differences) - _DIFFERENCES} more with --all", "dim", 4)
 
 
 def _show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool) -> None:

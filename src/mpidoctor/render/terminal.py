@@ -22,6 +22,7 @@ class Screen:
     def __init__(self, stream: TextIO) -> None:
         self._stream = stream
         self._lines: list[tuple[str, str]] = []
+        self._shown_lines = 0
         columns = shutil.get_terminal_size().columns if stream.isatty() else _PLAIN_WIDTH
         self.width = max(40, min(columns, _MAX_WIDTH))
 
@@ -55,7 +56,12 @@ class Screen:
             self.line()
         self.paragraph(text, style)
 
-    def show(self) -> None:
+    def show(self, in_place: bool = False) -> None:
+        """`in_place` writes over what the last such call showed, on a terminal."""
+        if in_place and self._stream.isatty():
+            self._stream.write(f"\x1b[{self._shown_lines}F\x1b[J" if self._shown_lines else "")
+            self._lines = [(text[: self.width], style) for text, style in self._lines]
+            self._shown_lines = len(self._lines)
         encoding = self._stream.encoding or "utf-8"
         lines = [
             (text.encode(encoding, "backslashreplace").decode(encoding), style)

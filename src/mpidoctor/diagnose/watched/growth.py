@@ -94,6 +94,7 @@ def _measurement(kind: Kind, growing: list[tuple[Trend, Life]], watch: Watch) ->
     if horizons and not life.has_failed:
         seconds, limit = min(horizons)
         text += f" At that rate it meets {limit} in {format_duration(max(0, seconds))}."
+        return Measurement(kind.result, kind.cause, text, seconds_left=round(max(0, seconds), 1))
     return Measurement(kind.result, kind.cause, text)
 
 

@@ -26,6 +26,8 @@ class Journal:
         self._samples: deque[Json] = deque(maxlen=_SAMPLES_IN_A_SUMMARY)
         self._path = f"{folder}/watch/{self.name}.jsonl"
         self._is_tried = False
+        # A watcher that came later must keep out of the job's output.
+        self.speaks_for_itself = False
 
     @property
     def lacks_outlet(self) -> bool:
@@ -35,7 +37,7 @@ class Journal:
         """Only when needed: some launchers wait for everyone who holds it."""
         with contextlib.suppress(OSError):
             flags = os.O_WRONLY | os.O_APPEND | os.O_NOCTTY | os.O_NONBLOCK
-            stream = os.open(f"/proc/{pid}/fd/2", flags)
+            stream = os.open(f"/proc/{'self' if self.speaks_for_itself else pid}/fd/2", flags)
             if os.path.samestat(os.fstat(stream), os.stat(os.devnull)):
                 os.close(stream)  # The shim is still silencing itself; ask again later.
             else:

@@ -25,12 +25,13 @@ _SETTLED_SECONDS = 3.0
 
 
 class Recorder:
-    def __init__(self, folder: str, node: str, opening: Json) -> None:
+    def __init__(self, folder: str, node: str, opening: Json, like: int | str = "self") -> None:
+        """`like` is a process with the ranks' environment and cgroups."""
         self.processes: dict[int, Process] = {}
         self.journal = Journal(folder, node)
-        self.sampler = Sampler(self.journal, NodeMeter())
+        self.sampler = Sampler(self.journal, NodeMeter(like))
         self._opening = opening
-        self._environment = environment_of("self")
+        self._environment = environment_of(like)
         self._tasks: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._failures = 0
         self._stack_libraries = 0

@@ -118,11 +118,11 @@ class Mappings:
 
 
 class NodeMeter:
-    """Reads the node, and the cgroups that we share with its first rank."""
+    """Reads the node, and the cgroups of a process."""
 
-    def __init__(self) -> None:
+    def __init__(self, pid: int | str = "self") -> None:
         self._system = System()
-        folders = cgroup_folders(self._system)
+        folders = cgroup_folders(self._system, pid)
         self._limited = list(dict.fromkeys(c["path"] for c in cgroup_limits(self._system, folders)))
         names = ("memory.events", "memory.oom_control")
         events = (f"{folder}/{name}" for folder in folders for name in names)

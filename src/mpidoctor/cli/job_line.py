@@ -1,0 +1,29 @@
+"""Read the job's command, and keep a batch script off a login node."""
+
+from __future__ import annotations
+
+import sys
+
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.script import Script, batch_script, is_outside_allocation, read_job, script_of
+from mpidoctor.render.terminal import printable
+
+
+def read_job_line(
+    words: list[str], knowledge: Knowledge, needs_program: bool
+) -> tuple[LaunchLine, Script | None]:
+    line = read_job(words, knowledge, needs_program)
+    script = script_of(line, knowledge)
+    if script and script.directives and not script.submitter and is_outside_allocation():
+        verb, *rest = sys.argv[1:] or [""]
+        agreed = ["--yes"] if verb == "fix" and "--yes" not in rest else []
+        ours = [sys.executable, "-m", "mpidoctor", verb, *agreed, *rest]
+        for text in batch_script(script, ours).splitlines():
+            print(printable(text), file=sys.stderr if "--json" in rest else sys.stdout)
+        raise InputError(
+            f"{script.path} is a batch script, and this is outside an allocation. Nothing was run "
+            "or queued; save the script above and give it to sbatch"
+        )
+    return line, script

@@ -1,0 +1,86 @@
+from __future__ import annotations
+
+import argparse
+import contextlib
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from mpidoctor.api import explain
+from mpidoctor.cli.options import count, record_folder, seconds
+from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launch import attach
+from mpidoctor.launch.process import Captured
+from mpidoctor.probe.frames import Receiver
+from mpidoctor.record import store
+from mpidoctor.record.node import Submission
+from mpidoctor.render.live import show_ranks
+from mpidoctor.render.terminal import Screen
+
+EXAMPLES = """examples:
+  mpidoctor watch --job 1234
+  mpidoctor watch --pid 4711 --timeout 60
+
+Ctrl-C stops the watching and gives the verdict. The job goes on.
+"""
+_A_YEAR = 365 * 86400
+_ON_A_TERMINAL_SECONDS, _IN_A_FILE_SECONDS = 2.0, 60.0
+_FIRST_TABLE_SECONDS = 2.0
+_START_AND_CLOSE_SECONDS = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    target = parser.add_mutually_exclusive_group(required=True)
+    target.add_argument("--job", metavar="ID", help="a running Slurm job of yours")
+    target.add_argument("--pid", type=count, help="a process of yours here, and its descendants")
+    parser.add_argument("--out", metavar="DIR", help="a new folder that every node can write")
+    parser.add_argument(
+        "--timeout", type=seconds, metavar="S", help="stop watching after S seconds"
+    )
+    add_output_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    knowledge, span = load_knowledge(), arguments.timeout or _A_YEAR
+    job = attach.RunningJob(arguments.job) if arguments.job is not None else None
+    if job is None:
+        attach.require_own_process(arguments.pid)
+    folder = record_folder(arguments.out)
+    (folder / store.WATCHES).mkdir(mode=0o700)
+    store.save_manifest(folder, store.new_manifest("watch", Submission()))
+    if job:
+        command = attach.beside_job(job, folder, span, knowledge)
+    else:
+        command = attach.beside_process(arguments.pid, folder, span, knowledge)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Captured(command) as watcher:
+        with contextlib.suppress(KeyboardInterrupt):
+            _show_until_end(watcher.process, folder, span + _START_AND_CLOSE_SECONDS)
+        receiver, said = Receiver(), []
+        for line in watcher.lines(0):
+            said.append(line.decode(errors="replace"))
+            for document in receiver.take(line):
+                store.save_summary(folder, document)
+    if not store.load_record(folder).watches:
+        raise InputError(f"no rank was seen: {' / '.join(said[:3]) or 'none is running'}")
+    tell(f"the record is in {folder}")
+    return print_diagnosis(explain(folder), arguments)
+
+
+def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: float) -> None:
+    screen, deadline = Screen(sys.stderr), time.monotonic() + patience
+    usual = _ON_A_TERMINAL_SECONDS if sys.stderr.isatty() else _IN_A_FILE_SECONDS
+    pause = _FIRST_TABLE_SECONDS
+    while time.monotonic() < deadline:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            watcher.wait(min(pause, deadline - time.monotonic()))
+            return
+        started = time.monotonic()
+        show_ranks(screen, store.load_record(folder))
+        screen.show(in_place=True)
+        # A thousand nodes take a while to read.
+        pause = max(usual, 20 * (time.monotonic() - started))
