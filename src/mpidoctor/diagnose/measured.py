@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from mpidoctor.diagnose.checks import job, traits
+from mpidoctor.diagnose.checks.container import check_container, container_notes
 from mpidoctor.diagnose.checks.limits import check_limits
 from mpidoctor.diagnose.checks.memory import check_memory
 from mpidoctor.diagnose.checks.origins import with_origin
@@ -65,8 +66,10 @@ class Measured:
         for (subject, _), alike in shapes.items():
             if len(alike) > _MAX_VARIANTS:
                 first = alike[0].measurement
-                text = f"{first.text} (On {min(alike[0].nodes)}; the others have other figures.)"
                 nodes = set().union(*(statement.nodes for statement in alike))
+                example = min(alike[0].nodes, default="one node")
+                where = "" if example in first.text else f"That is on {example}. "
+                text = f"{first.text} ({where}Others are alike, with their own figures.)"
                 alike = [Statement(first._replace(text=text), nodes)]
             by_subject.setdefault(subject, []).extend(alike)
         return by_subject
@@ -105,6 +108,7 @@ class Measured:
             self._add(found, node.name)
         if manifest.verb != "check":
             self._add_watched(record)
+        self._add(container_notes(submission, record.reports), None)
         for name, why in manifest.silent_nodes.items():
             self._add([Measurement("note", "node-silent", f"Not checked: {why}.")], name)
         self._add((Measurement("note", "record-damaged", text) for text in record.damage), None)
@@ -132,7 +136,7 @@ class Measured:
             self.facts.update(traits.node_facts(node))
             self.settings.update(settings_in_effect(node))
             self.uses += [*stack_components(node), *rdma_components(node)]
-            self.uses += ["container"] if node.container else []
+            self.uses += ["container"] if node.container or submission.container else []
 
     def _add_watched(self, record: Record) -> None:
         sizes = [hit.size_bytes for hit in self._log.hits if hit.size_bytes and not hit.debug_level]
@@ -163,6 +167,7 @@ class Measured:
 
 
 def _check_node(node: NodeReport, submission: Submission) -> Iterator[Measurement]:
+    yield from check_container(node, submission)
     yield from check_rdma(node)
     yield from check_limits(node)
     yield from check_memory(node)

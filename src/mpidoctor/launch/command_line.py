@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
-from mpidoctor.launch import forward_settings, identify, mpirun_rsh, wrappers
+from mpidoctor.launch import container, forward_settings, identify, mpirun_rsh, wrappers
 from mpidoctor.launch.named_hosts import named_hosts
 from mpidoctor.launch.options import MARK, MARK_ADVICE, Option, Segment, read_segment
 from mpidoctor.launch.wrappers import Wrapper
@@ -103,6 +103,7 @@ class LaunchLine:
             forward_settings.without_conflicts(segment, settings, launcher)
             for segment in self.segments
         ]
+        segments = [container.with_settings_inside(segment, settings) for segment in segments]
         if self.has_launcher:
             segments = forward_settings.forwarded(segments, settings, launcher, self.environment)
         return replace(self, leading=wrappers.with_variables(leading, own), segments=segments)

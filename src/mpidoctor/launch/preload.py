@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mpidoctor.errors import MpidoctorError
+from mpidoctor.launch.container import runtime_of
 from mpidoctor.launch.shim import shell_for
 from mpidoctor.probe.elf import Elf
 from mpidoctor.probe.program import find_program
@@ -46,6 +47,8 @@ def tracing_prefix(
 
 
 def _obstacle(words: list[str], environment: Mapping[str, str]) -> str | None:
+    if runtime := runtime_of(words):
+        return f"the tracer is built for the host, and does not reach into {runtime}'s container"
     program, _ = find_program(words, environment)
     if program["kind"] == "static":
         return f"{program['name']} is statically linked, so nothing can be preloaded into it"

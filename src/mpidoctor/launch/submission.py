@@ -6,6 +6,7 @@ import re
 
 from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launch.container import describe_container
 from mpidoctor.launch.script import is_outside_allocation
 from mpidoctor.probe import procfs
 from mpidoctor.probe.environment import os_text
@@ -27,6 +28,7 @@ def describe_submission(line: LaunchLine) -> Submission:
         launcher_product=line.product,
         launcher_version=line.version,
         launcher_path=line.path,
+        container=describe_container(line.segments, line.path, line.environment),
         host=System().text("/proc/sys/kernel/hostname"),
         limits={name: Limit(*pair) for name, pair in procfs.limits(System()).items()},
         is_outside_allocation=is_outside_allocation(),

@@ -20,7 +20,7 @@ STACK_LIBRARY = re.compile(
     r"lib(mpi|open-(pal|rte)|uc[pstmc]\.|fabric\.|pmi|ibverbs\.|rdmacm\.|mlx[45]\.|psm|hcoll\.)"
 )
 # Only glibc's loader lists and stops when asked through the environment. musl's runs the program.
-_GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d")
+GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d")
 _TIMEOUT_SECONDS = 5
 
 
@@ -43,19 +43,15 @@ class Installation:
             Elf(path, interpreter_only=True).interpreter
             or Elf(sys.executable, interpreter_only=True).interpreter
         )
-        if not loader or not _GLIBC_LOADER.fullmatch(os.path.basename(loader)):
+        if not loader or not GLIBC_LOADER.fullmatch(os.path.basename(loader)):
             self.system.unreadable[path] = "its libraries can be listed only with glibc's loader"
             return None
         environment = {**self._searching(library_path), "LD_TRACE_LOADED_OBJECTS": "1"}
         output = self._output([loader, os.path.realpath(path)], environment, subprocess.STDOUT)
         if output is None:
             return None
-        listed = re.findall(r"^\t(?:(\S+) => )?(.*/.*) \(0x\w+\)$", output, re.MULTILINE)
-        found = {os.path.basename(name or file): os.path.realpath(file) for name, file in listed}
-        missing = re.findall(r"^\t(\S+) => not found", output, re.MULTILINE)
-        for name, version in re.findall(r"([^/\s]+): version `(\S+)' not found", output):
-            missing.append(f"{name} ({version})")
-        return Resolved(found, sorted(set(missing)))
+        found, missing = read_listing(output)
+        return Resolved({name: os.path.realpath(file) for name, file in found.items()}, missing)
 
     def ask(self, tool: str, library: str, arguments: list[str], hide: str) -> str | None:
         """The output of a tool that loads this very library, without the variables in `hide`."""
@@ -109,6 +105,16 @@ class Installation:
             self.system.unreadable[" ".join(command)] = f"exit status {child.returncode}"
             return None
         return output.decode(errors="replace")
+
+
+def read_listing(output: str) -> Resolved:
+    """From glibc's loader under LD_TRACE_LOADED_OBJECTS."""
+    listed = re.findall(r"^\t(?:(\S+) => )?(.*/.*) \(0x\w+\)$", output, re.MULTILINE)
+    found = {os.path.basename(name or file): file for name, file in listed}
+    missing = re.findall(r"^\t(\S+) => not found", output, re.MULTILINE)
+    for name, version in re.findall(r"([^/\s]+): version `(\S+)' not found", output):
+        missing.append(f"{name} ({version})")
+    return Resolved(found, sorted(set(missing)))
 
 
 def prefixes(library: str) -> list[str]:

@@ -14,22 +14,30 @@ def main(arguments: list[str]) -> None:
     tasks: dict[str, Callable[..., None]]
     tasks = {"survey": _survey, "beside": _beside, "watch": _watch, "rejoin": _rejoin}
     tasks["attach"] = _attach
+    tasks["inside"] = _inside
     tasks[task](*rest)
 
 
 def _survey(launcher_path: str, local_ranks: str, *program: str) -> None:
     from . import frames
+    from .container_command import read_container_command
     from .node import gather_node
     from .stack import gather_stack
     from .system import System
 
-    system = System()
+    system, command = System(), read_container_command(list(program))
     report = gather_node(
         system,
         os.environ,
         lambda: gather_stack(system, os.environ, list(program), launcher_path or None),
         try_operations=True,
     )
+    if command and command.image:
+        from .container import inspect_image
+
+        report.update(inspect_image(command, os.environ))
+        if memlock := report["inside"].get("memlock"):
+            report["limits"]["memlock"] = memlock
     frames.send({**report, "local_ranks": _local_ranks(local_ranks)}, (1, 2))
 
 
@@ -48,6 +56,22 @@ def _beside(try_operations: str, *mapped: str) -> None:
         try_operations == "1",
     )
     frames.send({**report, "mapped_libraries": [path for path in mapped if ".so" in path]}, (1,))
+
+
+def _inside(try_operations: str, view: str, *mapped: str) -> None:
+    """As `_beside`, for ranks in a container."""
+    import json
+
+    from . import frames
+    from .container import report_of_inside
+    from .node import gather_node
+    from .system import System
+
+    fields = report_of_inside(json.loads(view), mapped)
+    # An image's files can vanish with its last rank, and an earlier report must then stand.
+    if fields["stack"].get("mpi", {}).get("product"):
+        report = gather_node(System(), os.environ, None, try_operations == "1")
+        frames.send({**report, **fields}, (1,))
 
 
 def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:

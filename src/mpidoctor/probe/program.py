@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from .elf import Elf
 from .system import Json
 
+_WRAPPERS = ("env", "numactl", "taskset")
 _NUMACTL_WITH_VALUE = re.compile(
     r"-[imNCpPw]|--(interleave|weighted-interleave|membind|cpunodebind|cpubind|physcpubind"
     r"|preferred|preferred-many)"
@@ -20,18 +21,25 @@ _NUMACTL_ALONE = re.compile(r"-[lab]|--(localalloc|all|balancing)|--[\w-]+=.*|-[
 def find_program(argv: list[str], environment: Mapping[str, str]) -> tuple[Json, dict[str, str]]:
     """The program, and the variables that a leading `env` gives it."""
     assigned: dict[str, str] = {}
-    while os.path.basename(argv[0]) in ("env", "numactl", "taskset"):
-        rest = _past_wrapper(argv, assigned)
-        if not rest or rest[0].startswith("-"):
-            return {"name": argv[0], "kind": "unknown"}, {}
-        argv = rest
-    name = argv[0]
+    name = past_wrappers(argv, assigned)[0]
+    if os.path.basename(name) in _WRAPPERS:
+        return {"name": name, "kind": "unknown"}, {}
     search_path = {**environment, **assigned}.get("PATH", os.defpath)
     # srun and Open MPI's mpirun also look in the working directory.
     path = name if "/" in name else shutil.which(name, path=f"{search_path}:.")
     if not path or not os.path.isfile(path):
         return {"name": name, "kind": "missing"}, assigned
     return {"name": name, "path": os.path.realpath(path), "kind": _kind(path)}, assigned
+
+
+def past_wrappers(argv: list[str], assigned: dict[str, str]) -> list[str]:
+    """The words from the program on, or from a wrapper that is not understood."""
+    while argv and os.path.basename(argv[0]) in _WRAPPERS:
+        rest = _past_wrapper(argv, assigned)
+        if not rest or rest[0].startswith("-"):
+            break
+        argv = rest
+    return argv
 
 
 def _past_wrapper(argv: list[str], assigned: dict[str, str]) -> list[str]:

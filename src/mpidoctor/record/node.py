@@ -5,7 +5,7 @@ from typing import Optional
 from msgspec import Struct
 
 from mpidoctor.record.rdma import Rdma
-from mpidoctor.record.stack import Stack
+from mpidoctor.record.stack import Mpi, Stack
 
 UNLIMITED = -1
 
@@ -35,6 +35,30 @@ class CgroupLimit(Struct, frozen=True):
     used: Optional[int] = None
 
 
+class Inside(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The ranks' container, as seen from the host."""
+
+    # Why it could not be entered.
+    error: Optional[str] = None
+    memlock: Optional[Limit] = None
+    # Of the verbs devices that the user can open on the host.
+    usable_devices: list[str] = []
+    hidden_devices: list[str] = []
+    has_own_shm: bool = False
+    # Those by which a rank finds its launcher, if none of them gets in.
+    lost_variables: list[str] = []
+
+
+class Container(Struct, frozen=True, omit_defaults=True):
+    """The container that a command line names."""
+
+    # apptainer, singularity, shifter or pyxis.
+    runtime: str = ""
+    image: Optional[str] = None
+    # The launcher's, or under srun the one on PATH.
+    host_mpi: Optional[Mpi] = None
+
+
 class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The scheduler's name for the node, else its host name.
     name: str
@@ -44,6 +68,8 @@ class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     kernel: Optional[str] = None
     distribution: Optional[str] = None
     container: Optional[str] = None
+    # With it, `stack`, `environment` and `shared_memory` are the container's.
+    inside: Optional[Inside] = None
     cpus: Optional[int] = None
     local_ranks: Optional[int] = None
     # memlock, address_space, data_size, stack_size, open_files, processes.
@@ -81,6 +107,7 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     launcher_product: Optional[str] = None
     launcher_version: Optional[str] = None
     launcher_path: Optional[str] = None
+    container: Optional[Container] = None
     host: Optional[str] = None
     limits: dict[str, Limit] = {}
     # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.

@@ -22,6 +22,7 @@ from mpidoctor.record.stack import Mpi, Stack
 
 __all__ = [
     "check_stack",
+    "mpi_title",
     "settings_in_effect",
     "stack_components",
     "stack_facts",
@@ -63,7 +64,7 @@ def check_stack(
     if stack.mpi and is_certain(stack) and not any(mpi.product for mpi in stack.other_mpis):
         yield from _check_launcher(stack.mpi, submission, may_clear=not problems)
     if stack.mpi and submission.launcher == "srun":
-        yield from check_pmi(node, submission, stack, stack.mpi, _title(stack.mpi))
+        yield from check_pmi(node, submission, stack, stack.mpi, mpi_title(stack.mpi))
     yield from _check_ofed(stack, installed_ofed)
     yield from check_settings(node, stack)
 
@@ -92,7 +93,7 @@ def stack_components(node: NodeReport) -> list[str]:
     return list(filter(None, (stack.mpi.product, network, _PROVIDER_COMPONENTS.get(provider))))
 
 
-def _title(mpi: Mpi) -> str:
+def mpi_title(mpi: Mpi) -> str:
     name = " ".join(filter(None, (_TITLES.get(mpi.product or "", "an unknown MPI"), mpi.version)))
     return f"{name} ({mpi.path})"
 
@@ -104,7 +105,7 @@ def _check_program(stack: Stack) -> Iterator[Measurement]:
     text = f"{stack.program.name} {why}, so which MPI it would use is not known."
     if stack.mpi:
         whose = "The launcher's MPI" if stack.origin == "launcher" else "The MPI on PATH"
-        text += f" {whose} was checked in its place: {_title(stack.mpi)}."
+        text += f" {whose} was checked in its place: {mpi_title(stack.mpi)}."
     yield Measurement("note", "program-not-inspected", text)
 
 
@@ -135,7 +136,7 @@ def _check_several_mpis(stack: Stack) -> Iterator[Measurement]:
         "Rebuild the program and every library that calls MPI with one MPI.", "user", "A rebuild."
     )
     families = {mpi.product == "openmpi" for mpi in known}
-    text = f"The program loads more than one MPI: {' and '.join(map(_title, known))}."
+    text = f"The program loads more than one MPI: {' and '.join(map(mpi_title, known))}."
     yield Measurement("fault" if len(families) > 1 else "risk", "library-mismatch", text, (remedy,))
 
 
@@ -144,7 +145,7 @@ def _check_launcher(mpi: Mpi, submission: Submission, may_clear: bool) -> Iterat
         return
     launcher = "Open MPI's mpirun" if submission.launcher == "openmpi" else "Hydra"
     launcher = " ".join(filter(None, (launcher, submission.launcher_version)))
-    text = f"The program loads {_title(mpi)}, and the launcher is {launcher}."
+    text = f"The program loads {mpi_title(mpi)}, and the launcher is {launcher}."
     ours, theirs = release(mpi.version), release(submission.launcher_version)
     if (mpi.product == "openmpi") != (submission.launcher == "openmpi"):
         # An MPICH that was built for PMIx can start under Open MPI's mpirun.

@@ -30,7 +30,7 @@ def beside_watch(
         if check.subject in _MISMATCHES and check.result == "fault" and (has_failed or ranks > 1):
             alone = "" if has_failed else " The job exited with 0, but each rank ran alone."
             yield check._replace(text=check.text + alone, explains_failure=True)
-        elif check.subject == "setting-ignored":
+        elif check.subject in ("setting-ignored", "container"):
             yield check
         elif not has_failed or check.result == "note":
             continue
@@ -122,7 +122,7 @@ class WatchedJob:
         )
         text += f"; at most {format_size(pinned * 1024)} were pinned." if pinned else "."
         share, words = max(self._headrooms(), default=(0.0, ""))
-        return f"{text} Tightest: {words} ({share:.0%})." if words else text
+        return f"{text} Tightest: {words} ({min(share, 1):.0%})." if words else text
 
     def _headrooms(self) -> Iterator[tuple[float, str]]:
         for watch, lives in self._watches:

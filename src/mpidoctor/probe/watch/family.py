@@ -32,6 +32,14 @@ def is_alive(pid: int) -> bool:
     return read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in (b"", b"Z", b"X")
 
 
+def is_contained(pid: int) -> bool | None:
+    """None for a process that is gone, or not ours to read."""
+    try:
+        return not os.path.samestat(os.stat(f"/proc/{pid}/root"), os.stat("/"))
+    except OSError:
+        return None
+
+
 def children_of(pid: int) -> list[int]:
     listing = f"/proc/{pid}/task/{pid}/children"
     if os.path.exists(f"/proc/self/task/{os.getpid()}/children"):

@@ -13,7 +13,7 @@ from typing import Callable
 
 from ..frames import Receiver
 from ..system import Json, System
-from .family import children_of, environment_of, is_alive
+from .family import children_of, environment_of, is_alive, is_contained
 from .journal import Journal
 from .sampler import Process, Sampler
 from .usage import NodeMeter
@@ -22,6 +22,7 @@ _DETAILED_EXITS = 4
 _SURVEY_SECONDS = 10
 # By then a rank has loaded its plugins, and is not slowed in its start by our reading.
 _SETTLED_SECONDS = 3.0
+_CONTAINER_START_SECONDS = 30
 
 
 class Recorder:
@@ -95,7 +96,17 @@ class Recorder:
         if alive:
             self._find_outlet(alive[0].pid)
             self._write_node()
+        self._look_into_containers(alive)
         if self.sampler.age() > _SETTLED_SECONDS and not self._stack_libraries:
+            self._write_stack()
+
+    def _look_into_containers(self, alive: list[Process]) -> None:
+        """At once, since nothing holds their ranks at the end, and their files go with them."""
+        if not self.sampler.libraries and self.sampler.age() < _CONTAINER_START_SECONDS:
+            for process in alive:
+                if not process.is_traced and is_contained(process.pid):
+                    self.sampler.runs_mpi(process)
+        if self.sampler.view:
             self._write_stack()
 
     def _find_outlet(self, pid: int) -> None:
@@ -157,6 +168,8 @@ class Recorder:
             return
         self._stack_libraries = len(libraries)
         arguments = ["beside", str(int(try_operations)), *libraries]
+        if self.sampler.view:
+            arguments[:2] = ["inside", arguments[1], json.dumps(self.sampler.view)]
         self._in_background(lambda: self._survey(arguments))
 
     def _survey(self, arguments: list[str]) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import time
@@ -10,6 +11,7 @@ from collections.abc import Iterable
 from .. import procfs
 from ..system import Json, System
 from . import usage
+from .family import environment_of, is_contained
 from .journal import Journal
 from .usage import DESCRIPTORS, MAPPINGS, RESIDENT, Mappings, NodeMeter, Usage
 
@@ -53,6 +55,8 @@ class Sampler:
         self._descriptions: dict[int, Json] = {}
         # The code that the first MPI process was last seen to have mapped.
         self.libraries: set[str] = set()
+        # What it saw of its container, if it was in one.
+        self.view: Json | None = None
 
     def age(self) -> float:
         return round(time.monotonic() - self._started, 3)
@@ -115,7 +119,19 @@ class Sampler:
         if any(map(_MPI_LIBRARY.search, mappings.libraries)):
             process.is_mpi = True
             if len(mappings.libraries) > len(self.libraries):
-                self.libraries = mappings.libraries
+                self._keep_libraries(process, mappings.libraries)
+
+    def _keep_libraries(self, process: Process, libraries: set[str]) -> None:
+        """Never a container's paths without its root, or the host's files would be read."""
+        contained = is_contained(process.pid)
+        if contained:
+            from ..container import look_inside
+
+            with contextlib.suppress(OSError):
+                self.view = look_inside(process.pid, environment_of("self"))
+                self.libraries = libraries
+        elif contained is False or process.is_traced:
+            self.libraries, self.view = libraries, None
 
     def describe(self, process: Process) -> None:
         """Write who a process is and what limits it has, whenever that changes."""
