@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
-	munge slurmctld slurmd slurm-client
+	munge slurmctld slurmd slurm-client python3-mpi4py
 
 .PHONY: demo test lab lint docs bench
 
@@ -11,6 +11,7 @@ demo: .venv/installed
 
 test: lint
 	scripts/install-packages $(TEST_PACKAGES)
+	scripts/install-apptainer
 	$(BIN)/pytest -q
 
 lab: .venv/installed-dev
