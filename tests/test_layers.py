@@ -8,7 +8,7 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "src" / "mpidoctor"
 # Each may import those that stand after it.
-LAYERS = """__main__ cli __init__ api render experiment launch tracer diagnose capacity logs
+LAYERS = """__main__ cli __init__ api report render experiment launch tracer diagnose capacity logs
 knowledge record probe cachedir errors version"""
 
 

@@ -21,7 +21,7 @@ def checked(tmp_path_factory):
 @pytest.mark.parametrize("sample", SAMPLES, ids=lambda sample: sample.name)
 def test_every_released_format_still_opens(sample):
     diagnosis = mpidoctor.explain(sample)
-    assert causes(diagnosis)[0] == sample.name.split("-", 2)[2]
+    assert causes(diagnosis)[0] == sample.name.split("-", 2)[2].removesuffix(".tar.gz")
     assert "record-damaged" not in note_ids(diagnosis)
 
 

@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "paths",
         nargs="*",
         metavar="PATH",
-        help="a log, a folder of logs, a record, or - for standard input",
+        help="a log, a folder of logs, a record, a bundle, or - for standard input",
     )
     parser.add_argument("--job", metavar="ID", help="find a Slurm job's output and accounts")
     parser.add_argument("--against", metavar="PATH", help="the record of a run that worked")

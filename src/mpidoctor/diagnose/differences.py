@@ -65,6 +65,10 @@ class Found(NamedTuple):
     causes: tuple[str, ...]
 
 
+def is_noise(setting: str) -> bool:
+    return _NOISE.fullmatch(setting) is not None
+
+
 def find_differences(good: Case, good_is: Situation, bad: Case, bad_is: Situation) -> list[Found]:
     before, after = _traits(good, good_is), _traits(bad, bad_is)
     both_measured = all(any(record.reports for record in case.records) for case in (good, bad))
@@ -114,7 +118,7 @@ def _all_traits(case: Case, situation: Situation) -> Iterator[tuple[str, int, st
         elif name in ("ranks", "nodes", "launcher"):
             yield name, _JOB, value
     for name, value in situation.settings.items():
-        if not _NOISE.fullmatch(name):
+        if not is_noise(name):
             yield name, _SETTING, value
     for record in case.records:
         lives = [life for watch in record.watches for life in lives_of(watch)]

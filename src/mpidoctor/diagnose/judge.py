@@ -267,6 +267,7 @@ class _Judgement:
 
 def _measured_evidence(statement: Statement, name_nodes: bool) -> list[Evidence]:
     where = f"{fold_nodes(statement.nodes)}: " if name_nodes and statement.nodes else ""
+    where = "" if f" on {where[:-2]} " in statement.measurement.text else where
     return [
         Evidence(where + statement.measurement.text),
         *map(Evidence, statement.measurement.details),

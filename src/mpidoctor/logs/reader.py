@@ -65,6 +65,7 @@ class LogReader:
             try:
                 with open(path, "rb") as stream:
                     self.read_stream(path, stream)
+                self.evidence.paths.append(path)
             except OSError as error:
                 raise InputError(f"{path}: {error.strerror}") from None
 

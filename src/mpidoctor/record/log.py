@@ -41,3 +41,5 @@ class LogEvidence(Struct):
     facts: dict[str, str] = {}
     suspicious: list[Evidence] = []
     notes: list[Note] = []
+    # The files that were read.
+    paths: list[str] = []

@@ -37,7 +37,7 @@ class Resource(NamedTuple):
 
     def share(self, used: float, limit: float) -> str:
         if limit == math.inf:
-            return f"{self.amount(used)} {self.words}, with no limit"
+            return f"{self.amount(used)} {self.words} (no limit)"
         if self is DESCRIPTORS:
             used = min(used, limit)  # An inherited one can be numbered above the limit.
         return f"{self.amount(used)} of {self.amount(limit)} {self.words}"

@@ -1,0 +1,1 @@
+"""Evidence packed for someone else: redacted, as a page, as a mail."""
