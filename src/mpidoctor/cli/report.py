@@ -13,6 +13,7 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.gather import case_of
 from mpidoctor.record import store
 from mpidoctor.record.bundle import pack
+from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.render.json_output import to_json
 from mpidoctor.report.collect import collect
 from mpidoctor.report.contents import Contents
@@ -46,7 +47,12 @@ def run(arguments: argparse.Namespace) -> int:
     bundle = collect(arguments.paths, knowledge)
     aliases: dict[str, str] = {}
     if not arguments.no_redact:
+        causes = _causes(judge(case_of(bundle, knowledge), knowledge))
         bundle, aliases = redact(bundle)
+        if causes != _causes(judge(case_of(bundle, knowledge), knowledge)):
+            tell(
+                "warning: a name is also a word in the messages, and hiding it changed the verdict"
+            )
     # Judged after the redaction, so that no sentence of ours can hold a name.
     contents = Contents(bundle, judge(case_of(bundle, knowledge), knowledge))
     forms: list[tuple[str | None, Callable[[], bytes]]] = [
@@ -67,6 +73,10 @@ def run(arguments: argparse.Namespace) -> int:
         store.write_file(key, [to_json(kept).encode()])
         tell(f"names are replaced; {key} has the originals, for you alone. Read before you send")
     return 1 if contents.diagnosis.findings else 0
+
+
+def _causes(diagnosis: Diagnosis) -> list[tuple[str, str]]:
+    return [(finding.cause, finding.confidence) for finding in diagnosis.findings]
 
 
 def _refuse_clashes(targets: list[Path], inputs: list[str]) -> None:

@@ -29,6 +29,8 @@ _HOST_LISTS = re.compile(
     r"(?:=|: +|(?<=[tswH]) (?=\S*\d))([A-Za-z][\w.,:\[\]-]*)"
 )
 _PROMPT_HOST = re.compile(rf"\w@{_NAME}[ :\]]|\bLinux {_NAME} \d")
+# A function in a message's prefix, or the --host of a configure line.
+_NO_HOST = re.compile(r"_|-linux-|^.$")
 _DOMAIN = r"((?:[a-z][\w-]*\.)+[a-z]{2,})\b(?![_-])"
 _MAIL_DOMAIN = re.compile(rf"(?<!mpiexec)(?<=\w)@{_DOMAIN}")
 _FULL_NAME = re.compile(rf"(?<![\w.-])([A-Za-z][\w-]*)\.{_DOMAIN}")
@@ -71,4 +73,6 @@ class Names:
         found.update(prompt or uname for prompt, uname in _PROMPT_HOST.findall(text))
         for listed in set(_HOST_LISTS.findall(text)):
             found.update(expand_nodes(re.sub(r":\d+", "", listed).rstrip(".,:")))
-        self.hosts.update(name.rstrip(".") for name in found if is_host(name))
+        self.hosts.update(
+            name.rstrip(".") for name in found if is_host(name) and not _NO_HOST.search(name)
+        )

@@ -33,7 +33,7 @@ _NAMED_GUID = rf"(?P<label>(?i:guid)\W{{1,12}})(?P<value>(?:0x)?{_HEX}{{16}})\b"
 _IPV6 = rf"(?<![\w:])(?={_HEX}{{4}}:){_HEX}{{0,4}}(?::{_HEX}{{0,4}}){{2,7}}(?![\w:])"
 # Four numbers are a version when a name or the word for it comes first.
 _IPV4 = r"(?P<label>(?i:version|release|ofed|\bv|fw_ver|build)\W{0,3}|\w[-_]|(?<!/)/)?(?<![\d.])(?P<value>\d{1,3}(?:\.\d{1,3}){3})(?![\w-]|\.\d)"  # noqa: E501
-_LONGEST_STEM_KEPT = 2
+_LONGEST_STEM_KEPT, _SHORT_NAME = 2, 3
 
 
 class Redactor:
@@ -113,7 +113,12 @@ class Redactor:
 
 
 def _any_of(names: dict[str, str], after: str) -> re.Pattern[str]:
-    longest_first = "|".join(map(re.escape, sorted(names, key=len, reverse=True))) or "(?!)"
+    # A name as short as "vm" counts only by itself, or process_vm_readv would lose it.
+    forms = (
+        rf"(?<!_){re.escape(name)}(?!_)" if len(name) <= _SHORT_NAME else re.escape(name)
+        for name in sorted(names, key=len, reverse=True)
+    )
+    longest_first = "|".join(forms) or "(?!)"
     # Not after a lone dash, where it is an option such as -n1.
     return re.compile(rf"(?<![A-Za-z0-9])(?<!\s-)(?:{longest_first}){after}")
 
