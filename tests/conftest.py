@@ -1,6 +1,7 @@
 import os
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -18,3 +19,10 @@ def pytest_configure(config):
     config.add_cleanup(cache.cleanup)
     os.environ["XDG_CACHE_HOME"] = cache.name
     os.environ.pop("MPIDOCTOR_KNOWLEDGE", None)
+
+
+def pytest_collection_modifyitems(items):
+    """Real MPI stacks hang now and then, most of all on an emulated adapter. Reruns are listed."""
+    for item in items:
+        if item.path.parent.name in ("live", "lab"):
+            item.add_marker(pytest.mark.flaky(reruns=1))

@@ -191,7 +191,8 @@ class _Judgement:
         measured = sorted(
             self._faults, key=lambda cause: self._confidence(cause, []) != "confirmed"
         )
-        open_causes = [*([] if agreed else by_cause), *self._open]
+        is_settled = any(self._confidence(cause, []) == "confirmed" for cause in agreed)
+        open_causes = [*([] if is_settled else by_cause), *self._open]
         return [
             self._finding(
                 by_cause.get(cause) or Candidate(cause, 0, []), self._confidence(cause, sure)

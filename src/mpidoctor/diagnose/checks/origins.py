@@ -74,7 +74,9 @@ def _hard_origin(
             "The job may wait longer for its nodes.",
             "srun --mem=SIZE ...",
         )
-    if submission.launcher == "srun" or (node.host != submission.host and _in_slurm(node)):
+    # mpirun_rsh goes through ssh even inside an allocation.
+    is_by_slurmd = node.host != submission.host and _in_slurm(node)
+    if submission.launcher == "srun" or (is_by_slurmd and submission.launcher != "mpirun_rsh"):
         return "It is the hard limit that the daemon slurmd was started with.", Remedy(
             "Raise the limit in slurmd's service unit, and restart slurmd.",
             "admin",
