@@ -23,8 +23,24 @@ VERBS = {
     "watch": "sample a job that is already running, and forecast its limits",
     "fix": "find the smallest change that cures a job, and prove it",
     "plan": "predict whether a job's connections fit at its scale",
+    "report": "write a page, a mail or a bundle for an admin or a maintainer",
     "causes": "list the known causes, or describe one",
 }
+
+
+class _PrintCompletion(argparse.Action):
+    def __call__(
+        self,
+        parser: argparse.ArgumentParser,
+        namespace: argparse.Namespace,
+        values: object,
+        option_string: str | None = None,
+    ) -> None:
+        from mpidoctor.cli.completion import completion_script
+
+        # The parser at hand has no verb's options.
+        print(completion_script(build_parser(), str(values)), flush=True)
+        parser.exit()
 
 
 def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
@@ -34,7 +50,15 @@ def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
         epilog="Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.",
         allow_abbrev=False,
     )
-    parser.add_argument("--version", action="version", version=f"mpidoctor {__version__}")
+    parser.add_argument(
+        "--version", action="version", version=f"mpidoctor {__version__}", help="print the version"
+    )
+    parser.add_argument(
+        "--completion",
+        action=_PrintCompletion,
+        choices=("bash", "zsh", "tcsh"),
+        help="print a completion script for this shell",
+    )
     verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
     for name, summary in VERBS.items():
         verb = verbs.add_parser(

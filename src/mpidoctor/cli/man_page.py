@@ -1,0 +1,77 @@
+"""The man page, made from the parser. argparse's own layout varies with Python's version."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+
+from mpidoctor.cli.introspection import arguments_of, verbs_of
+from mpidoctor.knowledge.loader import SITE_VARIABLE
+from mpidoctor.version import __version__
+
+_ENVIRONMENT = {
+    SITE_VARIABLE: "a site's own knowledge files",
+    "XDG_CACHE_HOME": "where the cache and the compiled tracer are kept (default: ~/.cache)",
+    "CC": "the compiler for --trace",
+    "MPICC": "the compiler for check --mpi",
+    "NO_COLOR": "print no colour",
+}
+_ESCAPES = str.maketrans({"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "~": r"\(ti"})
+
+
+def man_page(parser: argparse.ArgumentParser) -> str:
+    verbs = verbs_of(parser)
+    summary = (parser.description or "").rstrip(".")
+    lines = [f'.TH MPIDOCTOR 1 "" "mpidoctor {__version__}"', ".nh", ".ad l", ".SH NAME"]
+    lines += [_text(f"{parser.prog} - {summary[:1].lower()}{summary[1:]}"), ".SH SYNOPSIS"]
+    for verb in verbs.values():
+        lines += [f'.SY "{verb.prog}"', _text(_synopsis(verb)), ".YS"]
+    lines += [".SH OPTIONS", *_arguments(parser), ".SH VERBS"]
+    for name, verb in verbs.items():
+        lines += [f".SS {name}", _text(verb.description or ""), *_arguments(verb)]
+        lines += _epilog(verb.epilog or "")
+    lines += [".SH ENVIRONMENT"]
+    for name, meaning in _ENVIRONMENT.items():
+        lines += _item(name, meaning)
+    statuses = (parser.epilog or "").removeprefix("Exit status: ")
+    lines += [".SH EXIT STATUS", _text(f"Unless the verb says otherwise: {statuses}")]
+    return "\n".join(lines) + "\n"
+
+
+def _synopsis(verb: argparse.ArgumentParser) -> str:
+    words = ["[OPTION...]"]
+    for argument in arguments_of(verb):
+        if argument.option_strings:
+            words += [_form(argument)] * argument.required
+        elif argument.dest == "command" or argument.nargs is None:
+            words.append(_form(argument))
+        else:
+            words.append(f"[{_form(argument)}{'' if argument.nargs == '?' else '...'}]")
+    return " ".join(words)
+
+
+def _arguments(parser: argparse.ArgumentParser) -> Iterator[str]:
+    for argument in arguments_of(parser):
+        yield from _item(_form(argument), (argument.help or "") % vars(argument))
+
+
+def _form(argument: argparse.Action) -> str:
+    choices = "|".join(map(str, argument.choices or ()))
+    value = "" if argument.nargs == 0 else argument.metavar or choices or argument.dest.upper()
+    return f"{', '.join(argument.option_strings)} {value}".strip()
+
+
+def _epilog(epilog: str) -> Iterator[str]:
+    for paragraph in epilog.strip().split("\n\n"):
+        lines = list(map(_text, paragraph.splitlines()))
+        is_example = paragraph.startswith("example")
+        yield from [".PP", ".nf", *lines, ".fi"] if is_example else [".PP", *lines]
+
+
+def _item(term: str, meaning: str) -> list[str]:
+    return [".TP", rf"\fB{_text(term)}\fR", _text(meaning)]
+
+
+def _text(text: str) -> str:
+    # A line that starts with a dot would be taken for a request.
+    return r"\&" * text.startswith(".") + text.translate(_ESCAPES)
