@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
-	munge slurmctld slurmd slurm-client python3-mpi4py
+	chromium munge slurmctld slurmd slurm-client python3-mpi4py
 
 .PHONY: demo test lab lint docs bench
 
