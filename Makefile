@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
-	munge slurmctld slurmd slurm-client
+	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils
 
 .PHONY: demo test lab lint docs bench
 
@@ -26,10 +26,11 @@ docs: .venv/installed
 	$(BIN)/python scripts/generate_docs.py
 
 bench: .venv/installed
-	scripts/install-packages ripgrep time
+	scripts/install-packages $(TEST_PACKAGES) ripgrep time heaptrack
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/watch.py
+	$(BIN)/python benchmarks/trace.py
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

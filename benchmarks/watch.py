@@ -1,4 +1,4 @@
-"""What watching costs: the watcher's processor time and memory, start-up, wall time, record size."""
+"""What watching costs: processor time, memory, start-up, wall time and record size."""
 
 import contextlib
 import os
@@ -56,7 +56,9 @@ def watcher_cost(folder, ranks=64, seconds=30):
         process = Path("/proc", journal.stem.rpartition("-")[2])
 
         def used():
-            return sum(int(f.read_text().split()[0]) for f in process.glob("task/*/schedstat")) / 1e9
+            return (
+                sum(int(f.read_text().split()[0]) for f in process.glob("task/*/schedstat")) / 1e9
+            )
 
         before = used()
         time.sleep(seconds)
@@ -90,7 +92,10 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         subprocess.run(["mpicc.mpich", "-O2", PROGRAM, "-o", f"{folder}/app"], check=True)
         launcher = ["mpiexec.mpich", "-np", str(min(os.cpu_count(), 8))]
-        clock, job = [*launcher, "date", "+%s.%N"], [*launcher, f"{folder}/app", "exchange", "30000"]
+        clock, job = (
+            [*launcher, "date", "+%s.%N"],
+            [*launcher, f"{folder}/app", "exchange", "30000"],
+        )
         for name, measure, command in ("start-up", time_to_start, clock), ("job", wall_time, job):
             paired(
                 name,

@@ -55,7 +55,7 @@ def unexplained_note(messages: list[Message], log: LogEvidence, was_watched: boo
     """For a log with no finding, unless another kind of failure explains it."""
     if any(message.role == "other" for message in messages):
         return []
-    next_step = "The ranks were at none of the watched limits." if was_watched else _NEXT_STEP
+    next_step = "No rank was seen at one of the watched limits." if was_watched else _NEXT_STEP
     failures = [message for message in messages if message.role in ("symptom", "fault")]
     if failures:
         text = f"The job failed, but the output does not show why. {failures[0].meaning}"
