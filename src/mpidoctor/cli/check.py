@@ -52,9 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         )
     if script:
         line = first_launch(script, knowledge)
-        tell(
-            f"checking '{line.command} ...' of {script.path}, without its modules and limits"
-        )
+        tell(f"checking '{line.command} ...' of {script.path}, without its modules and limits")
     if arguments.mpi and not line.has_launcher:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
     folder = store.make_folder(arguments.out) if arguments.out else None

@@ -41,10 +41,11 @@ from mpidoctor.render.terminal import Screen
 
 EXAMPLES = """examples:
   mpidoctor fix -- mpirun -np 40 ./app
-  mpidoctor fix --yes --before-trial 'rm -f out.h5' --try 'module swap ucx ucx/1.12' -- srun ./app
+  mpidoctor fix --yes --before-trial 'rm -f out.h5' -- srun ./app
+  mpidoctor fix --try 'module swap ucx ucx/1.12' -- srun ./app
   mpidoctor fix --dry-run --from job.out -- srun -N 512 ./app
 
-Exit status: 0 cured or not reproduced, 1 not cured, 2 the command could not do its work.
+Exit status: 0 cured or not reproduced, 1 not cured, 2 it could not do its work.
 """
 _MARGIN_SECONDS = 30
 

@@ -22,10 +22,10 @@ from mpidoctor.render.terminal import Screen
 
 EXAMPLES = """examples:
   mpidoctor plan --transport openib --nodes 4 --ranks-per-node 48 --adapter qib
-  mpidoctor plan --transport ofi-rxm --nodes 64 --ranks-per-node 128 --node-memory 256G
-  mpidoctor plan --from nodes --nodes 512 --ranks-per-node 64     # a record of check
+  mpidoctor plan --transport ofi-rxm --nodes 64 --ranks-per-node 64 --peers 26
+  mpidoctor plan --from nodes --nodes 512 --ranks-per-node 64  # a saved check
 
-Exit status: 0 no known limit is exceeded, 1 one is, 2 the input is impossible.
+Exit status: 0 no known limit is exceeded, 1 one is, 2 impossible input.
 """
 _MOST = 10**9
 
