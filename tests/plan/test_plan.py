@@ -165,3 +165,9 @@ def test_a_queue_pair_failure_comes_with_its_arithmetic():
     )
     evidence = mpidoctor.explain_text(log).findings[0].evidence
     assert any("13,824" in each.text and "18,336" in each.text for each in evidence)
+
+
+def test_an_outlandish_need_is_not_let_pass_for_want_of_a_limit(plan):
+    status, large = plan("ucx-rc", 100, 128)
+    assert (status, any("few machines" in text for text in large["warnings"])) == (0, True)
+    assert plan("ucx-rc", 10_000, 128)[1]["exceeded"] == ["queue-pairs"]

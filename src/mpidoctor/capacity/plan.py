@@ -11,6 +11,9 @@ from mpidoctor.capacity.models import MODELS, Demand, demand_of
 from mpidoctor.capacity.setup import Setup
 from mpidoctor.errors import InputError
 
+_QUEUE_PAIR_NUMBERS = 1 << 24
+_SELDOM_EXCEEDED = {"queue-pairs": 1 << 18, "node-memory": 256 << 30, "mappings": 65530}
+
 
 class Figures(Struct, frozen=True, kw_only=True):
     transport: str
@@ -68,8 +71,8 @@ class Plan(Figures, frozen=True, kw_only=True):
 
 
 def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
-    limits = with_adapter_limit(setup, stated)
     demand = demand_of(setup)
+    limits = _with_adapter_limit(demand, stated)
     checks = [
         _check(name, demand, limits.get(name))
         for name in KINDS
@@ -96,7 +99,7 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
         binds_first=binding.name if binding else None,
         most_nodes=binding.most_nodes if binding else None,
         assumptions=assumptions + _assumptions(setup, stated),
-        warnings=demand.warnings,
+        warnings=demand.warnings + _unusual_needs(checks),
         alternatives=_alternatives(demand, limits) if own.exceeded else [],
         growth=[_figures(demand_of(setup._replace(nodes=n)), limits) for n in sorted(counts)],
         transports=[
@@ -107,11 +110,23 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
     )
 
 
-def with_adapter_limit(setup: Setup, stated: Limits) -> Limits:
-    if setup.adapter.queue_pairs is None:
+def _with_adapter_limit(demand: Demand, stated: Limits) -> Limits:
+    adapter = demand.setup.adapter
+    if adapter.queue_pairs is not None:
+        default = Known(adapter.queue_pairs, f"the {adapter.id} driver's default")
+    elif demand.total("node_queue_pairs") > _QUEUE_PAIR_NUMBERS:
+        default = Known(_QUEUE_PAIR_NUMBERS, "queue-pair numbers have 24 bits")
+    else:
         return stated
-    default = Known(setup.adapter.queue_pairs, f"the {setup.adapter.id} driver's default")
     return {"queue-pairs": default, **stated}
+
+
+def _unusual_needs(checks: list[LimitCheck]) -> list[str]:
+    return [
+        f"The limit on {KINDS[check.name].words} is not known, but few machines allow this much."
+        for check in checks
+        if check.status == "unknown" and check.need > _SELDOM_EXCEEDED.get(check.name, math.inf)
+    ]
 
 
 def _with_transport(setup: Setup, name: str) -> Setup:

@@ -22,7 +22,7 @@ from mpidoctor.record.record import Record
 EXAMPLES = """examples:
   mpidoctor check                              this machine
   mpidoctor check -- srun -N 64                every node of a job
-  mpidoctor check -- mpirun -np 80 ./app       and the libraries of ./app, which is not run
+  mpidoctor check -- mpirun -np 80 ./app       and ./app, without running it
   mpidoctor check --mpi --out nodes -- srun -N 2
 """
 

@@ -7,7 +7,7 @@ import shlex
 import shutil
 
 from mpidoctor.errors import InputError
-from mpidoctor.experiment.changes import LIMIT_NAMES, Change
+from mpidoctor.experiment.changes import LIMIT_NAMES, Change, raised_limits
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launch.command_line import LaunchLine, read_command_line
@@ -26,7 +26,8 @@ def changes_for(
         if finding.cause == "library-mismatch":
             changes += _matching_launcher(record, line, knowledge)
         changes += from_remedies(finding.cause, finding.remedies, record)
-    return changes
+    # Raising a soft limit costs nothing, whichever cause it belongs to.
+    return sorted(changes, key=lambda change: not raised_limits((change,)))
 
 
 def from_remedies(cause: str, remedies: list[Remedy], record: Record) -> list[Change]:
