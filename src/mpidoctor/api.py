@@ -6,7 +6,7 @@ import io
 import os
 from collections.abc import Iterable, Mapping
 
-from mpidoctor.diagnose.judge import judge, judge_against
+from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.loader import load_knowledge
@@ -43,6 +43,8 @@ def explain(
     case = gather_case([os.fspath(path) for path in paths], knowledge, job)
     case.facts, case.observations = stated.facts, stated.observations
     if against is not None:
+        from mpidoctor.diagnose.differences import judge_against
+
         return judge_against(case, gather_case([os.fspath(against)], knowledge), knowledge)
     return judge(case, knowledge)
 

@@ -18,6 +18,7 @@ from mpidoctor.launch.process import Captured
 from mpidoctor.probe.frames import Receiver
 from mpidoctor.record import store
 from mpidoctor.record.node import Submission
+from mpidoctor.record.summaries import save_summary
 from mpidoctor.render.live import show_ranks
 from mpidoctor.render.terminal import Screen
 
@@ -64,7 +65,7 @@ def run(arguments: argparse.Namespace) -> int:
         for line in watcher.lines(0):
             said.append(line.decode(errors="replace"))
             for document in receiver.take(line):
-                store.save_summary(folder, document)
+                save_summary(folder, document)
     if not store.load_record(folder).watches:
         raise InputError(f"no rank was seen: {' / '.join(said[:3]) or 'none is running'}")
     tell(f"the record is in {folder}")

@@ -7,13 +7,17 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from mpidoctor.diagnose.checks.traits import traits_of
+from mpidoctor.diagnose.judge import Judgement, situation_of
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.diagnose.watched.transport import transport_of
 from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.case import Case
-from mpidoctor.record.diagnosis import Difference
+from mpidoctor.record.diagnosis import Diagnosis, Difference
 from mpidoctor.record.node import UNLIMITED, NodeReport
 
 # In the order in which they tell something, when nothing else decides. Use is an effect.
@@ -63,6 +67,20 @@ class Found(NamedTuple):
     kind: int
     difference: Difference
     causes: tuple[str, ...]
+
+
+def judge_against(bad: Case, good: Case, knowledge: Knowledge) -> Diagnosis:
+    """What differs from a run that worked is more likely to be at fault."""
+    judgement = Judgement(bad, knowledge)
+    found = find_differences(good, situation_of(good, knowledge), bad, judgement.situation)
+    for cause in {cause for each in found for cause in each.causes}:
+        first = next(each.difference for each in found if cause in each.causes)
+        judgement.favour(
+            cause, f"{first.what} was {first.good} in the good run, and is {first.bad}."
+        )
+    diagnosis = judgement.diagnosis()
+    ranked = most_telling_first(found, [finding.cause for finding in diagnosis.findings])
+    return msgspec.structs.replace(diagnosis, differences=ranked)
 
 
 def is_noise(setting: str) -> bool:

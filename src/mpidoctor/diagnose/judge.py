@@ -35,28 +35,12 @@ _DEEPER = "The output does not show this, but it is often what lies behind such 
 
 
 def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
-    return _Judgement(case, knowledge).diagnosis()
-
-
-def judge_against(bad: Case, good: Case, knowledge: Knowledge) -> Diagnosis:
-    """What differs from a run that worked is more likely to be at fault."""
-    from mpidoctor.diagnose.differences import find_differences, most_telling_first
-
-    judgement = _Judgement(bad, knowledge)
-    found = find_differences(good, situation_of(good, knowledge), bad, judgement.situation)
-    for cause in {cause for each in found for cause in each.causes}:
-        first = next(each.difference for each in found if cause in each.causes)
-        judgement.favour(
-            cause, f"{first.what} was {first.good} in the good run, and is {first.bad}."
-        )
-    diagnosis = judgement.diagnosis()
-    ranked = most_telling_first(found, [finding.cause for finding in diagnosis.findings])
-    return msgspec.structs.replace(diagnosis, differences=ranked)
+    return Judgement(case, knowledge).diagnosis()
 
 
 def situation_of(case: Case, knowledge: Knowledge) -> Situation:
     """The stack, facts and settings that a case shows."""
-    return _Judgement(case, knowledge).situation
+    return Judgement(case, knowledge).situation
 
 
 def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list[Remedy]]:
@@ -66,7 +50,7 @@ def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list
     return {cause.id: advice.remedies(cause, situation, []) for cause in causes}
 
 
-class _Judgement:
+class Judgement:
     def __init__(self, case: Case, knowledge: Knowledge) -> None:
         self._case, self._knowledge = case, knowledge
         roles = (message.role for message in interpret(case, knowledge, [])[0])

@@ -13,6 +13,7 @@ from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
 from mpidoctor.record.record import Record
+from mpidoctor.record.summaries import add_summaries
 
 
 def gather_case(paths: list[str], knowledge: Knowledge, job: str | None = None) -> Case:
@@ -37,7 +38,7 @@ def gather_case(paths: list[str], knowledge: Knowledge, job: str | None = None) 
         else:
             reader.read_path(path)
             case.has_output = True
-    store.add_summaries(case.records, reader.documents)
+    add_summaries(case.records, reader.documents)
     return case
 
 

@@ -32,6 +32,7 @@ from mpidoctor.probe.watch import family, usage
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Ending, Manifest
+from mpidoctor.record.summaries import save_summary
 
 TIMED_OUT = 124
 _NOT_FOUND = 127
@@ -211,7 +212,7 @@ class WatchedRun:
 
     def _on_frame(self, line: bytes) -> None:
         for document in self._receiver.take(line):
-            store.save_summary(self.folder, document)
+            save_summary(self.folder, document)
 
     def _wait_for_watchers(self) -> None:
         """They write their last rows a moment after the last rank, unless they were killed."""
