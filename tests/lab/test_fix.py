@@ -46,7 +46,9 @@ def test_cache_growth_is_cured_by_a_cap(fix, ompi5):
 
 def test_the_qkey_is_avoided_by_another_provider(fix, impi):
     result = fix(impi, "{launcher} {app}", faults.PSM3, **PSM3_SYSFS)
-    assert result["changes"] == ["FI_PROVIDER=verbs"]
+    # Over Soft-RoCE, rxm sometimes crashes in MPI_Finalize, and the search then goes on to TCP.
+    assert result["trials"][0]["changes"] == ["FI_PROVIDER=verbs"]
+    assert result["changes"] in (["FI_PROVIDER=verbs"], ["FI_PROVIDER=tcp"])
 
 
 def test_a_small_dev_shm_and_a_second_fault_are_both_cured(fix, ompi5):

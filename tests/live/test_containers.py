@@ -46,7 +46,8 @@ def line_of(*words):
 
 
 def test_run_reports_the_containers_mpi_and_does_not_trace(image):
-    program = [*inside(image, "--env", "UCX_TLS=self,tcp"), "faulty", "exchange", "15", "100"]
+    # Not TCP, over which this MPICH can hang in MPI_Finalize.
+    program = [*inside(image, "--env", "UCX_TLS=self,sysv"), "faulty", "exchange", "15", "100"]
     done = image.mpidoctor("run", "--trace", "--out", "watched", "--", *HYDRA, 2, *program)
     assert (done.returncode, "rank 1 of 2 ok" in done.stdout) == (0, True), done.stderr
     document = explained(image.home / "watched")
