@@ -6,8 +6,9 @@ import subprocess
 import msgspec
 import pytest
 
-from mpidoctor.diagnose.checks import rdma as checks
-from mpidoctor.diagnose.checks.rdma import check_rdma, rdma_components, rdma_facts
+from mpidoctor.diagnose.checks import verbs as checks
+from mpidoctor.diagnose.checks.devices import rdma_components, rdma_facts
+from mpidoctor.diagnose.checks.rdma import check_rdma
 from mpidoctor.probe.rdma import gather_rdma
 from mpidoctor.probe.system import System
 from mpidoctor.probe.verbs import try_devices

@@ -10,10 +10,10 @@ import pytest
 
 from mpidoctor.diagnose.checks.stack import (
     check_stack,
-    settings_in_effect,
     stack_components,
     stack_facts,
 )
+from mpidoctor.diagnose.checks.stack_settings import settings_in_effect
 from mpidoctor.probe.stack import gather_stack
 from mpidoctor.probe.system import System
 from mpidoctor.record.node import NodeReport, Submission

@@ -2,7 +2,8 @@
 
 import pytest
 
-from mpidoctor.diagnose.checks.stack import check_stack, would_use_affected_psm3
+from mpidoctor.diagnose.checks.psm3 import would_use_affected_psm3
+from mpidoctor.diagnose.checks.stack import check_stack
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.stack import Libfabric, Mpi, Program, Stack
 

@@ -102,3 +102,9 @@ def test_explain_adds_the_figures_of_accounting(tmp_path):
     result = json.loads(done.stdout)
     assert found(result) == [("out-of-memory", "confirmed")]
     assert "4 GiB" in notes_named(result, "job-state")[0]["text"]
+
+
+def test_a_compiler_that_is_no_command_is_named(mpich):
+    environment = {**os.environ, "MPICC": "mpicc 'unclosed"}
+    done = mpidoctor("check", "--mpi", "--", *mpich.launcher, "-n", 1, env=environment)
+    assert (done.returncode, "MPICC is not a command" in done.stderr) == (2, True)

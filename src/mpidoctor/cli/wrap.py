@@ -12,6 +12,7 @@ from mpidoctor.cli.job_words import add_job_words
 from mpidoctor.cli.options import add_trace_option, add_watch_options
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
+from mpidoctor.knowledge.launchers import innermost_first
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.launch.shim import shim
@@ -47,8 +48,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.trace:
         program = tracing_prefix(folder, [program], environment, tell) + program
     try:
-        # A launcher inside an allocation is believed before the scheduler around it.
-        launchers = sorted(load_knowledge().launchers.values(), key=lambda x: x.family == "srun")
+        launchers = innermost_first(load_knowledge())
         token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}"
         command = shim(folder, token, launchers, arguments.ptrace, environment) + program
     except MpidoctorError as error:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from mpidoctor.diagnose.checks.traits import traits_of
+from mpidoctor.diagnose.checks.traits import format_limit, traits_of
 from mpidoctor.diagnose.judge import Judgement, situation_of
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.diagnose.watched.transport import transport_of
@@ -18,7 +18,7 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis, Difference
-from mpidoctor.record.node import UNLIMITED, NodeReport
+from mpidoctor.record.node import NodeReport
 
 # In the order in which they tell something, when nothing else decides. Use is an effect.
 _LIMIT, _VERSION, _LIBRARY, _SETTING, _MODULE, _SYSTEM, _JOB, _USE = range(8)
@@ -45,7 +45,6 @@ _BEARS_ON = {
     "transport": ("wrong-provider",),
     "ranks": ("queue-pair-memory", "adapter-limit", "out-of-memory"),
 }
-_SIZE_LIMITS = ("memlock", "address_space", "data_size", "stack_size")
 # Launchers set these anew for every job.
 _NOISE = re.compile(
     r"(?:OMPI|PRTE|PMIX)_MCA_(?:orte|ess|prte|pmix|initial|shmem_RUNTIME|mpi_oversub|num_|cpu_type)\w*"
@@ -146,8 +145,7 @@ def _all_traits(case: Case, situation: Situation) -> Iterator[tuple[str, int, st
                 each for each in _node_traits(node) if not (lives and each[0] in node.limits)
             )
         for name, limit in (item for life in lives for item in life.process.limits.items()):
-            show = format_size if name in _SIZE_LIMITS else str
-            yield name, _LIMIT, "unlimited" if limit.soft == UNLIMITED else show(limit.soft)
+            yield name, _LIMIT, format_limit(name, limit.soft)
         if lives and not any(life.has_failed for life in lives):
             yield "transport", _JOB, transport_of(record.watches) or "unknown"
 

@@ -6,8 +6,9 @@ import msgspec
 
 from mpidoctor.diagnose import advice, notes
 from mpidoctor.diagnose.checks.traits import odd_node_notes
-from mpidoctor.diagnose.measured import Measured, Statement
-from mpidoctor.diagnose.messages import Message, interpret, lines_of
+from mpidoctor.diagnose.findings import Grounds, write_finding
+from mpidoctor.diagnose.measured import Measured
+from mpidoctor.diagnose.messages import Message, interpret
 from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
 from mpidoctor.diagnose.weights import Weights
 from mpidoctor.knowledge.conditions import Situation
@@ -25,13 +26,10 @@ from mpidoctor.record.diagnosis import (
 from mpidoctor.record.log import Hit
 from mpidoctor.record.nodesets import fold_nodes
 
-_LINES_OF_A_FINDING = 4
 # How much a measurement that fits multiplies the odds of a cause that the output points to.
 _SUSPECT_FACTOR, _FAULT_FACTOR = 6.0, 100.0
-_ABOUT_CONNECTIONS = ("queue-pair-memory", "adapter-limit")
 _DIFFERENCE_FACTOR = 3.0
 _FITS = 0.15
-_DEEPER = "The output does not show this, but it is often what lies behind such a failure."
 
 
 def judge(case: Case, knowledge: Knowledge) -> Diagnosis:
@@ -191,48 +189,10 @@ class Judgement:
         return "likely" if results or cause in sure else "possible"
 
     def _finding(self, candidate: Candidate, confidence: Confidence) -> Finding:
-        cause = self._knowledge.causes[candidate.cause]
-        faults = self._faults.get(cause.id) or self._open.get(cause.id, [])
-        statements = faults or self._suspects.get(cause.id, [])
-        hits = [message.hit for message in candidate.messages]
-        if faults:
-            summary = faults[0].measurement.text
-            nodes = [node for statement in faults for node in statement.nodes]
-        else:
-            summary = (
-                candidate.messages[0].meaning if hits else self._weights.suggested[cause.id][1]
-            )
-            summary = _DEEPER if candidate.is_deeper else summary
-            nodes = [host for hit in hits for host in hit.hosts]
-        evidence = [
-            *(
-                line
-                for each in statements
-                for line in _measured_evidence(each, len(statements) > 1)
-            ),
-            *lines_of(candidate.messages)[:_LINES_OF_A_FINDING],
-            *self._weights.evidence[cause.id],
-        ]
-        if cause.id in _ABOUT_CONNECTIONS and not candidate.is_deeper:
-            from mpidoctor.diagnose.arithmetic import connection_arithmetic
-
-            evidence += connection_arithmetic(self.situation)
-        cures = {cure.text: cure for each in statements for cure in each.measurement.remedies}
-        general = advice.remedies(cause, self.situation, self._case.observations)
-        return Finding(
-            cause=cause.id,
-            confidence=confidence,
-            summary=summary,
-            nodes=fold_nodes(nodes),
-            evidence=list(dict.fromkeys(evidence)),
-            remedies=[*cures.values(), *general],
-            next_checks=cause.checks,
-            title=cause.title,
-            seconds_left=min(
-                filter(None, (s.measurement.seconds_left for s in statements)), default=None
-            ),
-            count=hits[0].count if hits else 1,
-        )
+        cause = candidate.cause
+        faults = self._faults.get(cause) or self._open.get(cause, [])
+        grounds = Grounds(candidate, faults, self._suspects.get(cause, []), self._weights)
+        return write_finding(grounds, confidence, self.situation, self._case.observations)
 
     def _all_notes(self, candidates: list[Candidate], found: set[str]) -> list[Note]:
         reported = [candidate for candidate in candidates if candidate.cause in found]
@@ -248,12 +208,3 @@ class Judgement:
         all_notes += [*odd_node_notes(self._measured.groups), *self._notes]
         all_notes += [*notes.pitfall_notes(self.situation), *self._weights.notes]
         return all_notes + self._case.log.notes
-
-
-def _measured_evidence(statement: Statement, name_nodes: bool) -> list[Evidence]:
-    where = f"{fold_nodes(statement.nodes)}: " if name_nodes and statement.nodes else ""
-    where = "" if f" on {where[:-2]} " in statement.measurement.text else where
-    return [
-        Evidence(where + statement.measurement.text),
-        *map(Evidence, statement.measurement.details),
-    ]

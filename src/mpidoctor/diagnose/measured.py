@@ -8,11 +8,13 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.checks import job, traits
 from mpidoctor.diagnose.checks.container import check_container, container_notes
+from mpidoctor.diagnose.checks.devices import has_active_port, rdma_components, rdma_facts
 from mpidoctor.diagnose.checks.limits import check_limits
 from mpidoctor.diagnose.checks.memory import check_memory
 from mpidoctor.diagnose.checks.origins import with_origin
-from mpidoctor.diagnose.checks.rdma import check_rdma, has_active_port, rdma_components, rdma_facts
-from mpidoctor.diagnose.checks.stack import check_stack, settings_in_effect, stack_components
+from mpidoctor.diagnose.checks.rdma import check_rdma
+from mpidoctor.diagnose.checks.stack import check_stack, stack_components
+from mpidoctor.diagnose.checks.stack_settings import settings_in_effect
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.diagnose.traced.job import TracedJob
 from mpidoctor.diagnose.watched.job import WatchedJob, beside_watch

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import shlex
 import shutil
@@ -71,7 +72,7 @@ def _matching_launcher(record: Record, line: LaunchLine, knowledge: Knowledge) -
             continue
         if other.launcher and other.launcher != line.launcher:
             cost = "The old launcher's other options are not carried over."
-            other = LaunchLine(**{**vars(other), "leading": line.leading})
+            other = dataclasses.replace(other, leading=line.leading)
             return [Change(line=other, cause="library-mismatch", cost=cost)]
     return []
 

@@ -8,7 +8,7 @@ from typing import Callable
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import Judged
-from mpidoctor.knowledge.values import format_size
+from mpidoctor.knowledge.values import counted, format_size
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.options import Option, Segment
 from mpidoctor.record.fix import Scale
@@ -63,7 +63,7 @@ def find_scale(
 def _layout(ranks: int, judged: Judged) -> str:
     nodes = len({watch.name for watch in judged.record.watches}) or 1
     each = "on one node" if nodes == 1 else f"({-(-ranks // nodes)} a node)"
-    return f"{ranks} rank{'s' * (ranks > 1)} {each}"
+    return f"{counted(ranks, 'rank')} {each}"
 
 
 def _growing(few: Judged, many: Judged, span: str) -> list[str]:

@@ -1,4 +1,4 @@
-"""A launcher that is `like` another has that one's options as well as its own."""
+"""How the launchers of the knowledge files relate to each other."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
 
 
 def with_inherited_options(launcher: Launcher, knowledge: Knowledge) -> Launcher:
+    """A launcher that is `like` another has that one's options as well as its own."""
     merged = asdict(launcher.options)
     seen = {launcher.id}
     like = launcher.like
@@ -22,3 +23,8 @@ def with_inherited_options(launcher: Launcher, knowledge: Knowledge) -> Launcher
             merged[name] = inherited | own if isinstance(own, dict) else inherited + own
         like = knowledge.launchers[like].like
     return replace(launcher, options=LauncherOptions(**merged))
+
+
+def innermost_first(knowledge: Knowledge) -> list[Launcher]:
+    """A launcher inside an allocation is believed before the scheduler around it."""
+    return sorted(knowledge.launchers.values(), key=lambda launcher: launcher.family == "srun")

@@ -144,6 +144,7 @@ class Launcher(Entry, frozen=True, kw_only=True):
     answers: Annotated[dict[str, Text], Meta(min_length=1)]
     rank_variable: Text
     source: Text
+    # Not read, but a site's file may have it.
     size_variable: Optional[str] = None
     local_rank_variable: Optional[str] = None
     local_size_variable: Optional[str] = None

@@ -48,6 +48,10 @@ def format_duration(seconds: float) -> str:
     return f"{seconds:.0f} s"
 
 
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def normalise(kind: str, text: str) -> str | None:
     """The one spelling of a value, or None when the text is no value of that kind."""
     if kind == "text":

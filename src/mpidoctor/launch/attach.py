@@ -7,6 +7,7 @@ import shlex
 from pathlib import Path
 
 from mpidoctor.errors import InputError
+from mpidoctor.knowledge.launchers import innermost_first
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launch import slurm
 from mpidoctor.launch.process import ask
@@ -56,7 +57,6 @@ def require_own_process(pid: int) -> None:
 
 
 def _probe(folder: Path, seconds: float, kind: str, target: str, knowledge: Knowledge) -> list[str]:
-    launchers = sorted(knowledge.launchers.values(), key=lambda each: each.family == "srun")
-    variables = dict.fromkeys(launcher.rank_variable for launcher in launchers)
+    variables = dict.fromkeys(launcher.rank_variable for launcher in innermost_first(knowledge))
     words = shlex.join(["attach", str(folder.absolute()), str(seconds), kind, target, *variables])
     return ["/bin/sh", "-c", f'{find_probe_code()}; exec "$y" -I -S -B "$p" {words}']

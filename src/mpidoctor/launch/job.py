@@ -14,13 +14,13 @@ from typing import Callable
 
 from mpidoctor.errors import InputError, StartError
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.interpose import collect, interpose
+from mpidoctor.launch.interpose import interpose
 from mpidoctor.launch.kept_output import KeptOutput
 from mpidoctor.launch.process import end_tree
 from mpidoctor.launch.relay import Relay
 from mpidoctor.launch.script import Script
+from mpidoctor.launch.script_run import ScriptRun
 from mpidoctor.launch.shim import shim
 from mpidoctor.launch.signals import forwarding
 from mpidoctor.launch.submission import describe_submission
@@ -31,7 +31,7 @@ from mpidoctor.probe.system import System
 from mpidoctor.probe.watch import family, usage
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
-from mpidoctor.record.record import Ending, Manifest
+from mpidoctor.record.record import Ending
 from mpidoctor.record.summaries import save_summary
 
 TIMED_OUT = 124
@@ -58,7 +58,6 @@ class WatchedRun:
         self._reader = LogReader(knowledge)
         self._receiver = Receiver()
         self._should_end = False
-        self._batch_job: str | None = None
         self._early_signals: list[int] = []
         self._descriptors: tuple[int, int] | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -70,10 +69,11 @@ class WatchedRun:
             (self.folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
             store.save_manifest(self.folder, manifest)
         output = KeptOutput(self.folder / store.OUTPUT, self._reader)
+        script = ScriptRun(self.script, self.folder) if self.script else None
         try:
-            manifest.ending = self._supervise(output)
-            if self.script:
-                self._add_what_the_script_did(self.script, manifest, output)
+            manifest.ending = self._supervise(output, script)
+            if script:
+                script.add_to_record(manifest, output)
         finally:
             output.close()
         with contextlib.suppress(InputError):
@@ -81,9 +81,9 @@ class WatchedRun:
         self._wait_for_watchers()
         return manifest.ending
 
-    def _command(self) -> list[str]:
+    def _command(self, script: ScriptRun | None) -> list[str]:
         line = self._line
-        if self.script and (names := self._launchers_on_path(self.script)):
+        if script and (names := script.launchers_on_path()):
             with contextlib.suppress(OSError, InputError):
                 self.environment = interpose(
                     self.folder, names, self.use_ptrace, self.prefix, self.environment
@@ -99,36 +99,11 @@ class WatchedRun:
         )
         return line.with_prefix(words + self.prefix)
 
-    def _launchers_on_path(self, script: Script) -> list[str]:
-        """With none, the script is watched as a program, which reaches the ranks on this node."""
-        named = [word for word in script.launcher_words if re.fullmatch(r"[\w.-]+", word)]
-        return named or (["srun", "mpirun", "mpiexec"] if script.submitter else [])
-
-    def _add_what_the_script_did(
-        self, script: Script, manifest: Manifest, output: KeptOutput
-    ) -> None:
-        with contextlib.suppress(OSError, InputError):
-            submission, manifest.unwatched = collect(self.folder)
-            manifest.submission = submission or manifest.submission
-            manifest.unwatched += [
-                f"{word}: it is called by its path, so ranks on other nodes cannot be reached"
-                for word in script.launcher_words
-                if "/" in word
-            ]
-            if script.submitter == "sbatch" and self._batch_job:
-                for path in slurm.find_job(self._batch_job)[1]:
-                    output.add_file(path)
-
-    def _on_text(self, text: bytes) -> None:
-        if self._batch_job is None and (job := re.match(rb"(?:Submitted batch job )?(\d+)", text)):
-            self._batch_job = job[1].decode()
-
-    def _supervise(self, output: KeptOutput) -> Ending:
+    def _supervise(self, output: KeptOutput, script: ScriptRun | None) -> Ending:
         targets = [None] if self.is_quiet else [1] if _is_one_stream() else [1, 2]
-        relays = [
-            Relay(target, output.listener(self._on_text), self._on_frame) for target in targets
-        ]
-        command, started, has_ended = self._command(), time.monotonic(), threading.Event()
+        overhear = script.overhear if script else lambda _: None
+        relays = [Relay(target, output.listener(overhear), self._on_frame) for target in targets]
+        command, started, has_ended = self._command(script), time.monotonic(), threading.Event()
         reading = threading.Thread(target=self._read_along, args=(output, has_ended), daemon=True)
         with contextlib.nullcontext() if self.is_quiet else forwarding(self._send_signal):
             try:

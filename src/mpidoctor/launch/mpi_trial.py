@@ -63,8 +63,11 @@ def run_mpi_trial(line: LaunchLine, timeout: float) -> tuple[MpiTrial, list[byte
 
 def _compiler(line: LaunchLine) -> list[str]:
     """$MPICC, else the mpicc that belongs to the launcher, else the one on PATH."""
-    if os.environ.get("MPICC"):
-        return shlex.split(os.environ["MPICC"])
+    try:
+        if chosen := shlex.split(os.environ.get("MPICC", "")):
+            return chosen
+    except ValueError as error:
+        raise InputError(f"MPICC is not a command: {error}") from None
     folder, name = os.path.split(line.path or "")
     beside = [f"{folder}/mpicc{suffix}" for suffix in (os.path.splitext(name)[1], "")]
     is_scheduler = line.launcher is None or line.launcher.family == "srun"

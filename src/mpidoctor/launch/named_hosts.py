@@ -7,6 +7,7 @@ import re
 
 from mpidoctor.knowledge.schema import LauncherOptions
 from mpidoctor.launch.options import HOST_WORDS, Option
+from mpidoctor.record.nodesets import expand_nodes
 
 # A name or a node set, with an optional user and slot count. Not "+n1" or "!^node3".
 PLAIN_HOST = re.compile(r"(?:[\w.-]+@)?(\w[\w.\[\],-]*)(?::(?:\d+|\*)(?::.*)?)?")
@@ -42,13 +43,4 @@ def _file_items(path: str) -> list[str]:
 
 def _expand(item: str) -> list[str]:
     match = PLAIN_HOST.fullmatch(item)
-    if not match:
-        return []
-    if "[" not in match[1]:
-        return [match[1]]
-    from ClusterShell.NodeSet import NodeSet, NodeSetException
-
-    try:
-        return list(NodeSet(match[1]))
-    except NodeSetException:
-        return []
+    return expand_nodes(match[1]) if match else []

@@ -126,7 +126,7 @@ class Matcher:
             if signature.call:
                 self._add_outcome(hit, signature.call, errno, size)
             elif signature.role == "fault":
-                hit.size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
+                hit.size_bytes = _size_of(hit, size)
             yield Match(start, end, hit)
 
     def _call_matches(
@@ -148,9 +148,12 @@ class Matcher:
         return matches
 
     def _add_outcome(self, hit: Hit, call: str, errno: str | None, size: float | None) -> None:
-        size_bytes = stated_size(hit.text) if size is None else int(min(size, 2**64))
-        hit.errno, hit.size_bytes = errno, size_bytes
-        hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, size_bytes)
+        hit.errno, hit.size_bytes = errno, _size_of(hit, size)
+        hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, hit.size_bytes)
+
+
+def _size_of(hit: Hit, matched: float | None) -> int | None:
+    return stated_size(hit.text) if matched is None else int(min(matched, 2**64))
 
 
 def _tells_of_failure(page: Page, start: int, end: int) -> bool:

@@ -20,8 +20,12 @@ def kept_variables(environment: Mapping[str, str]) -> dict[str, str]:
     return {
         name: os_text(value[:_LONGEST_VALUE])
         for name, value in sorted(environment.items())
-        if _KEPT.fullmatch(name) and not _SECRET.search(name)
+        if _KEPT.fullmatch(name) and not looks_secret(name)
     }
+
+
+def looks_secret(name: str) -> bool:
+    return _SECRET.search(name) is not None
 
 
 def node_name(environment: Mapping[str, str]) -> str:

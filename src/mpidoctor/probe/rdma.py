@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import re
 
-from .system import Json, System
+from .system import Json, System, errno_name
 
 _DEVICES = "/sys/class/infiniband"
 _UVERBS = "/sys/class/infiniband_verbs"
@@ -77,7 +76,7 @@ def _access(path: str) -> str:
     try:
         os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
     except OSError as error:
-        return errno.errorcode.get(error.errno or 0, "failed")
+        return errno_name(error.errno)
     return "ok"
 
 

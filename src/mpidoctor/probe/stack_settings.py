@@ -7,11 +7,11 @@ import re
 from collections.abc import Iterator, Mapping
 
 from .elf import Elf
+from .environment import looks_secret
 from .libraries import prefixes
 from .system import Json, System
 
 _FAMILIES = ("OMPI_MCA_", "UCX_", "FI_", "PSM2_", "PSM3_", "MPIR_CVAR_", "I_MPI_", "MV2_", "MVP_")
-_SECRET = re.compile(r"key|token|secret|passw|credential|auth|precondition_transports", re.I)
 # Other frameworks may be the launcher's, which sets parameters that ompi_info does not list.
 _CHECKED_MCA = re.compile(r"OMPI_MCA_(btl|pml|mtl|osc|coll|mpool|rcache|mpi)_")
 # Set by mpirun, or registered only while a job starts.
@@ -153,7 +153,7 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
 def _setting(name: str, value: str, source: str, beats_environment: bool = False) -> Json:
     return {
         "name": name,
-        "value": None if _SECRET.search(name) else value,
+        "value": None if looks_secret(name) else value,
         "source": source,
         "beats_environment": beats_environment,
     }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from typing import Any
 
@@ -40,3 +41,7 @@ class System:
     def _failed(self, path: str, error: OSError, expected: bool) -> None:
         if expected or not isinstance(error, (FileNotFoundError, NotADirectoryError)):
             self.unreadable[path] = error.strerror or str(error)
+
+
+def errno_name(number: int | None) -> str:
+    return errno.errorcode.get(number or 0, "failed")

@@ -4,27 +4,22 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import errno
 import os
 import select
 import signal
 
-from .system import Json, System
+from .system import Json, System, errno_name
 
 _IPC_PRIVATE, _IPC_CREATE, _IPC_REMOVE = 0, 0o1000, 0
 _SEGMENT_BYTES = 4096
 _PATIENCE_SECONDS = 5
 
 
-def _errno_name(number: int) -> str:
-    return errno.errorcode.get(number, str(number)) if number else "ok"
-
-
 def try_sysv() -> str:
     libc = ctypes.CDLL(None, use_errno=True)
     segment = libc.shmget(_IPC_PRIVATE, ctypes.c_size_t(_SEGMENT_BYTES), _IPC_CREATE | 0o600)
     if segment < 0:
-        return _errno_name(ctypes.get_errno())
+        return errno_name(ctypes.get_errno())
     libc.shmctl(segment, _IPC_REMOVE, None)
     return "ok"
 
@@ -54,7 +49,8 @@ def try_cma() -> str:
             children.append(pid)
         if not select.select([answer], [], [], _PATIENCE_SECONDS)[0]:
             raise TimeoutError("the trial gave no answer")
-        return _errno_name(os.read(answer, 1)[0])
+        number = os.read(answer, 1)[0]
+        return errno_name(number) if number else "ok"
     finally:
         for pid in children:
             with contextlib.suppress(OSError):

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import errno
 import json
 import mmap
 import os
@@ -16,7 +15,7 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from typing import Any, NoReturn
 
 from . import verbs_layout as layout
-from .system import Json
+from .system import Json, errno_name
 
 LIBRARY = "libibverbs.so.1"
 TIMEOUT_SECONDS = 10.0
@@ -69,12 +68,8 @@ def try_devices(
     return trials
 
 
-def _errno_name(number: int | None) -> str:
-    return errno.errorcode.get(number or 0, "failed")
-
-
 def _not_started(error: OSError) -> Json:
-    return {"steps": {"start": _errno_name(error.errno)}}
+    return {"steps": {"start": errno_name(error.errno)}}
 
 
 def _start(library: str, device: str, port: int, buffer: mmap.mmap) -> tuple[int, int]:
@@ -233,14 +228,14 @@ class _Trial:
     def _create(self, step: str, function: str, *arguments: Any) -> Any:
         """For the calls that return a pointer, or NULL and set errno."""
         result = self._invoke(step, function, arguments)
-        self._record(step, "ok" if result else _errno_name(ctypes.get_errno()))
+        self._record(step, "ok" if result else errno_name(ctypes.get_errno()))
         return result
 
     def _call(self, step: str, function: str, *arguments: Any) -> bool:
         """For the calls that return an errno; some providers return -1 and set it."""
         status = self._invoke(step, function, arguments)
         number = ctypes.get_errno() if status == -1 else abs(status)
-        self._record(step, _errno_name(number) if status else "ok")
+        self._record(step, errno_name(number) if status else "ok")
         return not status
 
     def _invoke(self, step: str, function: str, arguments: tuple[Any, ...]) -> Any:

@@ -1,4 +1,4 @@
-"""Node names folded the way admins write them: node[001-064]."""
+"""Nodes and ranks, named the way admins write them: node[001-064], rank 3 on node001."""
 
 from __future__ import annotations
 
@@ -30,3 +30,7 @@ def expand_nodes(folded: str) -> list[str]:
         return list(NodeSet(folded, resolver=RESOLVER_NOGROUP))
     except (NodeSetException, ValueError):
         return []
+
+
+def process_name(node: str, pid: int, rank: int | None) -> str:
+    return f"process {pid} on {node}" if rank is None else f"rank {rank} on {node}"

@@ -4,6 +4,8 @@ from typing import Optional
 
 from msgspec import Struct
 
+from mpidoctor.record.nodesets import process_name
+
 
 class Frame(Struct, frozen=True, omit_defaults=True):
     module: str = ""
@@ -28,8 +30,7 @@ class TracedProcess(Struct, frozen=True, kw_only=True):
 
     @property
     def who(self) -> str:
-        name = f"process {self.pid}" if self.rank is None else f"rank {self.rank}"
-        return f"{name} on {self.node}"
+        return process_name(self.node, self.pid, self.rank)
 
 
 class Holding(Struct, frozen=True, kw_only=True):

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.diagnose.checks.stack import mpi_title
+from mpidoctor.diagnose.checks.traits import format_limit
 from mpidoctor.diagnose.measurement import Measurement, Result
-from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import UNLIMITED, Container, Inside, NodeReport, Submission
+from mpidoctor.record.node import Container, Inside, NodeReport, Submission
 
 _JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _UNSEEN = "Its MPI, devices and /dev/shm were not read; what is said of them is the host's."
@@ -82,8 +82,7 @@ def _describe(node: NodeReport, inside: Inside, container: Container | None) -> 
         text += f" The host has {mpi_title(container.host_mpi)}."
     seen = []
     if inside.memlock:
-        soft = inside.memlock.soft
-        seen.append(f"memlock is {format_size(float('inf') if soft == UNLIMITED else soft)}")
+        seen.append(f"memlock is {format_limit('memlock', inside.memlock.soft)}")
     if shm := node.shared_memory:
         seen.append(f"/dev/shm is {'not ' if shm.error else ''}writable")
     if inside.usable_devices:

@@ -75,16 +75,16 @@ def _huge_pages(node: NodeReport) -> Iterator[Measurement]:
 
 
 def _shared_memory(shm: Space | None, tmp: Space | None, ranks: int) -> Iterator[Measurement]:
-    needed, problems = ranks * _SHARED_OF_A_RANK, []
+    needed = ranks * _SHARED_OF_A_RANK
     for space, least in ((shm, needed), (tmp, _LEAST_TEMPORARY)):
         if space and space.error:
-            problems.append(("fault", f"{space.path} cannot be written: {space.error}."))
+            yield Measurement(
+                "fault", "shm-space", f"{space.path} cannot be written: {space.error}."
+            )
         elif space and space.free_bytes is not None and space.free_bytes < _AMPLE * least:
             sizes = f"{rough_size(space.free_bytes)} free of {format_size(space.size_bytes or 0)}"
             text = f"{space.path} has {sizes}; {ranks} ranks need {format_size(least)} or more."
-            problems.append(("fault" if space.free_bytes < least else "suspect", text))
-    for result, text in problems:
-        yield Measurement("fault" if result == "fault" else "suspect", "shm-space", text)
+            yield Measurement("fault" if space.free_bytes < least else "suspect", "shm-space", text)
 
 
 def _system_v(node: NodeReport, ranks: int) -> Iterator[Measurement]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from mpidoctor.diagnose.checks.traits import format_limit
 from mpidoctor.diagnose.measurement import Measurement
-from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.record.node import UNLIMITED, Limit, NodeReport, Submission
 
@@ -42,9 +42,7 @@ def _soft_origin(
     name: str, limit: Limit, node: NodeReport, submission: Submission
 ) -> tuple[str, Remedy]:
     names, shell = _NAMES[name], submission.limits.get(name)
-    is_size = names.ample == "unlimited" or limit.hard == UNLIMITED
-    room = format_size(float("inf") if limit.hard == UNLIMITED else limit.hard)
-    hard = f"The hard limit is {room if is_size else f'{limit.hard:,}'}."
+    hard = f"The hard limit is {format_limit(name, limit.hard)}."
     is_shells = shell is not None and shell.soft == limit.soft
     if submission.launcher == "srun" and is_shells and _is_propagated(names.slurm, submission):
         return f"Slurm propagated it from the submitting shell. {hard}", Remedy(

@@ -12,22 +12,12 @@ from mpidoctor.diagnose.checks.stack_settings import (
     network_in_use,
     release,
     settings_in_effect,
-    would_use_affected_psm3,
 )
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.knowledge.values import normalise
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.stack import Mpi, Stack
-
-__all__ = [
-    "check_stack",
-    "mpi_title",
-    "settings_in_effect",
-    "stack_components",
-    "stack_facts",
-    "would_use_affected_psm3",
-]
 
 _TITLES = {
     "openmpi": "Open MPI",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mpidoctor.diagnose.checks.rdma import rdma_facts, rdma_summary
+from mpidoctor.diagnose.checks.devices import rdma_facts, rdma_summary
 from mpidoctor.diagnose.checks.stack import stack_facts
 from mpidoctor.knowledge.values import format_size, rough_size
 from mpidoctor.record.diagnosis import NodeGroup, Note
@@ -12,6 +12,12 @@ from mpidoctor.record.nodesets import fold_nodes
 _SIZE_LIMITS = ("memlock", "address_space", "data_size", "stack_size")
 _SYSCTLS = ("vm.max_map_count", "vm.overcommit_memory", "kernel.shmmni", "kernel.yama.ptrace_scope")
 _MAX_ODD_GROUPS = 10
+
+
+def format_limit(name: str, value: int) -> str:
+    if value == UNLIMITED:
+        return "unlimited"
+    return format_size(value) if name in _SIZE_LIMITS else str(value)
 
 
 def node_facts(node: NodeReport) -> dict[str, str]:
@@ -25,15 +31,11 @@ def traits_of(node: NodeReport) -> dict[str, str]:
         traits["memory"] = rough_size(node.memory["MemTotal"])
     traits["rdma"] = rdma_summary(node)
     for name, limit in node.limits.items():
-        if limit.soft == UNLIMITED:
-            traits[name] = "unlimited"
-        elif name in _SIZE_LIMITS:
-            traits[name] = format_size(limit.soft)
-        else:
-            # The default process limit follows the memory size, down to the last page.
-            traits[name] = str(
-                limit.soft if limit.soft <= 65536 else int(float(f"{limit.soft:.1e}"))
-            )
+        # The default process limit follows the memory size, down to the last page.
+        is_rough = name not in _SIZE_LIMITS and limit.soft > 65536
+        traits[name] = format_limit(
+            name, int(float(f"{limit.soft:.1e}")) if is_rough else limit.soft
+        )
     traits.update({name: str(node.sysctl[name]) for name in _SYSCTLS if name in node.sysctl})
     traits.update(node_facts(node))
     return {name: value for name, value in traits.items() if value is not None}

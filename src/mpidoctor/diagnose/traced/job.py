@@ -14,7 +14,7 @@ from mpidoctor.diagnose.watched.growth import SHARED_MEMORY
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.diagnose.watched.trend import steady_growth
 from mpidoctor.knowledge.schema import Call
-from mpidoctor.knowledge.values import format_size
+from mpidoctor.knowledge.values import counted, format_size
 from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 
@@ -127,13 +127,13 @@ class TracedJob:
     def _overview(self) -> Measurement:
         processes = self._trace.processes
         ranks = len({(each.node, each.rank) for each in processes})
-        text = f"Traced {ranks} rank{'s' * (ranks > 1)}."
+        text = f"Traced {counted(ranks, 'rank')}."
         most = {
             name: max(each.objects.get(name, 0) for each in processes)
             for name in ("qp", "cq", "srq")
         }
         if any(most.values()):
-            counts = ", ".join(f"{n:,} {name.upper()}{'s' * (n != 1)}" for name, n in most.items())
+            counts = ", ".join(counted(n, name.upper()) for name, n in most.items())
             text += f" The most verbs objects in a rank: {counts}."
         if any(each.sees_mmap is False for each in processes):
             text += " A library's memory hooks hid mmap from the tracer."
@@ -169,7 +169,7 @@ class TracedJob:
 
 def _growth(verdict: Blame, holders: list[Holder]) -> Measurement:
     holder, others = holders[0], len(holders) - 1
-    more = f" and {others:,} more rank{'s' * (others > 1)}" if others else ""
+    more = f" and {counted(others, 'more rank')}" if others else ""
     text = (
         f"{_amount(holder)}, growing {format_size(holder.rate)}/s, {holder.path.words}, "
         f"in {holder.process.who}{more}. {verdict.why}"
@@ -181,7 +181,7 @@ def _growth(verdict: Blame, holders: list[Holder]) -> Measurement:
 def _amount(holder: Holder) -> str:
     size, count = format_size(holder.peak_bytes), holder.peak_count
     if holder.is_pinned:
-        return f"{size} pinned in {count:,} live registration{'s' * (count != 1)}"
+        return f"{size} pinned in {counted(count, 'live registration')}"
     return f"{size} held"
 
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterable, Iterator
 
 from mpidoctor.diagnose.measurement import Measurement
 from mpidoctor.diagnose.watched.exhaustion import check_exhaustion
 from mpidoctor.diagnose.watched.growth import check_growth
+from mpidoctor.diagnose.watched.headroom import headrooms
 from mpidoctor.diagnose.watched.lives import Life, lives_of
 from mpidoctor.diagnose.watched.node_limits import check_node_limits
-from mpidoctor.diagnose.watched.resources import RESOURCES
-from mpidoctor.knowledge.values import format_duration, format_size
+from mpidoctor.knowledge.values import counted, format_duration, format_size
 from mpidoctor.record.record import Record
 from mpidoctor.record.watch import Watch
 
@@ -113,34 +112,16 @@ class WatchedJob:
     def _peaks(self) -> str:
         largest = max(self._lives, key=lambda life: life.peak("resident_kib") or 0)
         pinned = max(life.peak("pinned_kib") or 0 for life in self._lives)
-        ranks = self.ranks
         nodes = len({life.node for life in self._lives})
         resident = format_size((largest.peak("resident_kib") or 0) * 1024)
         text = (
-            f"Watched {ranks} rank{'s' * (ranks > 1)} on {nodes} node{'s' * (nodes > 1)}. "
+            f"Watched {counted(self.ranks, 'rank')} on {counted(nodes, 'node')}. "
             f"The largest, {largest.who}, peaked at {resident}"
         )
         text += f"; at most {format_size(pinned * 1024)} were pinned." if pinned else "."
-        share, words = max(self._headrooms(), default=(0.0, ""))
-        return f"{text} Tightest: {words} ({min(share, 1):.0%})." if words else text
-
-    def _headrooms(self) -> Iterator[tuple[float, str]]:
-        for watch, lives in self._watches:
-            for life, resource in ((life, resource) for life in lives for resource in RESOURCES):
-                limit = resource.limit(life, watch.report)
-                if limit and limit != math.inf and (reading := life.peak(resource.field)):
-                    used = resource.scaled(reading)
-                    yield used / limit, f"{resource.share(used, limit)} in {life.who}"
-            total = watch.report and watch.report.memory.get("MemTotal")
-            states = [sample.node for sample in watch.samples]
-            pairs = [
-                (c.used or 0, c.limit) for s in states for c in s.cgroups if c.resource == "memory"
-            ]
-            if total:
-                pairs += [
-                    (total - s.available_kib * 1024, total) for s in states if s.available_kib
-                ]
-            if pairs:
-                held, most = max(pairs, key=lambda pair: pair[0] / (pair[1] or 1))
-                sizes = f"{format_size(held)} of {format_size(most)}"
-                yield held / (most or 1), f"{sizes} of memory on {watch.name}"
+        found = (each for watch, lives in self._watches for each in headrooms(watch, lives))
+        tightest = max(found, key=lambda each: each.share, default=None)
+        if tightest is None:
+            return text
+        where = f"in {tightest.life.who}" if tightest.life else f"on {tightest.node}"
+        return f"{text} Tightest: {tightest.words} {where} ({min(tightest.share, 1):.0%})."

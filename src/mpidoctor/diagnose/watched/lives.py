@@ -5,6 +5,7 @@ from __future__ import annotations
 import signal
 from typing import NamedTuple
 
+from mpidoctor.record.nodesets import process_name
 from mpidoctor.record.watch import Exit, Process, Usage, Watch
 
 Series = list[tuple[float, float]]
@@ -18,9 +19,7 @@ class Life(NamedTuple):
 
     @property
     def who(self) -> str:
-        process = self.process
-        name = f"process {process.pid}" if process.rank is None else f"rank {process.rank}"
-        return f"{name} on {self.node}"
+        return process_name(self.node, self.process.pid, self.process.rank)
 
     @property
     def is_exact(self) -> bool:

@@ -6,6 +6,7 @@ import signal
 from collections.abc import Iterator
 
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.diagnose.watched.headroom import share_of
 from mpidoctor.diagnose.watched.lives import Life
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.watch import NodeState, Watch
@@ -91,7 +92,7 @@ def _fullest_cgroup(watch: Watch, state: NodeState, resource: str) -> tuple[int,
         for each in state.cgroups
         if each.resource.startswith(resource) and each.used is not None
     ]
-    return max(pairs, key=lambda pair: pair[0] / (pair[1] or 1), default=None)
+    return max(pairs, key=share_of, default=None)
 
 
 def _full_memory(
