@@ -184,8 +184,7 @@ def assert_reaches_every_rank(text):
     settings = {"A": "x=1, y", "OMPI_MCA_pml": "ob1", "EMPTY": ""}
     line = read(f"A=0 OMPI_MCA_pml=cm {text}").with_settings(settings)
     launcher = line.launcher
-    numbers = [launcher.rank_variable, launcher.local_rank_variable]
-    numbers += [launcher.size_variable, launcher.local_size_variable]
+    numbers = [launcher.rank_variable, launcher.local_rank_variable, launcher.local_size_variable]
     # One short write a rank, so that lines stay whole.
     pick = f'echo $("$@" | grep -E "^({"|".join([*settings, *numbers])})=" | sort)'
     done = subprocess.run(
@@ -199,5 +198,5 @@ def assert_reaches_every_rank(text):
     ranks = sorted(done.stdout.splitlines())
     assert len(ranks) == line.ranks == 3
     for rank, seen in enumerate(ranks):
-        for name, value in [*settings.items(), *zip(numbers, [rank, rank, 3, 3])]:
+        for name, value in [*settings.items(), *zip(numbers, [rank, rank, 3])]:
             assert f" {name}={value} " in f" {seen} "

@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from mpidoctor.record import store
 from tests.support import MPIDOCTOR, found, mpidoctor, notes_named
 
 
@@ -108,3 +109,13 @@ def test_a_compiler_that_is_no_command_is_named(mpich):
     environment = {**os.environ, "MPICC": "mpicc 'unclosed"}
     done = mpidoctor("check", "--mpi", "--", *mpich.launcher, "-n", 1, env=environment)
     assert (done.returncode, "MPICC is not a command" in done.stderr) == (2, True)
+
+
+@pytest.mark.parametrize(("stack", "tool"), [("openmpi", "ompi_info"), ("mpich", "mpichversion")])
+def test_a_kept_check_has_the_listings_of_the_programs_own_mpi(request, tmp_path, stack, tool):
+    mpi = request.getfixturevalue(stack)
+    _, result = check("--out", tmp_path, "--", *mpi.launcher, "-np", "2", mpi.build("faulty"))
+    listings = {each.command: each.text for each in store.load_listings(tmp_path)}
+    assert listings.keys() & {"ompi_info", "mpichversion"} == {tool}
+    assert result["stack"][stack] in listings[tool]
+    assert "Transport: self" in listings["ucx_info -d"]

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import argparse
 import io
-import sys
 
 from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.options import add_job_command, seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
+from mpidoctor.cli.progress import Progress
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
@@ -57,9 +57,13 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
     folder = store.make_folder(arguments.out) if arguments.out else None
     manifest = store.new_manifest("check", describe_submission(line))
-    if line.has_launcher and sys.stderr.isatty():
-        tell("asking the nodes ...")
-    survey = survey_nodes(line, arguments.timeout)
+    with Progress("asking the nodes") as progress:
+        survey = survey_nodes(
+            line,
+            arguments.timeout,
+            with_listings=folder is not None,
+            on_answer=lambda count: progress.say(f"asking the nodes: {count:,} answered"),
+        )
     if not survey.reports:
         said = b" / ".join(text.strip() for text in survey.output if text.strip(b"-= "))
         reason = f"within {arguments.timeout:g} s (see --timeout)" if survey.timed_out else "at all"
@@ -67,10 +71,12 @@ def run(arguments: argparse.Namespace) -> int:
     manifest.silent_nodes = survey.silent_nodes()
     lines = survey.output if manifest.silent_nodes else []
     if arguments.mpi:
-        manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout)
+        with Progress("building and running the MPI trial"):
+            manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout)
     record = Record(manifest=manifest, nodes=list(survey.reports.values()))
     output = b"".join(text + b"\n" for text in lines)
     if folder:
+        store.save_listings(folder, list(survey.listings.values()))
         store.save_record(folder, record, output)
         tell(f"recorded in {folder}")
     reader = LogReader(knowledge)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import msgspec
 
-from mpidoctor.api import explain
 from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.options import add_job_command, count, record_folder, seconds
 from mpidoctor.cli.output import add_output_options, tell
@@ -20,13 +19,14 @@ from mpidoctor.experiment.changes import Change
 from mpidoctor.experiment.conduct import conduct
 from mpidoctor.experiment.runner import Budget, Runner
 from mpidoctor.experiment.scale import stated_ranks
-from mpidoctor.experiment.verdict import Judged, next_changes
+from mpidoctor.experiment.verdict import Judged, judge_folder, next_changes
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_duration
 from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.gather import gather_case
+from mpidoctor.launch.listings import add_listings
 from mpidoctor.launch.script import first_launch
 from mpidoctor.launch.submission import describe_submission
 from mpidoctor.launch.survey import survey_nodes
@@ -95,8 +95,10 @@ def run(arguments: argparse.Namespace) -> int:
     except StartError as error:
         raise InputError(str(error)) from None
     store.save_manifest(folder, manifest)
+    judged = judge_folder(folder, knowledge)
+    add_listings(folder, judged.record)
     tell(f"the record is in {folder}")
-    _print(explain(folder), manifest.fix, arguments)
+    _print(judged.diagnosis, manifest.fix, arguments)
     return 1 if manifest.fix.outcome == "not-fixed" else 0
 
 

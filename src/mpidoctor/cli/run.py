@@ -4,16 +4,20 @@ import argparse
 import contextlib
 import os
 import sys
+from pathlib import Path
 
-from mpidoctor.api import explain
 from mpidoctor.cli.job_line import read_job_line
 from mpidoctor.cli.job_words import add_job_words
 from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
 from mpidoctor.cli.output import tell
+from mpidoctor.cli.progress import Progress
 from mpidoctor.errors import MpidoctorError, StartError
+from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launch.alarms import Alarms
-from mpidoctor.launch.job import WatchedRun
+from mpidoctor.launch.job import TIMED_OUT, WatchedRun
+from mpidoctor.launch.listings import add_listings
 from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.render.diagnosis import show_diagnosis
@@ -59,15 +63,24 @@ def run(arguments: argparse.Namespace) -> int:
         job.prefix = tracing_prefix(folder, line.programs, job.environment, tell)
     status = job.run().status
     # From here on, nothing may change the job's exit status.
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
-            screen = Screen(sys.stderr)
-            show_diagnosis(screen, explain(folder))
-            tell(f"the job ended with status {status}; its record is in {folder}")
-            screen.show()
+            _conclude(folder, status, knowledge)
         except MpidoctorError as error:
             tell(f"the job ended with status {status}, and left no usable record: {error}")
     return status
+
+
+def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
+    with Progress("judging the record"):
+        judged = judge_folder(folder, knowledge)
+    screen = Screen(sys.stderr)
+    show_diagnosis(screen, judged.diagnosis)
+    tell(f"the job ended with status {status}; its record is in {folder}")
+    screen.show()
+    # Only a job with a problem gets reported, and whoever sent a signal does not want to wait.
+    if judged.diagnosis.findings or 0 < status < TIMED_OUT:
+        add_listings(folder, judged.record)
 
 
 def _fill_closed_streams() -> None:

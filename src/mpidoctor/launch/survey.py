@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import shlex
+from collections.abc import Callable
 
 import msgspec
 
@@ -13,6 +14,7 @@ from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.process import Captured
 from mpidoctor.launch.shipping import find_probe_code
 from mpidoctor.probe.frames import MARK, Receiver
+from mpidoctor.record.listing import Listing
 from mpidoctor.record.node import NodeReport
 from mpidoctor.record.nodesets import expand_nodes
 
@@ -26,6 +28,7 @@ class Survey:
         # What the launcher and the nodes printed beside our own lines.
         self.output: list[bytes] = []
         self.timed_out = False
+        self.listings: dict[tuple[str, str], Listing] = {}
         self._expected = set(expected)
         self._started: set[str] = set()
         self._node_lists: set[bytes] = set()
@@ -43,6 +46,9 @@ class Survey:
             with contextlib.suppress(msgspec.MsgspecError):
                 report = msgspec.json.decode(document, type=NodeReport)
                 self.reports.setdefault(report.name, report)
+            with contextlib.suppress(msgspec.MsgspecError):
+                listing = msgspec.json.decode(document, type=Listing)
+                self.listings.setdefault((listing.node, listing.command), listing)
 
     def silent_nodes(self) -> dict[str, str]:
         """The nodes without a report, each with what is known of the reason."""
@@ -61,26 +67,34 @@ class Survey:
         return {name: why for name, why in silent.items() if name.partition(".")[0] not in answered}
 
 
-def survey_nodes(line: LaunchLine, timeout: float) -> Survey:
+def survey_nodes(
+    line: LaunchLine,
+    timeout: float,
+    with_listings: bool = False,
+    on_answer: Callable[[int], None] = lambda _: None,
+) -> Survey:
+    """`on_answer` is told how many nodes have answered."""
     if line.redirects_output:
         raise InputError("the reports come back over the launcher's output; do not redirect it")
-    shim = ["/bin/sh", "-c", _shim_code(line), "mpidoctor"]
+    shim = ["/bin/sh", "-c", _shim_code(line, with_listings), "mpidoctor"]
     survey = Survey(line.hosts)
     command = line.with_program(lambda program: shim + program) if line.words else shim
     with Captured(command) as launcher:
         for output_line in launcher.lines(timeout):
             survey.take(output_line)
+            on_answer(len(survey.reports))
     survey.timed_out = launcher.timed_out
     return survey
 
 
-def _shim_code(line: LaunchLine) -> str:
+def _shim_code(line: LaunchLine, with_listings: bool) -> str:
     """The first rank of each node starts Python. All end well, or the launcher ends the others."""
     launcher = line.launcher
     local_rank = f"${{{launcher.local_rank_variable}:-0}}" if launcher else "0"
     local_size = launcher and launcher.local_size_variable and f"${launcher.local_size_variable}"
     node_list = "$SLURM_STEP_NODELIST" if launcher and launcher.family == "srun" else ""
-    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "$@"'
+    rank = f"${{{launcher.rank_variable}:-0}}" if launcher else "0"
+    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "{rank * with_listings}" "$@"'
     return (
         f'[ "{local_rank}" = 0 ] || exit 0; '
         f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {find_probe_code()}; '

@@ -16,7 +16,7 @@ from . import procfs, trials
 from .container_command import ContainerCommand
 from .elf import Elf
 from .environment import kept_variables
-from .libraries import GLIBC_LOADER, read_listing
+from .libraries import GLIBC_LOADER, read_loader_output
 from .stack import gather_stack
 from .system import Json, System
 from .watch.family import children_of, environment_of, is_contained
@@ -168,7 +168,7 @@ def _libraries(command: ContainerCommand, root: str, program: Json) -> tuple[lis
             timeout=_START_SECONDS,
         )
         if done.returncode == 0:
-            found, missing = read_listing(done.stdout.decode(errors="replace"))
+            found, missing = read_loader_output(done.stdout.decode(errors="replace"))
             return [_real_path(root, path) for path in found.values()], missing
     program["kind"] = "unknown"
     return [], []

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import glob
 import os
 import re
 import shutil
-import subprocess
 import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from .elf import Elf
 from .system import System
+from .tools import run_tool
 
 MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_(cray|gnu|intel|nvidia|amd|aocc)(_\d+)?)\.so")
 STACK_LIBRARY = re.compile(
@@ -22,11 +21,20 @@ STACK_LIBRARY = re.compile(
 # Only glibc's loader lists and stops when asked through the environment. musl's runs the program.
 GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d")
 _TIMEOUT_SECONDS = 5
+# A bad value or a filter must not keep a tool from listing everything.
+_HIDDEN_FROM_TOOLS = re.compile(
+    r"OMPI_MCA_(?!mca_base_component_path)|UCX_(?!MODULE)|FI_(?!PROVIDER_PATH)|PMIX?_"
+)
 
 
 class Resolved(NamedTuple):
     found: dict[str, str]
     missing: list[str]
+
+
+class Tool(NamedTuple):
+    path: str
+    environment: dict[str, str]
 
 
 class Installation:
@@ -47,19 +55,21 @@ class Installation:
             self.system.unreadable[path] = "its libraries can be listed only with glibc's loader"
             return None
         environment = {**self._searching(library_path), "LD_TRACE_LOADED_OBJECTS": "1"}
-        output = self._output([loader, os.path.realpath(path)], environment, subprocess.STDOUT)
+        output = self._output([loader, os.path.realpath(path)], environment, True)
         if output is None:
             return None
-        found, missing = read_listing(output)
+        found, missing = read_loader_output(output)
         return Resolved({name: os.path.realpath(file) for name, file in found.items()}, missing)
 
-    def ask(self, tool: str, library: str, arguments: list[str], hide: str) -> str | None:
-        """The output of a tool that loads this very library, without the variables in `hide`."""
-        if not self._ask_tools:
-            return None
+    def ask(self, tool: str, library: str, arguments: list[str]) -> str | None:
+        """The output of a tool that loads this very library."""
+        found = self.find_tool(tool, library) if self._ask_tools else None
+        return found and self._output([found.path, *arguments], found.environment, False)
+
+    def find_tool(self, name: str, library: str) -> Tool | None:
         folders = [f"{top}/{sub}" for top in prefixes(library) for sub in ("bin", "bin/libfabric")]
         on_path = self.environment.get("PATH", "")
-        candidates = [shutil.which(tool, path=folder) for folder in (*folders, on_path)]
+        candidates = [shutil.which(name, path=folder) for folder in (*folders, on_path)]
         for path in dict.fromkeys(filter(None, candidates)):
             if not Elf(path, interpreter_only=True).interpreter:
                 continue
@@ -67,8 +77,9 @@ class Installation:
                 resolved = self.resolve(path, library_path)
                 if resolved and library in resolved.found.values():
                     variables = self._searching(library_path).items()
-                    kept = {name: value for name, value in variables if not re.match(hide, name)}
-                    return self._output([path, *arguments], kept, subprocess.DEVNULL)
+                    return Tool(
+                        path, {k: v for k, v in variables if not _HIDDEN_FROM_TOOLS.match(k)}
+                    )
         return None
 
     def _searching(self, folder: str | None) -> dict[str, str]:
@@ -80,34 +91,16 @@ class Installation:
             environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
         return environment
 
-    def _output(self, command: list[str], environment: dict[str, str], errors: int) -> str | None:
-        try:
-            child = subprocess.Popen(
-                command,
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=errors,
-            )
-        except OSError as error:
-            self.system.unreadable[" ".join(command)] = error.strerror or str(error)
-            return None
-        try:
-            output, _ = child.communicate(timeout=_TIMEOUT_SECONDS)
-        except subprocess.TimeoutExpired:
-            child.kill()
-            # A child that is stuck in a driver or a file system does not die.
-            with contextlib.suppress(subprocess.TimeoutExpired):
-                child.communicate(timeout=1)
-            self.system.unreadable[" ".join(command)] = f"no answer in {_TIMEOUT_SECONDS} s"
-            return None
-        if child.returncode:
-            self.system.unreadable[" ".join(command)] = f"exit status {child.returncode}"
-            return None
-        return output.decode(errors="replace")
+    def _output(
+        self, command: list[str], environment: dict[str, str], with_errors: bool
+    ) -> str | None:
+        text, problem = run_tool(command, environment, with_errors, _TIMEOUT_SECONDS)
+        if problem:
+            self.system.unreadable[" ".join(command)] = problem
+        return None if problem else text
 
 
-def read_listing(output: str) -> Resolved:
+def read_loader_output(output: str) -> Resolved:
     """From glibc's loader under LD_TRACE_LOADED_OBJECTS."""
     listed = re.findall(r"^\t(?:(\S+) => )?(.*/.*) \(0x\w+\)$", output, re.MULTILINE)
     found = {os.path.basename(name or file): file for name, file in listed}

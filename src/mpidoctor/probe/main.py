@@ -7,18 +7,25 @@ import os
 from collections.abc import Callable
 
 _START_SECONDS = 5
+# The others give a short one, or a large job's would flood the launcher.
+_NODES_LISTED_IN_FULL = 16
 
 
 def main(arguments: list[str]) -> None:
     task, *rest = arguments
-    tasks: dict[str, Callable[..., None]]
-    tasks = {"survey": _survey, "beside": _beside, "watch": _watch, "rejoin": _rejoin}
-    tasks["attach"] = _attach
-    tasks["inside"] = _inside
+    tasks: dict[str, Callable[..., None]] = {
+        "survey": _survey,
+        "beside": _beside,
+        "inside": _inside,
+        "watch": _watch,
+        "attach": _attach,
+        "rejoin": _rejoin,
+    }
     tasks[task](*rest)
 
 
-def _survey(launcher_path: str, local_ranks: str, *program: str) -> None:
+def _survey(launcher_path: str, local_ranks: str, listing_rank: str, *program: str) -> None:
+    """`listing_rank` is our rank when the tools' listings are wanted, and else empty."""
     from . import frames
     from .container_command import read_container_command
     from .node import gather_node
@@ -38,7 +45,19 @@ def _survey(launcher_path: str, local_ranks: str, *program: str) -> None:
         report.update(inspect_image(command, os.environ))
         if memlock := report["inside"].get("memlock"):
             report["limits"]["memlock"] = memlock
-    frames.send({**report, "local_ranks": _local_ranks(local_ranks)}, (1, 2))
+    report["local_ranks"] = _local_ranks(local_ranks)
+    frames.send(report, (1, 2))
+    # Afterwards, so that a tool that hangs cannot cost the report.
+    if listing_rank.isdecimal():
+        from .listings import build_questions, device_questions, gather_listings
+
+        in_full = int(listing_rank) < _NODES_LISTED_IN_FULL * (report["local_ranks"] or 1)
+        questions = [
+            *(build_questions(report) if in_full else ()),
+            *device_questions(report, in_full),
+        ]
+        for listing in gather_listings(report["name"], questions, os.environ):
+            frames.send(listing, (1,))
 
 
 def _beside(try_operations: str, *mapped: str) -> None:

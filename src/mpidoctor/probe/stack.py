@@ -6,7 +6,6 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 
 from . import stack_settings
 from .elf import Elf
@@ -15,13 +14,10 @@ from .mpi_library import built_for_ofed, describe_mpi, openmpi_plugins
 from .network_libraries import describe_libfabric, describe_ucx, embedded_libfabric, intel_libfabric
 from .program import find_program
 from .system import Json, System
+from .tools import side_by_side
 
 # Up to version 4, Open MPI reaches the other libraries only through plugins.
 _OPENMPI_PLUGINS = ("pml_ucx", "mtl_ofi", "btl_openib", "pmix_ext*", "pmix_s[12]")
-# A bad value or a filter must not keep a tool from listing everything.
-_HIDDEN_FROM_TOOLS = (
-    r"OMPI_MCA_(?!mca_base_component_path)|UCX_(?!MODULE)|FI_(?!PROVIDER_PATH)|PMIX?_"
-)
 
 
 def gather_stack(
@@ -164,11 +160,6 @@ def _ask_all(installation: Installation, *questions: tuple[str, str | None]) -> 
 
     def ask(question: tuple[str, str | None]) -> str | None:
         (tool, *arguments), library = question[0].split(), question[1]
-        return installation.ask(tool, library, arguments, _HIDDEN_FROM_TOOLS) if library else None
+        return installation.ask(tool, library, arguments) if library else None
 
-    try:
-        with ThreadPoolExecutor(len(questions)) as pool:
-            return list(pool.map(ask, questions))
-    except RuntimeError:
-        # The very limits that are being looked for can leave no room for a thread.
-        return [ask(question) for question in questions]
+    return side_by_side(ask, questions)

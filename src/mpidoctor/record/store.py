@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
+from mpidoctor.record.listing import Listing
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import FORMAT, Manifest, Record
 from mpidoctor.record.trace import Trace
@@ -22,6 +23,7 @@ from mpidoctor.version import __version__
 MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
 OUTPUT = "output.log"
+LISTINGS = "listings.jsonl"
 WATCHES = "watch"
 TABLES = "trace"
 TRACE = "trace.json"
@@ -72,14 +74,27 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def save_record(folder: Path, record: Record, output: bytes) -> None:
-    write_file(folder / NODES, (msgspec.json.encode(node) + b"\n" for node in record.nodes))
+    _write_rows(folder / NODES, record.nodes)
     if output:
         write_file(folder / OUTPUT, [output])
     save_manifest(folder, record.manifest)
 
 
 def save_trace(folder: Path, trace: Trace) -> None:
-    write_file(folder / TRACE, [msgspec.json.encode(trace), b"\n"])
+    _write_rows(folder / TRACE, [trace])
+
+
+def save_listings(folder: Path, listings: list[Listing]) -> None:
+    if listings:
+        _write_rows(folder / LISTINGS, listings)
+
+
+def load_listings(folder: Path) -> list[Listing]:
+    return list(read_rows(folder / LISTINGS, Listing, []))
+
+
+def _write_rows(path: Path, rows: Iterable[msgspec.Struct]) -> None:
+    write_file(path, (msgspec.json.encode(row) + b"\n" for row in rows))
 
 
 def note_stop(folder: Path, reason: str) -> None:
