@@ -8,16 +8,13 @@ from collections.abc import Iterable, Mapping
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge import values
+from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.gather import gather_case
-from mpidoctor.logs.commands import read_settings
 from mpidoctor.logs.reader import LogReader
-from mpidoctor.record.case import Case, Observation
+from mpidoctor.logs.stated import read_stated
+from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
-
-_LAUNCHERS = ("srun", "openmpi", "hydra", "pals", "mpirun_rsh")
 
 
 def explain(
@@ -39,14 +36,10 @@ def explain(
     if not paths and job is None:
         raise InputError("name at least one log to explain")
     knowledge = load_knowledge()
-    stated = _stated_case(knowledge, facts or {}, works_with, fails_with)
+    stated = read_stated(knowledge, facts or {}, works_with, fails_with)
     case = gather_case([os.fspath(path) for path in paths], knowledge, job)
-    case.facts, case.observations = stated.facts, stated.observations
-    if against is not None:
-        from mpidoctor.diagnose.differences import judge_against
-
-        return judge_against(case, gather_case([os.fspath(against)], knowledge), knowledge)
-    return judge(case, knowledge)
+    stated.add_to(case)
+    return judge_beside(case, None if against is None else os.fspath(against), knowledge)
 
 
 def explain_text(
@@ -58,49 +51,18 @@ def explain_text(
 ) -> Diagnosis:
     """Like `explain`, for output that is already in memory."""
     knowledge = load_knowledge()
-    case = _stated_case(knowledge, facts or {}, works_with, fails_with)
+    stated = read_stated(knowledge, facts or {}, works_with, fails_with)
     reader = LogReader(knowledge)
     content = text.encode(errors="replace") if isinstance(text, str) else text
     reader.read_stream("<text>", io.BytesIO(content))
-    case.has_output = True
-    case.log = reader.evidence
+    case = Case(log=reader.evidence, has_output=True)
+    stated.add_to(case)
     return judge(case, knowledge)
 
 
-def _stated_case(
-    knowledge: Knowledge,
-    facts: Mapping[str, str],
-    works_with: Iterable[str],
-    fails_with: Iterable[str],
-) -> Case:
-    return Case(
-        facts={name: _fact_value(name, str(text), knowledge) for name, text in facts.items()},
-        observations=[*_observations(works_with, True), *_observations(fails_with, False)],
-    )
+def judge_beside(case: Case, good_run: str | None, knowledge: Knowledge) -> Diagnosis:
+    if good_run is None:
+        return judge(case, knowledge)
+    from mpidoctor.diagnose.differences import judge_against
 
-
-def _fact_value(name: str, text: str, knowledge: Knowledge) -> str:
-    if name not in knowledge.facts:
-        raise InputError(f"unknown fact {name!r}; known facts: {', '.join(knowledge.facts)}")
-    kind = knowledge.facts[name].kind
-    value = values.normalise(kind, text)
-    if value is None:
-        raise InputError(f"fact {name}: {text!r} is not a {kind} such as {values.EXAMPLES[kind]}")
-    if kind == "size" and text.strip().isdigit() and int(text):
-        raise InputError(
-            f"fact {name}: give {text} a unit: {text}K as ulimit prints it, or {text}B"
-        )
-    if name == "launcher" and value not in _LAUNCHERS:
-        raise InputError(f"fact launcher: {text!r} is none of {', '.join(_LAUNCHERS)}")
-    return value
-
-
-def _observations(changes: Iterable[str], works: bool) -> list[Observation]:
-    texts = [changes] if isinstance(changes, str) else list(changes)
-    observations = []
-    for text in texts:
-        # "pml ob1" and "pml=ob1" are how people say it.
-        as_mca = f"--mca {text.replace('=', ' ', 1)}" if text[:1].islower() else ""
-        settings = read_settings(text) or read_settings(as_mca)
-        observations.append(Observation(text, settings, works))
-    return observations
+    return judge_against(case, gather_case([good_run], knowledge), knowledge)

@@ -24,7 +24,7 @@ def output(path):
 
 
 def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
-    first, second = output.listener(), output.listener()
+    first, second = output.inlet(), output.inlet()
     first(b"one ")
     second(b"error\n")
     first(b"line\n\xff last")
@@ -34,7 +34,7 @@ def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)
 def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
-    listen = output.listener()
+    listen = output.inlet()
     for block in [b"first\n", *[NOISE] * 40, log.read_bytes(), *[NOISE] * 40, b"last\n"]:
         listen(block)
     output.close()
@@ -46,7 +46,7 @@ def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
 
 
 def test_output_without_newlines_is_bounded(output, path):
-    listen = output.listener()
+    listen = output.inlet()
     for _ in range(200):
         listen(b"x" * 50_000)
     output.close()
@@ -55,7 +55,7 @@ def test_output_without_newlines_is_bounded(output, path):
 
 def test_a_full_disk_is_no_error():
     output = KeptOutput("/dev/full", LogReader(load_knowledge()))
-    output.listener()(b"text\n")
+    output.inlet()(b"text\n")
     output.close()
 
 

@@ -20,12 +20,12 @@ from mpidoctor.experiment.conduct import conduct
 from mpidoctor.experiment.runner import Budget, Runner
 from mpidoctor.experiment.scale import stated_ranks
 from mpidoctor.experiment.verdict import Judged, judge_folder, next_changes
+from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_duration
 from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.gather import gather_case
 from mpidoctor.launch.listings import add_listings
 from mpidoctor.launch.script import first_launch
 from mpidoctor.launch.submission import describe_submission

@@ -12,9 +12,9 @@ from mpidoctor.diagnose.arithmetic import transport_in
 from mpidoctor.diagnose.checks.capacity import measured_adapter, measured_limits
 from mpidoctor.diagnose.judge import situation_of
 from mpidoctor.errors import InputError
+from mpidoctor.gather import gather_case
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.gather import gather_case
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.plan import show_plan

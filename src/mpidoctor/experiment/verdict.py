@@ -17,9 +17,9 @@ from mpidoctor.experiment.changes import (
     settings_of,
 )
 from mpidoctor.experiment.search import Run
+from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.gather import gather_case
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.record import Record

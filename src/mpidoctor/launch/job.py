@@ -102,7 +102,7 @@ class WatchedRun:
     def _supervise(self, output: KeptOutput, script: ScriptRun | None) -> Ending:
         targets = [None] if self.is_quiet else [1] if _is_one_stream() else [1, 2]
         overhear = script.overhear if script else lambda _: None
-        relays = [Relay(target, output.listener(overhear), self._on_frame) for target in targets]
+        relays = [Relay(target, output.inlet(overhear), self._on_frame) for target in targets]
         command, started, has_ended = self._command(script), time.monotonic(), threading.Event()
         reading = threading.Thread(target=self._read_along, args=(output, has_ended), daemon=True)
         with contextlib.nullcontext() if self.is_quiet else forwarding(self._send_signal):

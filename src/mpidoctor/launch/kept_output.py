@@ -9,6 +9,7 @@ from collections import deque
 from pathlib import Path
 from typing import Callable
 
+from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import LogReader
 
 _HEAD_BYTES = _TAIL_BYTES = _EXCERPT_BYTES = 1 << 20
@@ -16,11 +17,13 @@ _BACKLOG_BYTES = 16 << 20
 _LONGEST_LINE = 1 << 16
 
 
-class KeptOutput:
-    """Listeners only queue, unless the backlog is full: then reading beats losing a message."""
+class KeptOutput(Listener):
+    """Inlets only queue, unless the backlog is full: then reading beats losing a message."""
 
     def __init__(self, path: Path, reader: LogReader) -> None:
         self._reader, self._name = reader, str(path)
+        reader.listener = self
+        self._is_cut = False
         self._file: int | None = None
         with contextlib.suppress(OSError):
             self._file = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
@@ -33,7 +36,7 @@ class KeptOutput:
         self._tail: deque[bytes] = deque()
         self._tail_bytes = self._left_out_bytes = 0
 
-    def listener(self, also: Callable[[bytes], None] = lambda _: None) -> Callable[[bytes], None]:
+    def inlet(self, also: Callable[[bytes], None] = lambda _: None) -> Callable[[bytes], None]:
         """For one stream. Lines of different streams are not mixed."""
         partial = bytearray()
         self._partial_lines.append(partial)
@@ -52,7 +55,7 @@ class KeptOutput:
 
     def add_file(self, path: str) -> None:
         """Output that the job wrote elsewhere, as a batch job does."""
-        listen = self.listener()
+        listen = self.inlet()
         with open(path, "rb") as file:
             while chunk := file.read(1 << 16):
                 listen(chunk)
@@ -66,13 +69,14 @@ class KeptOutput:
     def _study_queue(self) -> None:
         with self._lock:
             blocks, self._queue, self._queued_bytes = self._queue, [], 0
-            is_cut = self._total_bytes > _HEAD_BYTES
+            self._is_cut = self._total_bytes > _HEAD_BYTES
         for start in range(0, len(blocks), 16):
-            excerpts = self._reader.read_more(self._name, b"".join(blocks[start : start + 16]))
-            for excerpt in excerpts if is_cut else []:
-                if self._excerpt_bytes < _EXCERPT_BYTES:
-                    self._excerpt_bytes += len(excerpt)
-                    self._write(b"[mpidoctor: an excerpt follows]\n" + excerpt + b"\n")
+            self._reader.read_more(self._name, b"".join(blocks[start : start + 16]))
+
+    def on_passage(self, name: str, text: bytes, first_line: int, is_new: bool) -> None:
+        if self._is_cut and self._excerpt_bytes < _EXCERPT_BYTES:
+            self._excerpt_bytes += len(text)
+            self._write(b"[mpidoctor: an excerpt follows]\n" + text + b"\n")
 
     def close(self) -> None:
         for partial in filter(None, self._partial_lines):

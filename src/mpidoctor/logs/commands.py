@@ -42,6 +42,7 @@ _OPENMPI_OPTION = re.compile(
 )
 _HYDRA_OPTION = re.compile(r"\s-(?:genv\w*|ppn|launcher|print-all-exitcodes|perhost|hosts)\s")
 
+_MAX_LAUNCHES = 100
 # What large logs are searched for, beside the signatures' literals.
 LITERALS = ["mpirun ", "mpiexec", "srun -", "export ", "#sbatch"]
 
@@ -78,6 +79,8 @@ def read_commands(page: Page, source: str, evidence: LogEvidence) -> None:
         if not is_comment:
             where = Evidence(page.text[start:end][:400], source, page.line_number(start))
             read_command(page.text[start:end], command["launcher"] or "", where, evidence)
+            if command["launcher"] and len(evidence.launches) < _MAX_LAUNCHES:
+                evidence.launches.append((source, page.line_number(start)))
 
 
 def read_command(text: str, launcher: str, where: Evidence, evidence: LogEvidence) -> None:

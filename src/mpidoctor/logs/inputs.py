@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from mpidoctor.errors import InputError
+from mpidoctor.record.bundle import is_tar
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -155,7 +156,7 @@ class LogInput:
 
     def _refuse_binary(self, head: bytes) -> None:
         kind = next((kind for magic, kind in _BINARY_MAGIC.items() if head.startswith(magic)), None)
-        if head[257:262] == b"ustar":
+        if is_tar(head):
             kind = "a tar archive; unpack it first"
         if kind is None and _is_binary(head):
             kind = "binary data"

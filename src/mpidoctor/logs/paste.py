@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
-_TERMINAL_CODE = re.compile(
+TERMINAL_CODE = re.compile(
     r"(?:\x1b|\^\[|\\033|\\e|\\x1b|#033|\u241b)\[[0-9;?]{0,24}[a-zA-Z]"
     r"|\[[0-9]{1,2}(?:;[0-9]{1,3}){0,4}m(?![a-z]{2}\])"
     r"|\x1b\][^\x07\x1b\n]{0,200}(?:\x07|\x1b\\)|\x1b[()][A-Z0-9]"
@@ -110,7 +110,7 @@ def _is_cut(line: Line, after: Line, column: int) -> bool:
 
 
 def _lines(text: str, first_line: int) -> list[Line]:
-    text = _UNSEEN.sub("", _TERMINAL_CODE.sub("", text))
+    text = _UNSEEN.sub("", TERMINAL_CODE.sub("", text))
     if "<" in text:
         text = _HTML_TAG.sub(lambda tag: "\r" if tag.group().startswith("<br") else "", text)
     if _ENTITY.search(text):

@@ -13,6 +13,7 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs import commands
 from mpidoctor.logs.bulk import MAX_HOSTS, BulkReader
 from mpidoctor.logs.inputs import LogInput, files_in
+from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.literals import LiteralSearch
 from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.paste import pages
@@ -34,14 +35,14 @@ _MAX_INPUT_NOTES = 5
 class LogReader:
     """Reads any number of logs of one job into `evidence`."""
 
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, listener: Listener | None = None) -> None:
         self.evidence = LogEvidence()
         self._matcher = Matcher(knowledge)
         self._folded: dict[tuple[object, ...], dict[tuple[object, ...], Hit]] = {}
         self._studied_bytes = 0
         self._source = ""
         self._next_line = 1
-        self._passages: list[bytes] | None = None
+        self.listener = listener or Listener()
         self._receiver = Receiver()
         # What watchers sent over the job's output when they could not write their record.
         self.documents: list[bytes] = []
@@ -85,9 +86,9 @@ class LogReader:
             self._note("input-skipped", f"Skipped {skipped[0]}{more}.")
 
     def read_stream(self, name: str, stream: IO[bytes]) -> None:
-        self._source = name = os.fsencode(name).decode(errors="replace")
-        log = LogInput(name, stream)
-        blocks = map(self._without_frames, log.blocks())
+        log = LogInput(os.fsencode(name).decode(errors="replace"), stream)
+        self._source = name = self.listener.name_of(log.name)
+        blocks = map(self._take_block, log.blocks())
         head = b""
         for block in blocks:
             head += block
@@ -109,19 +110,18 @@ class LogReader:
         for damage in log.damage:
             self._note("input-truncated", f"{name} {damage}.")
 
-    def _without_frames(self, block: bytes) -> bytes:
-        if b"@" not in block or MARK.encode() not in block:
-            return block
-        self.documents += self._receiver.take(block)
-        return FRAME_LINE.sub(b"\n", block)
+    def _take_block(self, block: bytes) -> bytes:
+        if b"@" in block and MARK.encode() in block:
+            self.documents += self._receiver.take(block)
+            block = FRAME_LINE.sub(b"\n", block)
+        self.listener.on_block(self._source, block)
+        return block
 
-    def read_more(self, name: str, block: bytes) -> list[bytes]:
-        """Go on with output that is still coming. Gives the passages that held something new."""
-        passages: list[bytes] = []
-        self._source, self._passages = name, passages
+    def read_more(self, name: str, block: bytes) -> None:
+        """Go on with output that is still coming."""
+        self._source = name
         self._bulk.read(block, self._next_line)
         self._next_line += block.count(b"\n")
-        return passages
 
     def _note(self, note_id: str, text: str) -> None:
         if sum(note.id == note_id for note in self.evidence.notes) < _MAX_INPUT_NOTES:
@@ -136,13 +136,18 @@ class LogReader:
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         readings = pages(text.decode(errors="ignore"), first_line)
         page = max(readings, key=self._matcher.legibility) if readings[1:] else readings[0]
+        before = self._state()
         commands.read_commands(page, self._source, self.evidence)
         by_line: dict[int, list[Hit]] = {}
         for hit in self._matcher.hits(page, self._source):
             by_line.setdefault(hit.line, []).append(self._fold(hit))
-        if by_line and self._passages is not None:
-            self._passages.append(text)
+        is_new = self._state() != before
+        if by_line or is_new:
+            self.listener.on_passage(self._source, text, first_line, is_new)
         return by_line
+
+    def _state(self) -> object:
+        return len(self.evidence.hits), {**self.evidence.settings}, {**self.evidence.facts}
 
     def _fold(self, hit: Hit) -> Hit:
         key = (hit.signature, hit.call, hit.errno, hit.outcome, hit.debug_level)

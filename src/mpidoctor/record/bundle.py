@@ -1,19 +1,28 @@
 """Records and logs as one archive. It is read in memory, so no member is ever written to disk."""
 
+import contextlib
 import gzip
 import io
-import tarfile
+import os
+import posixpath
+import time
 import zlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any, Optional
 
 import msgspec
 
 from mpidoctor.errors import InputError
+from mpidoctor.record.case import Observation
+from mpidoctor.record.job import JobAccount
+from mpidoctor.record.listing import Listing
 from mpidoctor.record.record import Record
 
 FORMAT = 1
 MAX_BYTES = 512 << 20
 _MAX_MEMBERS = 100_000
-_INDEX, _LOGS = "mpidoctor-bundle.json", "logs/"
+INDEX, _LOGS = "mpidoctor-bundle.json", "logs"
 
 
 class Bundle(msgspec.Struct, kw_only=True):
@@ -21,60 +30,123 @@ class Bundle(msgspec.Struct, kw_only=True):
     records: list[Record] = []
     # Whether logs were given beside the records' own output.
     has_output: bool = False
+    facts: dict[str, str] = {}
+    observations: list[Observation] = []
+    account: Optional[JobAccount] = None
+    listings: list[Listing] = []
     # By name. In the archive each is a file of its own, for people to read.
     logs: dict[str, str] = {}
 
 
+class _OversizedError(Exception):
+    pass
+
+
+def is_tar(head: bytes) -> bool:
+    return head[257:262] == b"ustar"
+
+
 def is_bundle(path: str) -> bool:
+    """People unpack one to read it and pack it again, and browsers take the gzip off."""
+    if not os.path.isfile(path):
+        return os.path.isfile(os.path.join(path, INDEX))
     try:
-        with gzip.open(path) as file:
-            return file.read(len(_INDEX) + 1) == _INDEX.encode() + b"\0"
+        with _opened(path) as stream:
+            return is_tar(stream.read(512))
     except (OSError, EOFError, zlib.error):
         return False
 
 
 def pack(bundle: Bundle) -> bytes:
-    members = {_INDEX: msgspec.json.encode(msgspec.structs.replace(bundle, logs={}))}
-    members.update({_LOGS + name: text.encode() for name, text in bundle.logs.items()})
-    if sum(map(len, members.values())) > MAX_BYTES:
+    import tarfile
+
+    members = {INDEX: msgspec.json.encode(msgspec.structs.replace(bundle, logs={}))}
+    members.update({f"{_LOGS}/{name}": text.encode() for name, text in bundle.logs.items()})
+    # With room for the headers, which count when it is read.
+    if sum(len(data) + 2048 for data in members.values()) > MAX_BYTES:
         raise InputError(f"the bundle would hold more than {MAX_BYTES >> 20} MiB; give it less")
     content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as archive:
+    with tarfile.open(fileobj=content, mode="w:gz", compresslevel=6) as archive:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
-            member.size = len(data)
+            member.size, member.mtime = len(data), int(time.time())
             archive.addfile(member, io.BytesIO(data))
     return content.getvalue()
 
 
-class _Capped(gzip.GzipFile):
+def read_bundle(path: str) -> Bundle:
+    import tarfile
+
+    try:
+        members = dict(_files(Path(path)) if os.path.isdir(path) else _members(path))
+        index = next((name for name in members if posixpath.basename(name) == INDEX), None)
+        if index is None:
+            raise InputError(
+                f"{path}: not a bundle or a text log, but a tar archive; unpack it first"
+            )
+        version = msgspec.json.decode(members[index], type=dict[str, msgspec.Raw]).get("format")
+        if msgspec.json.decode(version or b"0", type=int) > FORMAT:
+            raise InputError(f"{path}: this bundle needs a newer mpidoctor")
+        bundle = msgspec.json.decode(members[index], type=Bundle)
+    except _OversizedError:
+        raise InputError(f"{path}: too large: it unpacks to over {MAX_BYTES >> 20} MiB") from None
+    except (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError) as error:
+        raise InputError(f"{path}: the bundle is damaged: {error}") from None
+    except msgspec.MsgspecError as error:
+        raise InputError(f"{path}: the bundle's {INDEX} is damaged: {error}") from None
+    folder = posixpath.join(posixpath.dirname(index), _LOGS, "")
+    for name, data in members.items():
+        if name.startswith(folder):
+            bundle.logs[name.removeprefix(folder)] = data.decode(errors="replace")
+    return bundle
+
+
+def _is_wanted(name: str) -> bool:
+    *folders, file = name.split("/")
+    # macOS adds a hidden file beside each that it packs.
+    return file == INDEX or (folders[-1:] == [_LOGS] and not file.startswith("._"))
+
+
+@contextlib.contextmanager
+def _opened(path: str) -> Iterator[Any]:
+    with open(path, "rb") as file:
+        yield gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+
+
+class _Capped:
     """Headers count too: an archive can hide gigabytes in one."""
 
-    def read(self, size: "int | None" = -1) -> bytes:
-        if self.tell() > MAX_BYTES:
-            raise OverflowError
-        return super().read(size)
+    def __init__(self, stream: IO[bytes]) -> None:
+        self._stream = stream
+
+    def read(self, size: int) -> bytes:
+        if self._stream.tell() > MAX_BYTES:
+            raise _OversizedError
+        return self._stream.read(size)
 
 
-def read_bundle(path: str) -> Bundle:
-    members: dict[str, bytes] = {}
-    try:
-        with _Capped(path) as stream, tarfile.open(fileobj=stream, mode="r|") as archive:
+def _members(path: str) -> Iterator[tuple[str, bytes]]:
+    import tarfile
+
+    with _opened(path) as stream:
+        capped: Any = _Capped(stream)
+        with tarfile.open(fileobj=capped, mode="r|") as archive:
             for count, member in enumerate(archive):
                 if member.size > MAX_BYTES or count > _MAX_MEMBERS or member.issparse():
-                    raise OverflowError
-                if member.isfile() and (file := archive.extractfile(member)):
-                    members[member.name] = file.read()
-        index = members.get(_INDEX, b"")
-        version = msgspec.json.decode(index, type=dict[str, msgspec.Raw]).get("format", b"0")
-        if msgspec.json.decode(version, type=int) > FORMAT:
-            raise InputError(f"{path}: this bundle needs a newer mpidoctor")
-        bundle = msgspec.json.decode(index, type=Bundle)
-    except OverflowError:
-        raise InputError(f"{path}: the bundle unpacks to over {MAX_BYTES >> 20} MiB") from None
-    except (OSError, EOFError, zlib.error, tarfile.TarError, ValueError, msgspec.MsgspecError) as e:
-        raise InputError(f"{path}: the bundle is damaged: {e}") from None
-    for name, data in members.items():
-        if name.startswith(_LOGS):
-            bundle.logs[name.removeprefix(_LOGS)] = data.decode(errors="replace")
-    return bundle
+                    raise _OversizedError
+                is_wanted = member.isfile() and _is_wanted(member.name)
+                if is_wanted and (file := archive.extractfile(member)):
+                    yield posixpath.normpath(member.name), file.read()
+        # tarfile takes a cut between two members for the end; gzip's checksum does not.
+        while capped.read(1 << 20):
+            pass
+
+
+def _files(folder: Path) -> Iterator[tuple[str, bytes]]:
+    """Not through links, by which another person's bundle could read our user's files."""
+    logs = [] if (folder / _LOGS).is_symlink() else sorted(folder.glob(f"{_LOGS}/*"))
+    paths = [path for path in (folder / INDEX, *logs) if path.is_file() and not path.is_symlink()]
+    if sum(path.stat().st_size for path in paths) > MAX_BYTES:
+        raise _OversizedError
+    for path in paths:
+        yield path.relative_to(folder).as_posix(), path.read_bytes()

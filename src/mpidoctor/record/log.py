@@ -41,5 +41,7 @@ class LogEvidence(Struct):
     facts: dict[str, str] = {}
     suspicious: list[Evidence] = []
     notes: list[Note] = []
+    # Where a launcher's command line stands, as a log's name and a line.
+    launches: list[tuple[str, int]] = []
     # The files that were read.
     paths: list[str] = []

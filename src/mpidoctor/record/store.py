@@ -131,11 +131,6 @@ def _load_trace(folder: Path, record: Record) -> Trace | None:
     trace: Trace | None = next(read_rows(folder / TRACE, Trace, record.damage), None)
     if trace is None:
         return None
-    users = [each.process for stack in trace.stacks for each in stack.holdings]
-    users += [failure.process for failure in trace.failures]
-    if not all(0 <= index < len(trace.processes) for index in users):
-        record.damage.append(f"{TRACE} is damaged, and was left out.")
-        return None
     pids = {pid for watch in record.watches for pid in watch.processes}
     is_earlier = record.earlier_watches and not any(each.pid in pids for each in trace.processes)
     return None if is_earlier else trace

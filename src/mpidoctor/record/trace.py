@@ -74,3 +74,9 @@ class Trace(Struct, kw_only=True):
     unreadable: dict[str, str] = {}
     # Of the tables that this was made from, which change for as long as the job runs.
     checksum: int = 0
+
+    def __post_init__(self) -> None:
+        users = [each.process for stack in self.stacks for each in stack.holdings]
+        users += [failure.process for failure in self.failures]
+        if not all(0 <= index < len(self.processes) for index in users):
+            raise ValueError("the trace names a process that it does not have")

@@ -147,6 +147,11 @@ class Watch(Struct):
         else:
             self.has_ended = True
 
+    def states(self) -> list[tuple[float, NodeState]]:
+        """The node at each sample and at each exit, in the order of time."""
+        rows: list[Union[Sample, Exit]] = [*self.samples, *self.exits.values()]
+        return [(row.seconds, row.node) for row in sorted(rows, key=lambda row: row.seconds)]
+
     @property
     def name(self) -> str:
         return self.start.name if self.start else self.report.name if self.report else "unknown"

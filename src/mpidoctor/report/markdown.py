@@ -4,65 +4,129 @@ from __future__ import annotations
 
 import io
 import re
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.terminal import Screen, printable
-from mpidoctor.report.contents import Contents, node_lines, setting_lines, software_lines
+from mpidoctor.report.contents import Contents
+from mpidoctor.version import __version__
 
-# Lists cap a mail at 150 KB, and there are at most nine sections.
-_SECTION_BYTES = 14_000
+# Lists cap a mail at 150 KB, and a mailer's encoding adds to it.
+_MOST_BYTES = 120_000
+_FRAME_BYTES = 400
+_LONGEST_LINE_BYTES = 8000
+_WIDEST_COLUMN = 34
+_MARKUP = re.compile(r"[<>`*\\&@~$\[\]]|://|www\.|\b_|_\b|#\d")
 
 
-def to_markdown(contents: Contents) -> str:
-    nodes = contents.example_nodes()
-    error = [
-        f"{excerpt.source}:{number}{'>' if is_marked else ' '} {text}"
-        for excerpt in contents.excerpts()
-        for number, text, is_marked in excerpt.lines
-    ]
+class Section(NamedTuple):
+    title: str
+    lines: list[str]
+
+
+def to_markdown(contents: Contents, is_redacted: bool) -> str:
+    lead = "\n".join(f"- {label}: {_inert(text)}" for label, text in contents.lead)
     sections = [
-        ("The error", error),
-        ("Command", [contents.command] if contents.command else []),
-        ("Diagnosis", _shown(contents, of_fix=False)),
-        ("What was tried", _shown(contents, of_fix=True) if contents.fix else []),
-        ("Versions and build options", [x for _, node in nodes[:1] for x in software_lines(node)]),
-        ("Settings", [line for _, node in nodes[:1] for line in setting_lines(node)]),
-        *((f"System and limits of {kind}", [node.name, *node_lines(node)]) for kind, node in nodes),
-        ("Still missing", [f"{what}: {command}" for what, command in contents.missing()]),
+        Section(title, [printable(line.expandtabs()) for line in lines])
+        for title, lines in _sections(contents)
+        if lines
     ]
-    lead = "\n".join(f"- {_inert(line)}" for line in contents.lead())
-    return (
-        "\n\n".join(
-            [lead, *(f"## {title}\n\n{_fenced(lines)}" for title, lines in sections if lines)]
-        )
-        + "\n"
-    )
+    room = _MOST_BYTES - len(lead.encode()) - _FRAME_BYTES * len(sections)
+    share = _fair_share([_size(section.lines) for section in sections], room)
+    parts = [f"## {title}\n\n{_fenced(_cut(lines, share))}" for title, lines in sections]
+    aliases = " Names and addresses are aliases." * is_redacted
+    return "\n\n".join([lead, *parts, f"Made by mpidoctor {__version__}.{aliases}"]) + "\n"
 
 
-def _shown(contents: Contents, of_fix: bool) -> list[str]:
+def _sections(contents: Contents) -> Iterator[Section]:
+    yield Section("Command", [contents.command] if contents.command else [])
+    yield Section("The job's output", list(_output_lines(contents)))
+    yield Section("Diagnosis", _shown(lambda screen: show_diagnosis(screen, contents.diagnosis)))
+    tried = [
+        f"{'Works' if each.works else 'Still fails'} with: {each.text}"
+        for each in contents.case.observations
+    ]
+    if fix := contents.fix:
+        tried += _shown(lambda screen: show_fix(screen, fix))
+    yield Section("What was tried", tried)
+    yield Section("Settings", contents.settings)
+    yield Section("Versions and build options", contents.software)
+    yield Section("System and limits", _node_lines(contents) if contents.examples else [])
+    missing = [line for what, how in contents.missing for line in (f"{what}:", f"    {how}")]
+    yield Section("Still missing", missing)
+    for listing in contents.listings:
+        title = f"{listing.command} on {listing.node}" if listing.node else listing.command
+        problem = [f"[{listing.problem}]"] if listing.problem else []
+        yield Section(_inert(title[:200]), listing.text.rstrip().splitlines() + problem)
+
+
+def _output_lines(contents: Contents) -> Iterator[str]:
+    """In a form that `explain` reads like the log itself."""
+    for excerpt in contents.excerpts:
+        yield f"==> {excerpt.source} <=="
+        width = len(str(excerpt.lines[-1].number))
+        for line in excerpt.lines:
+            yield from ["  ..."] * line.follows_gap
+            yield f"{'>' if line.is_cited else ' '} {line.number:{width}}: {line.text}".rstrip()
+
+
+def _node_lines(contents: Contents) -> list[str]:
+    rows = [("  ", "", [each.title for each in contents.examples])]
+    rows += [("* " if row.differs else "  ", row.what, row.values) for row in contents.comparison]
+    labels = min(_WIDEST_COLUMN, max(len(what) for _, what, _ in rows))
+    first = min(_WIDEST_COLUMN, max(len(values[0]) for _, _, values in rows))
+    lines = []
+    for mark, what, values in rows:
+        cells = [values[0].ljust(first), *("same" if x == values[0] else x for x in values[1:])]
+        lines.append(f"{mark}{what:{labels}}  {'  '.join(cells)}".rstrip())
+    return lines
+
+
+def _shown(show: Callable[[Screen], None]) -> list[str]:
     text = io.StringIO()
     screen = Screen(text)
-    if of_fix and contents.fix:
-        show_fix(screen, contents.fix)
-    else:
-        show_diagnosis(screen, contents.diagnosis)
+    show(screen)
     screen.show()
     return text.getvalue().splitlines()
 
 
+def _size(lines: list[str]) -> int:
+    return sum(len(line.encode()) + 1 for line in lines) + 2 * len(_ticks("\n".join(lines), 3))
+
+
+def _fair_share(sizes: list[int], room: int) -> int:
+    """The most bytes for one section, when the small ones leave their rest to the large."""
+    for done, size in enumerate(sorted(sizes)):
+        share = room // (len(sizes) - done)
+        if size > share:
+            return share
+        room -= size
+    return _MOST_BYTES
+
+
+def _cut(lines: list[str], most_bytes: int) -> list[str]:
+    if _size(lines) <= most_bytes:
+        return lines
+    kept: list[str] = []
+    longest = min(_LONGEST_LINE_BYTES, most_bytes // 4)
+    for line in lines:
+        short = re.sub("`{4,}", "```", line).encode()[:longest].decode(errors="ignore")
+        most_bytes -= len(short.encode()) + len(" [...]\n")
+        if most_bytes < 0:
+            return [*kept, f"[{len(lines) - len(kept):,} more lines; --bundle keeps them]"]
+        kept.append(short if short == line else f"{short} [...]")
+    return kept
+
+
 def _inert(text: str) -> str:
     """Readable as a plain mail, and never markup: what could be goes into a code span."""
-    label, colon, rest = printable(text).partition(": ")
-    if not re.search(r"[<`*\\&@|~]|\]\(|://|\b_|_\b", text):
-        return label + colon + rest
-    label, rest = (
-        (f"{label}: ", rest)
-        if label.replace(" ", "").isalpha() and colon
-        else ("", label + colon + rest)
-    )
-    ticks = _ticks(rest, 1)
-    return f"{label}{ticks} {rest} {ticks}"
+    text = printable(text)
+    if not _MARKUP.search(text):
+        return text
+    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    return f"{ticks}{pad}{text}{pad}{ticks}"
 
 
 def _ticks(text: str, least: int) -> str:
@@ -70,8 +134,6 @@ def _ticks(text: str, least: int) -> str:
 
 
 def _fenced(lines: list[str]) -> str:
-    whole = "\n".join(printable(line.expandtabs()) for line in lines)
-    text = whole.encode()[:_SECTION_BYTES].decode(errors="ignore")
-    text += "" if text == whole else "\n[cut here; the bundle has the rest]"
+    text = "\n".join(lines)
     fence = _ticks(text, 3)
     return f"{fence}text\n{text}\n{fence}"

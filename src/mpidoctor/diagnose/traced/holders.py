@@ -6,6 +6,7 @@ import bisect
 from typing import NamedTuple
 
 from mpidoctor.diagnose.traced.owners import APPLICATION, CallPath, call_path
+from mpidoctor.diagnose.watched.lives import Series
 from mpidoctor.diagnose.watched.trend import Trend, steady_growth
 from mpidoctor.record.trace import Frame, Holding, Trace, TracedProcess
 
@@ -24,6 +25,8 @@ class Holder(NamedTuple):
     peak_count: int
     live_bytes: int
     trend: Trend | None
+    # Bytes over time. Empty for one that is too small to matter.
+    series: Series
 
     @property
     def rate(self) -> float:
@@ -64,10 +67,9 @@ def holders_of(trace: Trace) -> list[Holder]:
 def _holder(process: TracedProcess, is_pinned: bool, parts: list[_Part]) -> Holder:
     holdings = [part.holding for part in parts]
     peak = sum(holding.peak_bytes for holding in holdings)
-    trend = None
-    if peak >= _LEAST_RISE_BYTES:
-        series = [(at, float(sum(_held(each, at) for each in holdings))) for at in process.times]
-        trend = steady_growth(series, _LEAST_RISE_BYTES)
+    times = process.times if peak >= _LEAST_RISE_BYTES else []
+    series = [(at, float(sum(_held(each, at) for each in holdings))) for at in times]
+    trend = steady_growth(series, _LEAST_RISE_BYTES)
     # A pool that was filled once may be larger than the stack that grows beside it.
     since = process.times[len(process.times) // 2] if trend else -1
     largest = max(parts, key=lambda part: part.holding.peak_bytes - _held(part.holding, since))
@@ -80,6 +82,7 @@ def _holder(process: TracedProcess, is_pinned: bool, parts: list[_Part]) -> Hold
         sum(holding.peak_count for holding in holdings),
         sum(holding.live_bytes for holding in holdings),
         trend,
+        series,
     )
 
 

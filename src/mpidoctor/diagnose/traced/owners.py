@@ -78,6 +78,10 @@ def call_path(frames: list[Frame], executable: str) -> CallPath:
 
 
 def stack_words(frames: list[Frame]) -> str:
+    return " < ".join(stack_lines(frames))
+
+
+def stack_lines(frames: list[Frame]) -> list[str]:
     """Innermost first. Neighbours without a name in one file are told once."""
     words: list[str] = []
     for frame in frames:
@@ -90,7 +94,7 @@ def stack_words(frames: list[Frame]) -> str:
             words.append(word)
     if len(words) > _SHOWN_FRAMES:
         words[_SHOWN_FRAMES // 2 : -_SHOWN_FRAMES // 2] = ["..."]
-    return " < ".join(words)
+    return words
 
 
 def _owner(frame: Frame) -> str | None:

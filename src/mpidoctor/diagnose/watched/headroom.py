@@ -12,6 +12,9 @@ from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.node import NodeReport
 from mpidoctor.record.watch import NodeState, Watch
 
+# How much is taken, and of how much.
+Use = tuple[int, int]
+
 
 class Headroom(NamedTuple):
     # Of the limit, at the peak.
@@ -24,26 +27,52 @@ class Headroom(NamedTuple):
 
 def headrooms(watch: Watch, lives: list[Life]) -> Iterator[Headroom]:
     for life in lives:
-        for resource in RESOURCES:
-            limit = resource.limit(life, watch.report)
-            if limit and limit != math.inf and (reading := life.peak(resource.field)):
-                used = resource.scaled(reading)
-                yield Headroom(used / limit, resource.share(used, limit), watch.name, life)
-    pairs = (pair for sample in watch.samples for pair in memory_use(sample.node, watch.report))
-    if fullest := max(pairs, key=share_of, default=None):
-        yield shared_headroom(fullest, "of memory", watch.name)
+        yield from rank_headrooms(life, watch)
+    yield from node_headrooms(watch.name, watch.report, [state for _, state in watch.states()])
 
 
-def memory_use(state: NodeState, node: NodeReport | None) -> Iterator[tuple[int, int]]:
-    """Bytes in use and their limit: of each cgroup, and of the whole node."""
-    yield from ((each.used or 0, each.limit) for each in state.cgroups if each.resource == "memory")
-    if node and (total := node.memory.get("MemTotal")) and state.available_kib:
-        yield total - state.available_kib * 1024, total
+def node_headrooms(
+    name: str, node: NodeReport | None, states: list[NodeState]
+) -> Iterator[Headroom]:
+    kinds = ("of memory", memory_use), ("committed", commit_use), ("of /dev/shm", shm_use)
+    for words, use_in in kinds:
+        uses = filter(None, (use_in(state, node) for state in states))
+        if fullest := max(uses, key=share_of, default=None):
+            sizes = " of ".join(map(format_size, fullest))
+            yield Headroom(share_of(fullest), f"{sizes} {words}", name)
 
 
-def share_of(use: tuple[int, int]) -> float:
+def rank_headrooms(life: Life, watch: Watch) -> Iterator[Headroom]:
+    for resource in RESOURCES:
+        limit = resource.limit(life, watch.report)
+        if limit and limit != math.inf and (reading := life.peak(resource.field)):
+            used = resource.scaled(reading)
+            yield Headroom(used / limit, resource.share(used, limit), watch.name, life)
+
+
+def share_of(use: Use) -> float:
     return use[0] / (use[1] or 1)
 
 
-def shared_headroom(use: tuple[int, int], words: str, node: str) -> Headroom:
-    return Headroom(share_of(use), f"{format_size(use[0])} of {format_size(use[1])} {words}", node)
+def memory_use(state: NodeState, node: NodeReport | None) -> Use | None:
+    """Of the node or of one of the job's cgroups, whichever is fullest."""
+    uses = [(each.used or 0, each.limit) for each in state.cgroups if each.resource == "memory"]
+    if node and (total := node.memory.get("MemTotal")) and state.available_kib:
+        uses.append((total - state.available_kib * 1024, total))
+    return max(uses, key=share_of, default=None)
+
+
+def commit_use(state: NodeState, node: NodeReport | None) -> Use | None:
+    is_strict = node and node.sysctl.get("vm.overcommit_memory") == 2
+    if not (is_strict and state.committed_kib and state.commit_limit_kib):
+        return None
+    return state.committed_kib * 1024, state.commit_limit_kib * 1024
+
+
+def shm_use(state: NodeState, node: NodeReport | None) -> Use | None:
+    size = node and node.shared_memory and node.shared_memory.size_bytes
+    return (
+        (size - state.shm_free_kib * 1024, size)
+        if size and state.shm_free_kib is not None
+        else None
+    )

@@ -1,0 +1,61 @@
+"""The arguments by which `explain` and `report` are given a job's evidence."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from mpidoctor.cli.output import tell
+from mpidoctor.cli.progress import Progress
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.logs.reader import STANDARD_INPUT
+from mpidoctor.logs.stated import Stated, read_stated
+
+
+def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add(
+        "paths",
+        nargs="*",
+        metavar="PATH",
+        help="a log, a folder of logs, a record, a bundle, or - for standard input",
+    )
+    add("--job", metavar="ID", help="find a Slurm job's output and accounts")
+    add(
+        "--fact",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="something you know, such as ucx=1.16 (see: mpidoctor causes --facts)",
+    )
+    for option, result in (("--works-with", "works"), ("--fails-with", "still fails")):
+        help_text = f"a setting with which the job {result}"
+        add(option, action="append", default=[], metavar="CHANGE", help=help_text)
+
+
+def paths_of(arguments: argparse.Namespace) -> list[str]:
+    if arguments.paths or arguments.job is not None:
+        return list(arguments.paths)
+    if sys.stdin is None or sys.stdin.isatty():
+        raise InputError(f"name a log to {arguments.verb}, or give - and paste it")
+    return [STANDARD_INPUT]
+
+
+def stated_in(arguments: argparse.Namespace, knowledge: Knowledge) -> Stated:
+    facts = dict(map(_split_fact, arguments.fact))
+    return read_stated(knowledge, facts, arguments.works_with, arguments.fails_with)
+
+
+def progress_for(paths: list[str]) -> Progress:
+    is_pasted = STANDARD_INPUT in paths and sys.stdin is not None and sys.stdin.isatty()
+    if is_pasted:
+        tell("paste the output, then press Ctrl-D on a line of its own")
+    return Progress("reading", is_wanted=not is_pasted)
+
+
+def _split_fact(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise InputError(f"--fact takes NAME=VALUE, such as ucx=1.16, and got {text!r}")
+    return name.strip().lower().replace("-", "_"), value

@@ -1,0 +1,80 @@
+"""Collect the evidence that the user names: logs, records, bundles and a Slurm job."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.logs.listener import Listener
+from mpidoctor.logs.reader import LogReader
+from mpidoctor.record import store
+from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
+from mpidoctor.record.case import Case
+from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.listing import Listing
+from mpidoctor.record.summaries import add_summaries
+
+
+def gather_case(
+    paths: list[str], knowledge: Knowledge, job: str | None = None, listener: Listener | None = None
+) -> Case:
+    gatherer = Gatherer(knowledge, listener)
+    gatherer.add(paths, job)
+    return gatherer.case
+
+
+class Gatherer:
+    def __init__(self, knowledge: Knowledge, listener: Listener | None = None) -> None:
+        self._reader = LogReader(knowledge, listener)
+        self.case = Case(log=self._reader.evidence)
+        self._folders: list[Path] = []
+        self._bundled_listings: list[Listing] = []
+
+    def add(self, paths: list[str], job: str | None) -> None:
+        for path in dict.fromkeys(paths + ([] if job is None else self._outputs_of(job))):
+            if store.is_record(path):
+                self._add_record(Path(path))
+            elif is_bundle(path):
+                self.add_bundle(read_bundle(path))
+            else:
+                self._reader.read_path(path)
+                self.case.has_output = True
+        add_summaries(self.case.records, self._reader.documents)
+
+    def add_bundle(self, bundle: Bundle) -> None:
+        case = self.case
+        case.records += bundle.records
+        case.has_output |= bundle.has_output
+        case.facts.update(bundle.facts)
+        case.observations += bundle.observations
+        case.account = case.account or bundle.account
+        self._bundled_listings += bundle.listings
+        for name, text in bundle.logs.items():
+            self._reader.read_stream(name, io.BytesIO(text.encode()))
+
+    def listings(self) -> list[Listing]:
+        """Read only on request, since no verdict needs them."""
+        saved = [each for folder in self._folders for each in store.load_listings(folder)]
+        return self._bundled_listings + saved
+
+    def _outputs_of(self, job: str) -> list[str]:
+        from mpidoctor.launch.slurm import find_job
+
+        self.case.account, outputs = find_job(job)
+        if not outputs:
+            text = f"The output of job {job} was not found; name its file as well."
+            self.case.log.notes.append(Note("output-not-found", text))
+        return outputs
+
+    def _add_record(self, folder: Path) -> None:
+        record = store.load_record(folder)
+        if (folder / store.TABLES).is_dir():
+            from mpidoctor.tracer.collect import update_trace
+
+            update_trace(folder, record)
+        self.case.records.append(record)
+        self._folders.append(folder)
+        output = store.evidence_folder(folder) / store.OUTPUT
+        if output.exists() and output.stat().st_size:
+            self._reader.read_path(str(output))

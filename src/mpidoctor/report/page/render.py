@@ -1,0 +1,48 @@
+"""Fill the page's template."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import jinja2
+
+from mpidoctor.knowledge.values import counted, format_size
+from mpidoctor.render.terminal import printable
+from mpidoctor.report.contents import Contents
+from mpidoctor.report.lead import nodes_in_short
+from mpidoctor.report.page import charts
+from mpidoctor.report.page.headroom import headroom_by_node
+from mpidoctor.report.page.stacks import stacks_of
+from mpidoctor.report.page.timeline import timeline_of
+from mpidoctor.version import __version__
+
+
+def to_html(contents: Contents, is_redacted: bool) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        finalize=_as_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(size=format_size, counted=counted, in_short=nodes_in_short)
+    records = contents.case.records
+    return environment.get_template("page.html").render(
+        contents=contents,
+        diagnosis=contents.diagnosis,
+        timeline=timeline_of(records),
+        headroom=headroom_by_node(records, contents.blamed),
+        stacks=stacks_of(records),
+        width=charts.WIDTH,
+        height=charts.HEIGHT,
+        version=__version__,
+        is_redacted=is_redacted,
+    )
+
+
+def _as_text(value: object) -> object:
+    """Escaping leaves control characters, and those that reverse a line, as they are."""
+    if not isinstance(value, str) or hasattr(value, "__html__"):
+        return value
+    return "\n".join(printable(line.expandtabs()) for line in value.split("\n"))

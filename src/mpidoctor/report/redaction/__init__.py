@@ -1,0 +1,1 @@
+"""Replace what identifies people and sites with aliases, the same one every time."""

@@ -1,0 +1,113 @@
+"""Put aliases in the place of names, without spoiling a message that has the same word."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+
+from mpidoctor.report.redaction.aliases import Aliases
+from mpidoctor.report.redaction.names import CHOSEN, FOLDER, FORMS, HOST, MAIL, SITE, USER, Names
+from mpidoctor.report.redaction.vocabulary import Vocabulary
+
+# The numbers of a name such as nid0042, gpu-3-12 or x1000c0s2b0n1.
+_NUMBERING = r"\d+(?:[-_]?[a-z]{0,2}\d+)*"
+_NUMBERED = re.compile(rf"(.*?[a-z])([-_]?)({_NUMBERING})")
+# Clouds name a host after its address, and containers after their id.
+_TELLING_NUMBERS = re.compile(r"(?:\d+-){3}\d+$|^[0-9a-f]{12}$")
+_SHORTEST_WORD, _SHORTEST_PART = 3, 5
+_TELL_NOTHING = ("root", "localhost", "nobody", "unknown")
+
+
+class Renaming:
+    """A name goes wherever it stands, if it is unlike any known word. A short one goes where it
+    is a whole word. A known word, such as a user "test" or a host "vm", goes only from the places
+    in which names stand. Hosts keep their numbers, so that node sets still fold.
+    """
+
+    def __init__(self, names: Names, aliases: Aliases, vocabulary: Vocabulary) -> None:
+        self._aliases, self._homes = aliases, names.homes
+        self._names = {k: v for k, v in names.found.items() if k not in _TELL_NOTHING}
+        # The stems that are known words, such as "node", with the lengths of their numbers.
+        self._numbered: dict[str, set[int]] = {}
+        for name, (kind, _) in list(self._names.items()):
+            parts = _NUMBERED.fullmatch(name) if kind == HOST else None
+            if parts and not _TELLING_NUMBERS.search(name) and not vocabulary.has_word(name):
+                del self._names[name]
+                stem = parts[1]
+                if len(stem) < _SHORTEST_WORD or vocabulary.has_word(stem):
+                    self._numbered.setdefault(stem + parts[2], set()).add(len(parts[3]))
+                else:
+                    self._names.setdefault(stem, (HOST, stem))
+        parts_of_words, words, plain = [], [], []
+        for name, (kind, _) in self._names.items():
+            word = re.split(r"[\W\d_]", name)[0] if kind == FOLDER else name
+            if kind != CHOSEN and (
+                len(name) < _SHORTEST_WORD or (word[2:] and vocabulary.has_word(word))
+            ):
+                plain.append(name)
+            elif len(name) < _SHORTEST_PART or vocabulary.has_part(name) or _is_hex(name):
+                words.append(name)
+            else:
+                parts_of_words.append(name)
+        self._anywhere = re.compile(
+            rf"{_any_of(parts_of_words)}|(?<![a-z\d]){_any_of(words)}(?![a-z]|\d+[a-f]{{2}})",
+            re.IGNORECASE,
+        )
+        self._plain = re.compile(rf"(?<![\w-]){_any_of(plain)}(?![\w-])", re.IGNORECASE)
+        # Not after a lone dash, where it is an option such as -n1.
+        self._stems = re.compile(
+            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})(?=({_NUMBERING})(?![a-z\d])|\d*\[\d)",
+            re.IGNORECASE,
+        )
+        self._home = re.compile(rf"{_any_of(self._homes)}(?![\w-])")
+
+    def hidden(self, text: str) -> str:
+        text = self._home.sub(self._home_alias, text)
+        text = MAIL.sub(self._mail, text) if "@" in text else text
+        if self._plain.search(text):
+            text = "\n".join(map(self._in_their_places, text.split("\n")))
+        return self._stems.sub(self._stem, self._anywhere.sub(self._alias, text))
+
+    def hidden_host(self, name: str) -> str:
+        """For a text that is nothing but the names of hosts."""
+        return self.hidden(self._plain.sub(self._alias, name))
+
+    def _alias(self, found: re.Match[str]) -> str:
+        kind, original = self._names.get(found[0].lower(), (CHOSEN, found[0]))
+        form = "site{}.example" if kind == SITE and "." in original else ""
+        alias = self._aliases.of(kind, original, original.lower(), form)
+        return alias + "-" * bool(re.match(r"\[?\d", found.string[found.end() : found.end() + 2]))
+
+    def _stem(self, found: re.Match[str]) -> str:
+        """Beside node01, node07 is a host, and node0 is something else."""
+        stem = found[1].lower()
+        if found[2] and len(found[2]) not in self._numbered.get(stem, ()):
+            return found[0]
+        return self._aliases.of(HOST, stem, stem.rstrip("-_")) + "-"
+
+    def _in_their_places(self, line: str) -> str:
+        if not self._plain.search(line):
+            return line
+        line += "\n"
+        for _, form in FORMS:
+            line = form.sub(self._in_group, line)
+        return line[:-1]
+
+    def _in_group(self, found: re.Match[str]) -> str:
+        start, end = (place - found.start() for place in found.span(1))
+        return found[0][:start] + self._plain.sub(self._alias, found[1]) + found[0][end:]
+
+    def _home_alias(self, found: re.Match[str]) -> str:
+        user = self._homes[found[0]]
+        return f"/home/{self._aliases.of(USER, user, user.lower())}"
+
+    def _mail(self, found: re.Match[str]) -> str:
+        return self._aliases.of("mail", found[0], found[0].lower(), "mail{}@site.example")
+
+
+def _is_hex(name: str) -> bool:
+    return len(name) < 10 and re.fullmatch(r"[0-9a-f]+", name) is not None
+
+
+def _any_of(names: Iterable[str]) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})"
