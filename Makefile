@@ -4,7 +4,7 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
 	chromium python3-mpi4py
 
-.PHONY: demo test lab lint docs bench
+.PHONY: demo test installed lab lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -14,6 +14,10 @@ test: lint
 	scripts/install-packages $(TEST_PACKAGES)
 	scripts/install-apptainer
 	$(BIN)/pytest -q
+
+installed: .venv/installed-dev
+	scripts/install-packages git gcc libc6-dev mpich libmpich-dev
+	$(BIN)/pytest -q tests/installed
 
 lab: .venv/installed-dev
 	lab/setup

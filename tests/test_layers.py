@@ -1,6 +1,7 @@
 """Imports point one way, and the probe needs nothing but the standard library."""
 
 import ast
+import graphlib
 import subprocess
 import sys
 
@@ -14,8 +15,14 @@ capacity logs knowledge record probe cachedir errors version"""
 
 def imported(path):
     for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-        if isinstance(node, ast.ImportFrom) and not node.level:
-            yield node.module
+        if isinstance(node, ast.ImportFrom):
+            above = path.relative_to(PACKAGE.parent).parts[: -node.level] if node.level else ()
+            module = ".".join(filter(None, [*above, node.module]))
+            folder = PACKAGE.parent.joinpath(*module.split("."))
+            yield module
+            yield from (
+                f"{module}.{x.name}" for x in node.names if (folder / f"{x.name}.py").exists()
+            )
         elif isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
 
@@ -31,5 +38,14 @@ def test_imports_point_one_way():
 
 def test_the_probe_imports_only_the_standard_library():
     names = {name for path in (PACKAGE / "probe").rglob("*.py") for name in imported(path)}
-    code = "; ".join(f"import {name}" for name in sorted(names))
+    assert all(name.startswith("mpidoctor.probe") for name in names if "mpidoctor" in name)
+    code = "; ".join(f"import {name}" for name in sorted(names) if "mpidoctor" not in name)
     assert subprocess.run([sys.executable, "-I", "-S", "-c", code], cwd="/").returncode == 0
+
+
+def test_no_modules_import_each_other():
+    graph = {
+        ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): set(imported(path))
+        for path in PACKAGE.rglob("*.py")
+    }
+    assert "mpidoctor.cli.main" in graphlib.TopologicalSorter(graph).static_order()

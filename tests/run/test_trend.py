@@ -2,7 +2,9 @@ import random
 
 import pytest
 
+from mpidoctor import explain
 from mpidoctor.diagnose.watched.trend import steady_growth
+from tests.support import ROOT, causes
 
 SHAPES = {
     "flat": (lambda t: 100, False),
@@ -27,3 +29,10 @@ def test_only_a_rising_floor_is_growth(name):
         trend = steady_growth([(t, shape(t) + rng.random() * 4) for t in range(100)], 20)
         assert (trend is not None) == grows
         assert trend is None or trend.per_second == pytest.approx(3, rel=0.15)
+
+
+def test_a_slow_start_that_pins_its_pools_is_no_growing_heap():
+    """A recording of a rank that died 5 s into its life, on an emulated processor."""
+    assert causes(explain(ROOT / "tests/records/1-bundle-map-count-limit.tar.gz")) == [
+        "map-count-limit"
+    ]

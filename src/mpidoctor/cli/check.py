@@ -3,11 +3,12 @@ from __future__ import annotations
 import argparse
 import io
 
-from mpidoctor.cli.job_line import read_job_line
-from mpidoctor.cli.options import add_job_command, seconds
+from mpidoctor.cli.job_command import add_job_command, read_job_line
+from mpidoctor.cli.options import seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
 from mpidoctor.cli.progress import Progress
 from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.mpi_trial import run_mpi_trial
@@ -40,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="give up on nodes that have not answered (default: 60)",
     )
     add_output_options(parser)
-    add_job_command(parser, "-- LAUNCHER ARGS [PROGRAM]")
+    add_job_command(parser, "[-- LAUNCHER ARGS [PROGRAM]]")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -82,8 +83,9 @@ def run(arguments: argparse.Namespace) -> int:
     reader = LogReader(knowledge)
     if output:
         reader.read_stream(str(folder / store.OUTPUT) if folder else "output", io.BytesIO(output))
-    status = print_diagnosis(
-        judge(Case(log=reader.evidence, records=[record]), knowledge), arguments
-    )
+    case = Case(log=reader.evidence, records=[record])
+    diagnosis = judge(case, knowledge)
+    step = next_step(diagnosis, case, [str(folder)] if folder else [], knowledge)
+    status = print_diagnosis(diagnosis, step, arguments)
     trial_failed = manifest.mpi_trial and manifest.mpi_trial.exit_status != 0
     return 2 if status == 0 and (manifest.silent_nodes or trial_failed) else status

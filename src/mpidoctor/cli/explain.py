@@ -5,16 +5,20 @@ import argparse
 from mpidoctor.api import judge_beside
 from mpidoctor.cli.evidence import add_evidence_arguments, paths_of, progress_for, stated_in
 from mpidoctor.cli.output import add_output_options, print_diagnosis
+from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.listener import Counting
+from mpidoctor.logs.reader import STANDARD_INPUT
 from mpidoctor.render.json_output import diagnosis_schema, to_json
 
 EXAMPLES = """examples:
   mpidoctor explain slurm-1234.out
   mpidoctor explain job.out job.err --fact ucx=1.16 --works-with '--mca pml ob1'
+  mpidoctor explain mpidoctor-1235 --against mpidoctor-1234
   dmesg | mpidoctor explain job.log -
 """
+_PATHS_TO_REPEAT = 4
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,4 +39,5 @@ def run(arguments: argparse.Namespace) -> int:
         stated.add_to(case)
         progress.say("judging")
         diagnosis = judge_beside(case, arguments.against, knowledge)
-    return print_diagnosis(diagnosis, arguments)
+    files = [] if STANDARD_INPUT in paths or len(paths) > _PATHS_TO_REPEAT else paths
+    return print_diagnosis(diagnosis, next_step(diagnosis, case, files, knowledge), arguments)

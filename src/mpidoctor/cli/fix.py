@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from mpidoctor.cli.job_line import read_job_line
-from mpidoctor.cli.options import add_job_command, count, record_folder, seconds
+from mpidoctor.cli.job_command import add_job_command, read_job_line
+from mpidoctor.cli.options import count, record_folder, seconds
 from mpidoctor.cli.output import add_output_options, tell
 from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.next_step import NextStep, next_step
 from mpidoctor.errors import InputError, StartError
 from mpidoctor.experiment.candidates import users_change
 from mpidoctor.experiment.changes import Change
@@ -23,7 +24,7 @@ from mpidoctor.experiment.verdict import Judged, judge_folder, next_changes
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.knowledge.values import format_duration
+from mpidoctor.knowledge.values import counted, format_duration
 from mpidoctor.launch import slurm
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.listings import add_listings
@@ -34,7 +35,7 @@ from mpidoctor.record import store
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.record import Manifest, Record
-from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
@@ -98,7 +99,8 @@ def run(arguments: argparse.Namespace) -> int:
     judged = judge_folder(folder, knowledge)
     add_listings(folder, judged.record)
     tell(f"the record is in {folder}")
-    _print(judged.diagnosis, manifest.fix, arguments)
+    step = next_step(judged.diagnosis, judged.case, [str(folder)], knowledge)
+    _print(judged.diagnosis, manifest.fix, arguments, step)
     return 1 if manifest.fix.outcome == "not-fixed" else 0
 
 
@@ -118,8 +120,8 @@ def _ask_consent(arguments: argparse.Namespace, line: LaunchLine, budget: Budget
     span = max(0, budget.deadline - time.monotonic())
     tell(
         f"this runs the job again and again: up to {arguments.max_trials} configurations and their "
-        f"repeats, for at most {format_duration(span)} on {nodes} node(s), or "
-        f"{nodes * span / 3600:.2g} node-hours. Each run may overwrite the job's output files."
+        f"repeats, for at most {format_duration(span)} on {counted(nodes, 'node')} "
+        f"(node-hours: {nodes * span / 3600:,.1f}). Each run may overwrite the job's output files."
     )
     if arguments.yes:
         return
@@ -159,11 +161,17 @@ def _dry_run(
     return judged.diagnosis, FixResult(outcome="not-fixed", stopped="dry run", planned=planned)
 
 
-def _print(diagnosis: Diagnosis, result: FixResult, arguments: argparse.Namespace) -> None:
+def _print(
+    diagnosis: Diagnosis,
+    result: FixResult,
+    arguments: argparse.Namespace,
+    step: NextStep | None = None,
+) -> None:
     if arguments.json:
         print(to_json({**msgspec.structs.asdict(diagnosis), **msgspec.structs.asdict(result)}))
         return
     screen = Screen(sys.stdout)
     show_diagnosis(screen, diagnosis, arguments.all, with_advice=False)
     show_fix(screen, result)
+    show_next_step(screen, step)
     screen.show()

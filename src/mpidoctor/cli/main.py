@@ -28,6 +28,20 @@ VERBS = {
 }
 
 
+_EPILOG = """examples:
+  mpidoctor explain slurm-1234.out         start here: what the output says
+  mpidoctor check -- srun -N 2 ./app       when it is not enough: the nodes
+  mpidoctor run -- srun -N 2 ./app         or the job itself, watched
+  mpidoctor fix -- srun -N 2 ./app         then the cure
+  mpidoctor report mpidoctor-1234          or a report for someone who can help
+
+Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.
+Each verb has its own --help.
+"""
+# How many words follow a launcher's option that sets something.
+_SETTING_WORDS = {"--mca": 2, "-mca": 2, "-genv": 2, "-env": 2, "-x": 1}
+
+
 class _PrintCompletion(argparse.Action):
     def __call__(
         self,
@@ -47,7 +61,8 @@ def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mpidoctor",
         description="Find out why an MPI job runs out of memory or cannot set up its transport.",
-        epilog="Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.",
+        epilog=_EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
     )
     parser.add_argument(
@@ -59,7 +74,7 @@ def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
         choices=("bash", "zsh", "tcsh"),
         help="print a completion script for this shell",
     )
-    verbs = parser.add_subparsers(dest="verb", metavar="VERB", required=True)
+    verbs = parser.add_subparsers(title="verbs", dest="verb", metavar="VERB", required=True)
     for name, summary in VERBS.items():
         verb = verbs.add_parser(
             name,
@@ -82,6 +97,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     if not words:
         parser.print_help(sys.stderr)
         return 2
+    if words[0] == "help":
+        return main([*(word for word in words[1:2] if word in VERBS), "--help"])
+    if words[0] not in VERBS and not words[0].startswith("-"):
+        print(f"mpidoctor: {printable(_not_a_verb(words))}", file=sys.stderr)
+        return 2
     # What follows "--" is the job's, and argparse would drop a second "--" from it.
     cut = words.index("--") if "--" in words else len(words)
     arguments, rest = parser.parse_known_args(_attach_dashed_values(words[:cut]))
@@ -102,14 +122,31 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
+def _not_a_verb(words: list[str]) -> str:
+    import difflib
+    import shlex
+    import shutil
+
+    if close := difflib.get_close_matches(words[0], VERBS, n=1, cutoff=0.7):
+        meant = [*close, *words[1:]]
+    elif shutil.which(words[0]):
+        meant = ["run", "--", *words]
+    elif os.path.exists(words[0]):
+        meant = ["explain", *words]
+    else:
+        return f"{words[0]!r} is none of the verbs {', '.join(VERBS)}"
+    return f"{words[0]!r} is not a verb; did you mean: mpidoctor {shlex.join(meant)}"
+
+
 def _attach_dashed_values(words: list[str]) -> list[str]:
-    """Let `--works-with --mpi=pmi2` mean what it says; argparse would see two options."""
-    attached: list[str] = []
-    for word in words:
-        if attached and attached[-1] in ("--works-with", "--fails-with"):
-            attached[-1] += f"={word}"
-        else:
-            attached.append(word)
+    """Let `--works-with --mca pml ob1` mean what it says; argparse would see two options."""
+    attached, rest = [], list(words)
+    while rest:
+        word = rest.pop(0)
+        if word in ("--works-with", "--fails-with", "--try") and rest:
+            count = 1 + _SETTING_WORDS.get(rest[0], 0)
+            word, rest = f"{word}={' '.join(rest[:count])}", rest[count:]
+        attached.append(word)
     return attached
 
 

@@ -33,7 +33,9 @@ def man_page(parser: argparse.ArgumentParser) -> str:
     lines += [".SH ENVIRONMENT"]
     for name, meaning in _ENVIRONMENT.items():
         lines += _item(name, meaning)
-    statuses = (parser.epilog or "").removeprefix("Exit status: ")
+    examples, _, statuses = (parser.epilog or "").partition("\n\nExit status: ")
+    lines += [".SH EXAMPLES", *_epilog(examples)]
+    statuses = statuses.partition("\n")[0]
     lines += [".SH EXIT STATUS", _text(f"Unless the verb says otherwise: {statuses}")]
     return "\n".join(lines) + "\n"
 
@@ -64,8 +66,8 @@ def _form(argument: argparse.Action) -> str:
 def _epilog(epilog: str) -> Iterator[str]:
     for paragraph in epilog.strip().split("\n\n"):
         lines = list(map(_text, paragraph.splitlines()))
-        is_example = paragraph.startswith("example")
-        yield from [".PP", ".nf", *lines, ".fi"] if is_example else [".PP", *lines]
+        is_example = paragraph.startswith("examples:")
+        yield from [".PP", ".nf", *lines[1:], ".fi"] if is_example else [".PP", *lines]
 
 
 def _item(term: str, meaning: str) -> list[str]:

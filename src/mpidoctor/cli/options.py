@@ -25,10 +25,6 @@ def count(text: str) -> int:
     return int(text)
 
 
-def add_job_command(parser: argparse.ArgumentParser, metavar: str) -> None:
-    parser.add_argument("command", nargs="*", metavar=metavar, help="as the job is started")
-
-
 def add_watch_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--no-ptrace",

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 import sys
 
+from mpidoctor.diagnose.next_step import NextStep
 from mpidoctor.record.diagnosis import Diagnosis
-from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen, printable
 
@@ -21,12 +22,15 @@ def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--all", action="store_true", help="show every check and remedy")
 
 
-def print_diagnosis(diagnosis: Diagnosis, arguments: argparse.Namespace) -> int:
+def print_diagnosis(
+    diagnosis: Diagnosis, step: NextStep | None, arguments: argparse.Namespace
+) -> int:
     """Print as the options ask, and give the exit status."""
     if arguments.json:
         print(to_json(diagnosis))
     else:
         screen = Screen(sys.stdout)
         show_diagnosis(screen, diagnosis, arguments.all)
+        show_next_step(screen, step)
         screen.show()
     return 1 if diagnosis.findings else 0

@@ -2,65 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import sys
 import threading
-from typing import TYPE_CHECKING
+import time
 
 from mpidoctor.render.terminal import printable
 
-if TYPE_CHECKING:
-    from rich.live import Live
-
-_QUIET_SECONDS = 1.0
+_QUIET_SECONDS, _TICK_SECONDS = 1.0, 0.25
 
 
 class Progress:
-    """Nothing is left on the screen afterwards."""
+    """One line, written over itself without escape codes, and wiped at the end."""
 
     def __init__(self, text: str, is_wanted: bool = True) -> None:
         self._text = text
-        self._timer = threading.Timer(_QUIET_SECONDS, self._show)
-        self._live: Live | None = None
-        is_terminal = sys.stderr is not None and sys.stderr.isatty()
-        self._is_wanted = is_wanted and is_terminal and os.environ.get("TERM") != "dumb"
+        self._is_wanted = is_wanted and sys.stderr is not None and sys.stderr.isatty()
+        self._is_done = threading.Event()
+        self._thread = threading.Thread(target=self._show, daemon=True)
 
     def __enter__(self) -> Progress:
-        try:
-            if self._is_wanted:
-                self._timer.start()
-        except RuntimeError:  # At the limit on processes.
-            self._is_wanted = False
+        if self._is_wanted:
+            with contextlib.suppress(RuntimeError):  # At the limit on processes.
+                self._thread.start()
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._is_wanted:
-            self._timer.cancel()
-            self._timer.join()
-        if self._live:
-            self._live.stop()
+        self._is_done.set()
+        if self._thread.is_alive():
+            self._thread.join()
 
     def say(self, text: str) -> None:
         self._text = text
 
     def _show(self) -> None:
-        from rich.console import Console
-        from rich.live import Live
-        from rich.spinner import Spinner
-        from rich.text import Text
-
-        spinner = Spinner("line")
-
-        def line() -> Spinner:
-            spinner.text = Text(printable(self._text), no_wrap=True, overflow="ellipsis")
-            return spinner
-
-        console = Console(file=sys.stderr)
-        self._live = Live(
-            console=console,
-            get_renderable=line,
-            transient=True,
-            redirect_stdout=False,
-            redirect_stderr=False,
-        )
-        self._live.start()
+        started = time.monotonic()
+        if self._is_done.wait(_QUIET_SECONDS):
+            return
+        with contextlib.suppress(OSError):
+            width = (os.get_terminal_size(sys.stderr.fileno()).columns or 80) - 1
+            while not self._is_done.is_set():
+                line = f"mpidoctor: [{time.monotonic() - started:.0f} s] {printable(self._text)}"
+                print(f"\r{line[:width]:{width}}", end="", file=sys.stderr, flush=True)
+                self._is_done.wait(_TICK_SECONDS)
+            print(f"\r{'':{width}}\r", end="", file=sys.stderr, flush=True)

@@ -6,11 +6,11 @@ import os
 import sys
 from pathlib import Path
 
-from mpidoctor.cli.job_line import read_job_line
-from mpidoctor.cli.job_words import add_job_words
+from mpidoctor.cli.job_command import add_job_command, read_job_line
 from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
 from mpidoctor.cli.output import tell
 from mpidoctor.cli.progress import Progress
+from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
@@ -20,7 +20,7 @@ from mpidoctor.launch.job import TIMED_OUT, WatchedRun
 from mpidoctor.launch.listings import add_listings
 from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.record.log import LogEvidence
-from mpidoctor.render.diagnosis import show_diagnosis
+from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.terminal import Screen
 
 EXAMPLES = """examples:
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--timeout", type=seconds, metavar="S", help="end the job after S seconds")
     add_trace_option(parser)
     add_watch_options(parser)
-    add_job_words(parser, "-- LAUNCHER ARGS PROGRAM ARGS")
+    add_job_command(parser, "-- LAUNCHER ARGS PROGRAM ARGS", StartError.exit_status)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -76,6 +76,7 @@ def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
         judged = judge_folder(folder, knowledge)
     screen = Screen(sys.stderr)
     show_diagnosis(screen, judged.diagnosis)
+    show_next_step(screen, next_step(judged.diagnosis, judged.case, [str(folder)], knowledge))
     tell(f"the job ended with status {status}; its record is in {folder}")
     screen.show()
     # Only a job with a problem gets reported, and whoever sent a signal does not want to wait.

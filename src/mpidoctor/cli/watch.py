@@ -8,10 +8,11 @@ import sys
 import time
 from pathlib import Path
 
-from mpidoctor.api import explain
 from mpidoctor.cli.options import count, record_folder, seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
+from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError
+from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch import attach
 from mpidoctor.launch.process import Captured
@@ -69,7 +70,10 @@ def run(arguments: argparse.Namespace) -> int:
     if not store.load_record(folder).watches:
         raise InputError(f"no rank was seen: {' / '.join(said[:3]) or 'none is running'}")
     tell(f"the record is in {folder}")
-    return print_diagnosis(explain(folder), arguments)
+    case, diagnosis = judge_folder(folder, knowledge)
+    return print_diagnosis(
+        diagnosis, next_step(diagnosis, case, [str(folder)], knowledge), arguments
+    )
 
 
 def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: float) -> None:

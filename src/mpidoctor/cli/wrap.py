@@ -8,7 +8,7 @@ import signal
 import zlib
 from pathlib import Path
 
-from mpidoctor.cli.job_words import add_job_words
+from mpidoctor.cli.job_command import add_job_command
 from mpidoctor.cli.options import add_trace_option, add_watch_options
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
@@ -20,7 +20,7 @@ from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.node import Submission
 
-EXAMPLES = """example:
+EXAMPLES = """examples:
   aprun -n 128 mpidoctor wrap --out run1 -- ./app input.dat
   mpidoctor explain run1 job.out
 """
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="DIR", help="the same folder for all ranks")
     add_trace_option(parser)
     add_watch_options(parser)
-    add_job_words(parser, "-- PROGRAM ARGS")
+    add_job_command(parser, "-- PROGRAM ARGS", StartError.exit_status)
 
 
 def run(arguments: argparse.Namespace) -> int:

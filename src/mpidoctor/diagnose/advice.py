@@ -29,8 +29,14 @@ def remedies(
         scope = conditions.describe(unknown, situation.knowledge)
         advice = as_advice(remedy, settings, scope, launcher_of(situation))
         is_unseen = any(condition.startswith("uses ") for condition in unknown)
-        fitting.append(replace(advice, needs_unseen_component=is_unseen))
-    return sorted(fitting, key=lambda advice: advice.needs_unseen_component)
+        place = (is_unseen, any(_is_for_idle(condition, situation) for condition in remedy.when))
+        fitting.append((place, replace(advice, needs_unseen_component=is_unseen)))
+    return [advice for _, advice in sorted(fitting, key=lambda pair: pair[0])]
+
+
+def _is_for_idle(condition: str, situation: Situation) -> bool:
+    terms = conditions.parse(condition)
+    return all(x.test == "uses" and not x.negated and situation.is_idle(x.name) for x in terms)
 
 
 def as_advice(

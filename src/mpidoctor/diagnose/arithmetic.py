@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import re
+import shlex
 
 from mpidoctor.capacity.models import MODELS, demand_of
+from mpidoctor.capacity.openib import RECEIVE_QUEUES
 from mpidoctor.capacity.setup import Setup
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.conditions import Situation
@@ -64,4 +66,7 @@ def connection_arithmetic(situation: Situation) -> list[Evidence]:
         if adapter.queue_pairs and (seen or adapter.queue_pairs < most):
             text += f" The {adapter.id} driver allows {adapter.queue_pairs:,} by default."
     command = f"mpidoctor plan --transport {transport} --nodes {nodes} --ranks-per-node {each}"
-    return [Evidence(f"{text} For alternatives: {command}")]
+    command += f" --adapter {seen}" if seen else ""
+    if transport == "openib" and RECEIVE_QUEUES in situation.settings:
+        command += f" --receive-queues {shlex.quote(situation.settings[RECEIVE_QUEUES])}"
+    return [Evidence(f"{text} For other sizes and settings: {command}")]

@@ -69,16 +69,18 @@ class Situation:
         self.facts = facts
         self.settings = settings
         self.seen = set(seen)
-        self.uses: set[str] = set()
-        pending = [*uses, *(name for name in facts if name in knowledge.components)]
-        while pending:
-            name = pending.pop()
-            if name not in self.uses:
-                self.uses.add(name)
-                pending += knowledge.components[name].implies
+        self._at_work = _with_implied(uses, knowledge)
+        versioned = (name for name in facts if name in knowledge.components)
+        self.uses = self._at_work | _with_implied(versioned, knowledge)
 
     def with_settings(self, settings: Mapping[str, str]) -> Situation:
-        return Situation(self.knowledge, self.facts, settings, self.uses, self.seen)
+        return Situation(self.knowledge, self.facts, settings, self._at_work, self.seen)
+
+    def is_idle(self, name: str) -> bool:
+        """Whether a component is only loaded, while a rival of its layer does the work."""
+        components = self.knowledge.components
+        layers = {components[other].layer for other in self._at_work} - {None}
+        return name not in self._at_work and components[name].layer in layers
 
     def holds(self, conditions: Iterable[str]) -> bool | None:
         results = [self.judge(condition) for condition in conditions]
@@ -120,6 +122,16 @@ class Situation:
             return False
         rivals = {used for used in self.uses if components[used].layer == wanted.layer}
         return False if wanted.layer and rivals - set(wanted.implies) else None
+
+
+def _with_implied(names: Iterable[str], knowledge: Knowledge) -> set[str]:
+    found: set[str] = set()
+    pending = list(names)
+    while pending:
+        if (name := pending.pop()) not in found:
+            found.add(name)
+            pending += knowledge.components[name].implies
+    return found
 
 
 def describe(conditions: Iterable[str], knowledge: Knowledge) -> str:

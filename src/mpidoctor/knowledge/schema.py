@@ -42,6 +42,7 @@ class Cause(Entry, frozen=True, kw_only=True):
     behind: list[str] = []
     follows_others: bool = False
     try_unseen: bool = False
+    decided_by: Literal["check", "run", "trace", "fix"] = "run"
     remedy: Annotated[list[Remedy], Meta(min_length=1)]
 
 

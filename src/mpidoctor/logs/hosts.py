@@ -19,7 +19,11 @@ _FORMS = [
     rf"\b{_HOST} kernel: ",
 ]
 HOST_PATTERNS = [re.compile(form) for form in _FORMS]
-_NOT_HOSTS = re.compile(r"unknown|unset|proxy|cli_\d+|rank\d*|.*\.(?:c|cc|cpp|h|py|f90|F90)")
+# Files and functions stand in the same places.
+_NOT_HOSTS = re.compile(
+    r"unknown|unset|proxy|cli_\d+|rank\d*|.*\.(?:c|cc|cpp|h|py|f90|F90)|(?:GNU)?[Mm]akefile"
+    r"|[a-z]+(?:_[a-z]+)+"
+)
 
 
 def is_host(name: str) -> bool:

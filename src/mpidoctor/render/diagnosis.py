@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mpidoctor.diagnose.next_step import NextStep
 from mpidoctor.record.diagnosis import (
     Diagnosis,
     Difference,
@@ -140,8 +141,18 @@ def _show_note(screen: Screen, note: Note) -> None:
 
 def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
     if evidence.line is None:
-        screen.paragraph(evidence.text, indent=indent, label="* ")
+        # A command of ours at the end must stay on one line, to be copied.
+        text, is_command, words = evidence.text.partition(": mpidoctor ")
+        screen.paragraph(text + ":" * bool(is_command), indent=indent, label="* ")
+        if is_command:
+            screen.line(f"mpidoctor {words}", "green", indent + 4)
         return
     repeats = f" ({evidence.count:,} times)" if evidence.count > 1 else ""
     screen.line(f"{evidence.source}:{evidence.line}{repeats}", "dim", indent)
     screen.line(evidence.text, "cyan", indent + 2)
+
+
+def show_next_step(screen: Screen, step: NextStep | None) -> None:
+    if step:
+        screen.heading(f"Next, {step.why}:")
+        screen.line(step.command, "green", 4)

@@ -25,7 +25,6 @@ class Span(Struct, frozen=True):
 class KeptLog(Struct, frozen=True):
     name: str
     spans: list[Span]
-    is_cut: bool
 
     def lines(self) -> dict[int, str]:
         return {
@@ -68,7 +67,7 @@ class _Cutting:
     def finished(self, name: str) -> KeptLog:
         tail = b"".join(self._tail)
         if len(self._head) + len(tail) == self.size_bytes:
-            return KeptLog(name, [Span(1, _text_of(self._head + tail))], is_cut=False)
+            return KeptLog(name, [Span(1, _text_of(self._head + tail))])
         # Whole lines only: half a name would get past the redaction.
         tail = tail.partition(b"\n")[2]
         ends = [(1, self._head.rpartition(b"\n")[0]), (self._next_line - tail.count(b"\n"), tail)]
@@ -84,7 +83,7 @@ class _Cutting:
                 runs.append((number, []))
             runs[-1][1].append(lines[number] + b"\n")
         spans = [Span(first, _text_of(b"".join(run))) for first, run in runs]
-        return KeptLog(name, spans, is_cut=True)
+        return KeptLog(name, spans)
 
 
 def _text_of(content: bytes) -> str:

@@ -17,6 +17,8 @@ SHARED_MEMORY = "Shared memory"
 _LEAST_KIB = 12 << 10
 # MPI_Init alone allocates tens of megabytes.
 _LEAST_HEAP_KIB = 32 << 10
+# The pools that it pins are heap too: UCX's take 75 MiB.
+_START_POOLS_KIB = 96 << 10
 _LEAST_SHARE = 0.02
 _LEAST_OF_THE_NODE_KIB = 256 << 10
 
@@ -71,12 +73,20 @@ def _trend(life: Life, kind: Kind) -> Trend | None:
     least = max(kind.least, _LEAST_SHARE * max((value for _, value in series), default=0))
     trend = steady_growth(series, least)
     if trend and kind.field == "anonymous_kib":
-        # Touching an array that was allocated at the start is no leak.
         end = max(series, key=lambda pair: pair[1])[0]
-        data = [kib for at, kib in life.series("data_kib") if end - trend.seconds <= at <= end]
-        if not data or data[-1] - data[0] < least / 2:
+        data, pinned = (
+            _rise(life, x, end - trend.seconds, end) for x in ("data_kib", "pinned_kib")
+        )
+        # Touching an array that was allocated at the start is no leak, nor is a slow MPI_Init.
+        own = trend.per_second * trend.seconds - min(pinned, _START_POOLS_KIB)
+        if data < least / 2 or (pinned > 0 and own < least):
             return None
     return trend
+
+
+def _rise(life: Life, field: str, start: float, end: float) -> float:
+    readings = [kib for at, kib in life.series(field) if start <= at <= end]
+    return readings[-1] - readings[0] if readings else 0
 
 
 def _measurement(kind: Kind, growing: list[tuple[Trend, Life]], watch: Watch) -> Measurement:

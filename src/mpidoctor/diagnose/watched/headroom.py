@@ -34,8 +34,12 @@ def headrooms(watch: Watch, lives: list[Life]) -> Iterator[Headroom]:
 def node_headrooms(
     name: str, node: NodeReport | None, states: list[NodeState]
 ) -> Iterator[Headroom]:
-    kinds = ("of memory", memory_use), ("committed", commit_use), ("of /dev/shm", shm_use)
-    for words, use_in in kinds:
+    for words, use_in in [
+        ("of memory", memory_use),
+        ("of the cgroup's memory", cgroup_use),
+        ("committed", commit_use),
+        ("of /dev/shm", shm_use),
+    ]:
         uses = filter(None, (use_in(state, node) for state in states))
         if fullest := max(uses, key=share_of, default=None):
             sizes = " of ".join(map(format_size, fullest))
@@ -55,11 +59,13 @@ def share_of(use: Use) -> float:
 
 
 def memory_use(state: NodeState, node: NodeReport | None) -> Use | None:
-    """Of the node or of one of the job's cgroups, whichever is fullest."""
-    uses = [(each.used or 0, each.limit) for each in state.cgroups if each.resource == "memory"]
-    if node and (total := node.memory.get("MemTotal")) and state.available_kib:
-        uses.append((total - state.available_kib * 1024, total))
-    return max(uses, key=share_of, default=None)
+    total = node and node.memory.get("MemTotal")
+    return (total - state.available_kib * 1024, total) if total and state.available_kib else None
+
+
+def cgroup_use(state: NodeState, _node: NodeReport | None) -> Use | None:
+    uses = ((each.used or 0, each.limit) for each in state.cgroups if each.resource == "memory")
+    return min(uses, key=lambda use: use[1] - use[0], default=None)
 
 
 def commit_use(state: NodeState, node: NodeReport | None) -> Use | None:

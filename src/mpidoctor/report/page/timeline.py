@@ -8,10 +8,10 @@ from typing import NamedTuple
 from mpidoctor.diagnose.watched import resources
 from mpidoctor.diagnose.watched.headroom import (
     Use,
+    cgroup_use,
     commit_use,
     memory_use,
     rank_headrooms,
-    share_of,
     shm_use,
 )
 from mpidoctor.diagnose.watched.lives import Life, lives_of
@@ -36,7 +36,8 @@ _NEAR_THEIR_LIMIT = {
 }
 
 _OF_A_NODE = {
-    "Memory of a node, or of the job's cgroup": memory_use,
+    "Memory of a node": memory_use,
+    "Memory of the job's cgroup on a node": cgroup_use,
     "Committed memory of a node": commit_use,
     "/dev/shm of a node": shm_use,
 }
@@ -82,9 +83,13 @@ def timeline_of(records: list[Record]) -> Timeline | None:
         )
         for resource, title in {**_ALWAYS, **_NEAR_THEIR_LIMIT}.items()
     ]
+    if charts[0]:
+        charts[0] = charts[0]._replace(caption=f"{charts[0].caption}, which a node's ranks share")
     for title, use in _OF_A_NODE.items():
-        tracks = list(_node_tracks(shown, ranks, use))
-        charts.append(chart_of(title, tracks, clock, True, only_near_limit=use is not memory_use))
+        tracks = list(_node_tracks(shown, ranks, use, clock))
+        charts.append(
+            chart_of(title, tracks, clock, True, only_near_limit=use in (commit_use, shm_use))
+        )
     legend = [rank.life.who for rank in shown]
     return Timeline(
         list(filter(None, charts)), legend, len(ranks), _death(dead[0]) if dead else None
@@ -132,25 +137,28 @@ def _rank_track(rank: Rank, resource: Resource, colour: int | None) -> Track:
         series.append((life.exit.seconds, last))
     limit = resource.limit(life, rank.watch.report)
     if resource is _RESIDENT and rank.watch.samples:
-        # The node's ranks share it.
-        use = memory_use(rank.watch.samples[-1].node, rank.watch.report)
-        limit = use[1] if use else None
+        state, node = rank.watch.samples[-1].node, rank.watch.report
+        uses = filter(None, (memory_use(state, node), cgroup_use(state, node)))
+        limit = min((most for _, most in uses), default=None)
     scaled = [(at + rank.delay, resource.scaled(value)) for at, value in series]
     return Track(life.who, scaled, limit, rank.has_died, colour)
 
 
 def _node_tracks(
-    shown: list[Rank], ranks: list[Rank], use: Callable[[NodeState, NodeReport | None], Use | None]
+    shown: list[Rank],
+    ranks: list[Rank],
+    use: Callable[[NodeState, NodeReport | None], Use | None],
+    clock: Clock,
 ) -> Iterator[Track]:
     """A node has the colour of its first rank in the legend."""
     seen = set()
     for place, (_, watch, delay, _) in enumerate([*shown, *ranks]):
         if id(watch) not in seen:
             seen.add(id(watch))
-            uses = [
-                (at, pair) for at, state in watch.states() if (pair := use(state, watch.report))
+            states = [
+                (at + delay, state) for at, state in watch.states() if at + delay <= clock.end
             ]
-            # The fullest level changes as a job grows, and a chart can show only one.
-            limit = max((pair for _, pair in uses), key=share_of, default=(0, 0))[1]
-            series = [(at + delay, float(used)) for at, (used, most) in uses if most == limit]
+            uses = [(at, pair) for at, state in states if (pair := use(state, watch.report))]
+            series = [(at, float(used)) for at, (used, _) in uses]
+            limit = uses[-1][1][1] if uses else None
             yield Track(watch.name, series, limit, colour=place if place < len(shown) else None)

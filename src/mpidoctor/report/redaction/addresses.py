@@ -12,8 +12,8 @@ _UUID = re.compile(rf"(?<!{_HEX}){_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}(?
 _GUID = re.compile(
     rf"(?<![0-9A-Za-z])(?:{_HEX}{{2}}(?:(?::{_HEX}{{2}}){{5,19}}|(?:-{_HEX}{{2}}){{5}})"
     rf"|(?<!{_HEX}{{4}}:){_HEX}{{4}}(?::{_HEX}{{4}}){{3}}(?!:{_HEX}{{4}})"
-    # A pointer's top bits are all equal, and a GUID's never are.
-    rf"|(?:0x|(?=\d*[a-fA-F])|(?<=[:=]))(?!0000|(?i:[7f]fff)){_HEX}{{16}})(?![0-9A-Za-z])"
+    # A pointer's top bits are all equal, and a set of flags is mostly zeros.
+    rf"|(?:0x|(?=\d*[a-fA-F])|(?<=[:=]))(?!0000|(?i:[7f]fff)|{_HEX}{{0,11}}00000){_HEX}{{16}})(?![0-9A-Za-z])"
 )
 _NAMED_GUID = re.compile(rf"((?i:guid)\W{{1,12}})((?:0x)?{_HEX}{{16}})\b")
 _IPV6 = re.compile(

@@ -7,7 +7,7 @@ import grp
 import os
 import pwd
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from mpidoctor.logs.hosts import HOST_PATTERNS, is_host
 from mpidoctor.record.nodesets import expand_nodes
@@ -20,33 +20,38 @@ _LIST = r"([A-Za-z][\w.,:\[\]-]*)"
 _SORTING = r"(?:/(?:[a-z]|sd|\d+|j?users|homes?|proj|projects?|shared)(?=/))*"
 _HOMES = r"/(?:[a-z]{0,4}homes?(?:\d+|_\w+|dirs?)?|[Uu]sers?\d*|u\d?|people|staff)"
 _AREAS = r"/(?:[a-z]?scratch\w*|work\d?|proj(?:ects?|appl)?\d?|groups?|nobackup\w*|cfs|cdirs)"
-# Each has one group, which holds a name or a list of them.
-FORMS: list[tuple[str, re.Pattern[str]]] = [
-    (kind, re.compile(form))
-    for kind, form in [
-        (USER, rf"{_HOMES}{_SORTING}/{_NAME}"),
-        (USER, rf"(?:USER|LOGNAME|USERNAME|UserId|[Uu]ser(?: ?[Nn]ame)?|[Oo]wner)(?:=|: +){_NAME}"),
-        (USER, rf"uid=\d+\({_NAME}\)"),
-        (USER, r"(?<![\w.+-])(?!mpiexec@|proxy)([A-Za-z][\w.+-]*)@[A-Za-z][\w.-]*[\s:\]>,)]"),
-        (USER, rf"(?:by user <?|for user |from user |--user[= ]|pytest-of-){_NAME}"),
-        (USER, r"From: +\"?([^\W\d][\w'.-]+(?: [^\W\d][\w'.-]*){1,3})\"? <"),
-        (USER, rf"[-dl][-rwxsStT]{{9}}[.+@]? +\d+ +{_NAME} "),
-        (ACCOUNT, rf"(?:--account[= ]|ACCOUNT=|PROJECT=|GroupId=|gid=\d+\(|group_list=){_NAME}"),
-        (ACCOUNT, rf"(?:[Aa]ccount|[Pp]roject)(?:_?[Nn]ame)?(?: ?= ?|: +| <){_NAME}"),
-        (ACCOUNT, rf"(?:#SBATCH|#PBS|sbatch|salloc|srun|qsub)\b[^\n]{{0,400}}? -A ?{_NAME}"),
-        (ACCOUNT, rf"(?:#BSUB|#\$) -P {_NAME}"),
-        (FOLDER, rf"{_AREAS}{_SORTING}/(?![\w-]*\.\w+(?![\w/.-])){_NAME}"),
-        (HOST, rf"(?:--?hosts?|--nodelist|--exclude| -H| -w)[= ](?:[\d.]+(?::\d+)?,)*{_LIST}"),
-        (HOST, rf"(?:NODELIST|NODENAME|HOSTNAME|_HOST|Node(?:List|Name)|BatchHost)={_LIST}"),
-        (HOST, rf"(?:[Hh]ost(?: ?name)?s?|[Nn]ode(?: ?name|list)?s?)(?:=|: +| <){_LIST}"),
-        (HOST, rf"(?:(?:on|from|to|at) (?:host|node|processor|machine)|connect to) \"?{_NAME}"),
-        (HOST, r"\b(?:on|from|to) ([a-z][a-z-]+\d{2,}[\w-]*)\b(?!\.\d)"),
-        (HOST, rf"(?<=\w)@{_NAME}[\s:\]]"),
-        (HOST, r"(?:_segment|/ompi|/prte|/prterun)\.([A-Za-z][\w-]*)\."),
-        (HOST, rf"Linux {_NAME} \d"),
-        *((HOST, pattern.pattern) for pattern in HOST_PATTERNS),
-    ]
+# Each has one group, which holds a name or a list of them. What stands there is a name.
+_SURE_FORMS = [
+    (USER, rf"{_HOMES}{_SORTING}/{_NAME}"),
+    (USER, rf"(?:USER|LOGNAME|USERNAME|UserId|--user)={_NAME}"),
+    (USER, rf"(?:uid=\d+\(|pytest-of-){_NAME}"),
+    (USER, r"(?<![\w.+-])(?!mpiexec@|proxy|syslogd@)([A-Za-z][\w.+-]*)@[A-Za-z][\w.-]*[\s:\]>,)]"),
+    (USER, r"From: +\"?([^\W\d][\w'.-]+(?: [^\W\d][\w'.-]*){1,3})\"? <"),
+    (USER, rf"[-dl][-rwxsStT]{{9}}[.+@]? +\d+ +{_NAME} "),
+    (
+        ACCOUNT,
+        rf"(?:--account[= ]|ACCOUNT=|Account=|PROJECT=|GroupId=|gid=\d+\(|group_list=){_NAME}",
+    ),
+    (ACCOUNT, rf"(?:#SBATCH|#PBS|sbatch|salloc|srun|qsub)\b[^\n]{{0,400}}? -A ?{_NAME}"),
+    (ACCOUNT, rf"(?:#BSUB|#\$) -P {_NAME}"),
+    (HOST, rf"(?:NODELIST|NODENAME|HOSTNAME|_HOST|Node(?:List|Name)|BatchHost)={_LIST}"),
+    (HOST, rf"(?<=\w)@{_NAME}[\s:\]]"),
+    (HOST, rf"Linux {_NAME} \d+\.\d+\.\d"),
 ]
+# Here a sentence may go on instead, as in "killed by user request".
+_LOOSE_FORMS = [
+    (USER, rf"(?:[Uu]ser(?: ?[Nn]ame)?|[Oo]wner)(?:=|: +){_NAME}"),
+    (USER, rf"(?:(?:by|for|from|as) user [<'\"]?|--user ){_NAME}"),
+    (ACCOUNT, rf"(?:[Aa]ccount|[Pp]roject)(?:_?[Nn]ame)?(?: ?= ?|: +| <| '){_NAME}"),
+    (HOST, rf"(?:--?hosts?|--nodelist|--exclude| -H| -w)[= ](?:[\d.]+(?::\d+)?,)*{_LIST}"),
+    (HOST, rf"(?:[Hh]ost(?: ?name)?s?|[Nn]ode(?: ?name|list)?s?)(?:=|: +| <){_LIST}"),
+    (HOST, rf"(?:(?:on|from|to|at) (?:host|node|processor|machine)|connect to) [\"']?{_NAME}"),
+    (HOST, r"\b(?:on|from|to) ([a-z][a-z-]+\d{2,}[\w-]*)\b(?!\.\d)"),
+    (HOST, r"(?:er_segment|sm_segment|/ompi|/prte|/prterun)\.([A-Za-z][\w-]*)\."),
+    *((HOST, pattern.pattern) for pattern in HOST_PATTERNS),
+    (FOLDER, rf"{_AREAS}{_SORTING}/(?![\w-]*\.\w+(?![\w/.-])){_NAME}"),
+]
+PLACES = [re.compile(form) for _, form in _SURE_FORMS + _LOOSE_FORMS]
 MAIL = re.compile(r"(?<![\w.+-])(?!mpiexec@)[\w.+-]+@((?:[\w-]+\.)+[a-z]{2,})\b(?![_@-])")
 _ENDINGS = (
     "edu|gov|mil|org|com|net|int|eu|local|localdomain|internal|cluster|lan|hpc|at|au|be|br|ca|ch|cn"
@@ -68,7 +73,8 @@ _VERSIONED = re.compile(r"\d\.\d")
 
 
 class Names:
-    def __init__(self) -> None:
+    def __init__(self, is_word: Callable[[str], bool]) -> None:
+        self._is_word = is_word
         # In lower case, each with its kind and as it was first written.
         self.found: dict[str, tuple[str, str]] = {}
         self.homes: dict[str, str] = {}
@@ -109,22 +115,24 @@ class Names:
 
     def learn(self, text: str) -> None:
         text += "\n"
-        for kind, form in sorted(FORMS, key=lambda pair: pair[0] == FOLDER):
-            for name in sorted(set(form.findall(text))):
-                if kind == HOST:
-                    self._learn_hosts(name)
-                # A folder such as openmpi-4.1.4 holds software, and the verdict reads its version.
-                elif not _VERSIONED.search(name):
-                    self.add(kind, name)
+        for forms in (_SURE_FORMS, _LOOSE_FORMS):
+            for kind, form in forms:
+                for name in sorted(set(re.findall(form, text))):
+                    if forms is _SURE_FORMS or not self._is_word(name.rstrip(".,:")):
+                        self._learn_name(kind, name)
         for domain in MAIL.findall(text) if "@" in text else ():
             self._add_domain(domain)
         for host, domain in sorted(set(_FULL_NAME.findall(text))):
             if not _PUBLIC.search(f"{host}.{domain}") and not _PUBLIC.search(domain):
                 self.add_hosts(f"{host}.{domain}" if host != "www" else f"localhost.{domain}")
 
-    def _learn_hosts(self, listed: str) -> None:
-        if is_host(listed) and not _NO_HOST.search(listed) and not _PUBLIC.search(listed):
-            self.add_hosts(listed)
+    def _learn_name(self, kind: str, name: str) -> None:
+        if kind == HOST:
+            if is_host(name) and not _NO_HOST.search(name) and not _PUBLIC.search(name):
+                self.add_hosts(name)
+        # A folder such as openmpi-4.1.4 holds software, and the verdict reads its version.
+        elif not _VERSIONED.search(name):
+            self.add(kind, name)
 
     def _add_home(self, folder: str, user: str) -> None:
         if folder.strip("/").count("/"):
@@ -132,6 +140,6 @@ class Names:
 
     def _add_domain(self, domain: str) -> None:
         """With those above it: hpc.uni.edu tells no less than uni.edu."""
-        while re.fullmatch(r"(?:[\w-]+\.)+[A-Za-z]+", domain) and not _PUBLIC.search(domain):
+        while re.fullmatch(r"(?:[\w-]+\.)+[A-Za-z]{2,}", domain) and not _PUBLIC.search(domain):
             self.add(SITE, domain)
             domain = domain.partition(".")[2]

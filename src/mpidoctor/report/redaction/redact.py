@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ from mpidoctor.report.redaction.secrets import Secrets, names_a_secret
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
 _HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes"}
-# Fields that hold our own words, ids and versions. A field that is not listed is redacted.
+# Fields that hold our own words, ids and versions. Any other is redacted.
 _OURS = {
     *("signature", "call", "errno", "facts", "id", "verb", "mpidoctor", "started", "launcher"),
     *("kind", "origin", "product", "pmi", "version", "launcher_version", "firmware", "steps"),
@@ -40,7 +41,8 @@ def redact(
     material: Material, paths: list[str], chosen: list[str], knowledge: Knowledge
 ) -> tuple[Material, dict[str, str]]:
     """A copy with aliases, and what each stands for. `chosen` are further names to hide."""
-    texts: dict[str, str] = {}
+    material.case.log.paths.clear()  # No report shows them.
+    texts = {path: path for path in map(os.path.abspath, paths)}
     hosts: dict[str, str] = {}
     values: dict[str, str] = {}
     _visit(material, Visitor(*(_noting(kept) for kept in (texts, hosts, values))))
@@ -48,14 +50,15 @@ def redact(
         _noting(texts)(" ".join(record.manifest.submission.command))
     all_text = "\n".join(dict.fromkeys(line for text in texts for line in text.split("\n")))
 
-    names = Names()
+    vocabulary = Vocabulary(knowledge)
+    names = Names(vocabulary.has_word)
     for name in chosen:
         names.add(CHOSEN, name)
     for host in hosts:
         names.add_hosts(host)
     names.add_people(paths)
     names.learn(all_text)
-    aliases, vocabulary = Aliases(set(names.found)), Vocabulary(knowledge)
+    aliases = Aliases(set(names.found))
     secrets = Secrets(aliases, vocabulary.has_word)
     secrets.learn(all_text)
     for value in values:

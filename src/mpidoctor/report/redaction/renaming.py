@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from mpidoctor.report.redaction.aliases import Aliases
-from mpidoctor.report.redaction.names import CHOSEN, FOLDER, FORMS, HOST, MAIL, SITE, USER, Names
+from mpidoctor.report.redaction.names import CHOSEN, FOLDER, HOST, MAIL, PLACES, SITE, USER, Names
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
 # The numbers of a name such as nid0042, gpu-3-12 or x1000c0s2b0n1.
@@ -56,7 +56,8 @@ class Renaming:
         self._plain = re.compile(rf"(?<![\w-]){_any_of(plain)}(?![\w-])", re.IGNORECASE)
         # Not after a lone dash, where it is an option such as -n1.
         self._stems = re.compile(
-            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})(?=({_NUMBERING})(?![a-z\d])|\d*\[\d)",
+            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})"
+            rf"(?=({_NUMBERING})(?![a-z\d\[])|(?:{_NUMBERING}[-_]?[a-z]{{0,2}})?\[\d)",
             re.IGNORECASE,
         )
         self._home = re.compile(rf"{_any_of(self._homes)}(?![\w-])")
@@ -89,8 +90,8 @@ class Renaming:
         if not self._plain.search(line):
             return line
         line += "\n"
-        for _, form in FORMS:
-            line = form.sub(self._in_group, line)
+        for place in PLACES:
+            line = place.sub(self._in_group, line)
         return line[:-1]
 
     def _in_group(self, found: re.Match[str]) -> str:

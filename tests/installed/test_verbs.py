@@ -1,88 +1,17 @@
-"""The built wheel, installed away from the checkout, on this Python and on the oldest one."""
+"""Every verb, from an installation that is away from the checkout."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
 import zipfile
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-
-import pytest
 
 from mpidoctor.cli.main import VERBS
 from mpidoctor.record.store import MANIFEST
 from tests.facilities import needs
+from tests.installed.calling import call
 from tests.support import ROOT, found
 
-OLDEST = "3.9"
-PIP = ["-m", "pip", "--quiet", "--disable-pip-version-check"]
 SOURCES = ROOT / "src"
-
-
-def call(*command, status=(0,), **options):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("PYTHON")}
-    done = subprocess.run(
-        list(map(str, command)),
-        env=environment,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        text=True,
-        timeout=300,
-        **options,
-    )
-    assert done.returncode in status, done.stdout + done.stderr
-    assert "Traceback" not in done.stderr, done.stderr
-    return done
-
-
-def pythons():
-    current = "{}.{}".format(*sys.version_info)
-    pyenv = Path(os.environ.get("PYENV_ROOT") or Path.home() / ".pyenv")
-    candidates = [shutil.which(f"python{OLDEST}"), *pyenv.glob(f"versions/{OLDEST}.*/bin/python")]
-    for python in filter(None, candidates):
-        # A pyenv shim may lead nowhere, and Debian packages ensurepip apart.
-        if subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode == 0:
-            return {OLDEST: python, current: sys.executable}
-    return {current: sys.executable}
-
-
-PYTHONS = pythons()
-
-
-@pytest.fixture(scope="module")
-def wheel(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("wheel")
-    call(sys.executable, *PIP, "wheel", "--no-deps", "--wheel-dir", folder, ROOT)
-    (built,) = folder.glob("*.whl")
-    return built
-
-
-@pytest.fixture(scope="module")
-def environments(wheel, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("venvs")
-
-    def install(version):
-        call(PYTHONS[version], "-m", "venv", folder / version)
-        call(folder / version / "bin/python", *PIP, "install", "--no-compile", wheel)
-
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(install, PYTHONS))
-    return folder
-
-
-@pytest.fixture(params=PYTHONS)
-def prefix(request, environments):
-    return environments / request.param
-
-
-@pytest.fixture
-def installed(prefix, tmp_path, monkeypatch):
-    # With a cache of its own, the knowledge and the tracer have to come from this wheel.
-    monkeypatch.setenv("XDG_CACHE_HOME", str(prefix / "cache"))
-    monkeypatch.chdir(tmp_path)
-    return lambda *words, **options: call(prefix / "bin/mpidoctor", *words, **options)
 
 
 def test_the_wheel_holds_every_source_file(wheel):
@@ -150,3 +79,8 @@ def test_report_has_its_template_and_its_bundle_can_be_read(installed):
     assert "privileged Q_Key" in Path("page.html").read_text(encoding="utf-8")
     assert "privileged-qkey" in Path("mail.md").read_text(encoding="utf-8")
     assert "privileged-qkey" in installed("explain", "bundle.tar.gz", status=[1]).stdout
+
+
+def test_report_draws_its_charts(installed):
+    record = ROOT / "tests/records/1-bundle-regcache-growth.tar.gz"
+    assert "Growing call stacks" in installed("report", record, "--html", "-", status=[1]).stdout

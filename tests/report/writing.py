@@ -1,0 +1,35 @@
+"""Write a report in all its forms, and read them back."""
+
+import gzip
+
+from tests import support
+from tests.support import ROOT
+
+RECORDS = ROOT / "tests" / "records"
+FORMS = ["html", "markdown", "bundle"]
+
+
+def report(folder, *arguments, **options):
+    outputs = {form: folder / f"out.{form}" for form in FORMS}
+    targets = [word for form, path in outputs.items() for word in (f"--{form}", path)]
+    done = support.mpidoctor("report", *arguments, *targets, **options)
+    assert done.returncode in (0, 1), done.stderr
+    assert "warning" not in done.stderr
+    return outputs
+
+
+def text_of(path):
+    content = path.read_bytes()
+    return (gzip.decompress(content) if path.suffix == ".bundle" else content).decode(
+        errors="ignore"
+    )
+
+
+def mail(*arguments, **options):
+    done = support.mpidoctor("report", "--no-redact", *arguments, **options)
+    assert done.returncode in (0, 1), done.stderr
+    return done.stdout
+
+
+def section(text, title):
+    return text.partition(f"\n## {title}")[2].partition("\n## ")[0]
