@@ -31,12 +31,13 @@ lint: .venv/installed-dev
 docs: .venv/installed
 	$(BIN)/python scripts/generate_docs.py
 
-bench: .venv/installed
+bench: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES) ripgrep time heaptrack
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/watch.py
 	$(BIN)/python benchmarks/trace.py
+	$(BIN)/python -m benchmarks.report
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

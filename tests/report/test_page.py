@@ -6,27 +6,15 @@ import subprocess
 from collections import Counter
 from html.parser import HTMLParser
 
-import msgspec
 import pytest
 
-from mpidoctor.record import store
 from mpidoctor.report.page.charts import Clock, Track, chart_of
 from tests import support
 from tests.facilities import needs
-from tests.report.writing import RECORDS
+from tests.report.writing import RECORDS, copy_to_many_nodes
 
 QUIET = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync"""
-
-
-def copy_to_many_nodes(source, folder, count):
-    (folder / "watch").mkdir(parents=True)
-    store.save_manifest(folder, store.load_manifest(source))
-    (journal,) = source.glob("watch/*")
-    name = msgspec.json.encode(store.load_record(source).watches[0].name)
-    for number in range(count):
-        rows = journal.read_bytes().replace(name, b'"cn%04d"' % number)
-        (folder / "watch" / f"{number}.jsonl").write_bytes(rows)
 
 
 def shown_in_browser(folder, *evidence):

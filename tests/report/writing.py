@@ -2,6 +2,9 @@
 
 import gzip
 
+import msgspec
+
+from mpidoctor.record import store
 from tests import support
 from tests.support import ROOT
 
@@ -33,3 +36,13 @@ def mail(*arguments, **options):
 
 def section(text, title):
     return text.partition(f"\n## {title}")[2].partition("\n## ")[0]
+
+
+def copy_to_many_nodes(source, folder, count):
+    (folder / "watch").mkdir(parents=True)
+    store.save_manifest(folder, store.load_manifest(source))
+    (journal,) = source.glob("watch/*")
+    name = msgspec.json.encode(store.load_record(source).watches[0].name)
+    for number in range(count):
+        rows = journal.read_bytes().replace(name, b'"cn%04d"' % number)
+        (folder / "watch" / f"{number}.jsonl").write_bytes(rows)

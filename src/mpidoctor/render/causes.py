@@ -9,6 +9,10 @@ from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.render.diagnosis import show_remedy
 from mpidoctor.render.terminal import Screen
 
+_INTRODUCTION = """\
+`mpidoctor causes` lists these, and `mpidoctor causes ID` describes one; both take `--json`. This
+page is generated from the [knowledge files](knowledge.md) by `make docs`."""
+
 
 def _all_remedies(cause: Cause, knowledge: Knowledge) -> list[Remedy]:
     return [
@@ -43,7 +47,7 @@ def cause_document(cause: Cause, knowledge: Knowledge) -> dict[str, object]:
 
 
 def causes_page(knowledge: Knowledge) -> str:
-    lines = ["# Causes", "", "Generated from the knowledge files by `make docs`.", ""]
+    lines = ["# Causes", "", _INTRODUCTION, ""]
     lines += ["| Id | Meaning |", "|---|---|"]
     lines += [f"| [`{c.id}`](#{c.id}) | {c.title} |" for c in knowledge.causes.values()]
     for cause in knowledge.causes.values():
