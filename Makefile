@@ -3,6 +3,7 @@ BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
 	chromium python3-mpi4py
+TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
 .PHONY: demo test installed lab lint docs bench
 
@@ -41,7 +42,8 @@ bench: .venv/installed-dev
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv
-	$(PYTHON) -m venv .venv
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 9) and "$(TOO_OLD)")'
+	$(PYTHON) -m venv --clear .venv
 	$(BIN)/pip install -q --upgrade 'pip>=21.3'
 	$(BIN)/pip install -q -e .
 	touch $@

@@ -10,6 +10,7 @@ import subprocess
 
 import pytest
 
+from mpidoctor import explain
 from mpidoctor.cli.main import VERBS, build_parser, main
 from tests import support
 from tests.support import MPIDOCTOR, ROOT
@@ -54,9 +55,9 @@ def test_a_setting_needs_no_quotes(capsys):
 @pytest.mark.parametrize(
     ("evidence", "command"),
     [
-        (EXAMPLE, "mpidoctor check -- "),
+        (EXAMPLE, f"mpidoctor explain {EXAMPLE} nodes"),
         (ROOT / "tests/logs/memlock-limit.ucx.log", "mpidoctor run -- "),
-        (RECORDS / "1-run-open-files-limit", "mpidoctor fix -- "),
+        (RECORDS / "1-run-open-files-limit", "mpidoctor fix -- mpi"),
         (RECORDS / "1-fix-open-files-limit", "Versions: "),
     ],
 )
@@ -91,7 +92,7 @@ def test_colour_is_for_terminals_that_want_it():
 
 def test_long_work_shows_progress_and_wipes_it():
     shown = on_terminal("explain", "-", until=b"reading", NO_COLOR="1")
-    assert re.match(rb"\rmpidoctor: \[\d+ s\] reading +(\r.*)?\r +\rNo memory or", shown)
+    assert re.match(rb"\rmpidoctor: \[\d+ s\] reading +(\r.*)?\r +\rThere was nothing", shown)
 
 
 @pytest.mark.parametrize("verb", ["explain", "report"])
@@ -102,3 +103,26 @@ def test_a_reader_that_leaves_is_no_error(verb):
     done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
     os.close(writer)
     assert (done.returncode, "rror" in done.stderr) == (141, False)
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        (["explain", "1234"], "--job 1234"),
+        (["explain", "privileged-qkey"], "mpidoctor causes privileged-qkey"),
+        (["explain", "Cannot allocate memory"], "paste it"),
+        (["report", str(EXAMPLE), "page.html"], "--html page.html"),
+        (["report", str(EXAMPLE), "--bundle", "b.zip"], ".tar.gz"),
+        (["check", str(EXAMPLE)], "mpidoctor explain"),
+        (["causes", "qkey"], "privileged-qkey?"),
+    ],
+)
+def test_a_slip_gets_a_hint(words, hint, capsys):
+    assert main(words) == 2
+    assert hint in capsys.readouterr().err
+
+
+def test_a_check_that_the_user_has_made_is_not_asked_for_again():
+    setting = "FI_PSM3_UUID=00FF007F-0000-0000-0000-00FF00FF00FF"
+    assert setting in explain(EXAMPLE).findings[0].next_checks[0]
+    assert setting not in explain(EXAMPLE, works_with=[setting]).findings[0].next_checks[0]

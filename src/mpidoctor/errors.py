@@ -18,6 +18,17 @@ class DiskError(InputError):
     """A record cannot be written."""
 
 
+class LaunchError(InputError):
+    """A launcher did not do its part, and said why in its own lines."""
+
+    def __init__(self, problem: str, said: list[str]) -> None:
+        super().__init__(f"{problem}. The launcher said:" if said else problem)
+        self._said = said
+
+    def lines(self) -> list[str]:
+        return [str(self), *(f"  {line}" for line in self._said)]
+
+
 class StartError(MpidoctorError):
     """A job could not be started. The status is that of env and timeout."""
 

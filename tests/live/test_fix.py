@@ -1,4 +1,5 @@
 import json
+import shlex
 import signal
 import subprocess
 
@@ -105,3 +106,12 @@ def test_an_interrupted_search_resumes(tmp_path):
     done = mpidoctor(*arguments, cwd=tmp_path)
     assert "from the record: the job as it is (run 1)" in done.stderr
     assert json.loads(done.stdout)["outcome"] == "fixed"
+
+
+def test_a_job_that_needs_more_than_its_soft_limit_is_cured_though_its_heap_grows(mpich, tmp_path):
+    job = [*mpich.launcher, "-n", 1, mpich.build("faulty"), "leak", 600, 5]
+    command = shlex.join(map(str, [*MPIDOCTOR, "fix", "--yes", "--json", "--", *job]))
+    script = f"ulimit -S -d 400000; {command}"
+    done = subprocess.run(["bash", "-c", script], cwd=tmp_path, capture_output=True, timeout=300)
+    result = json.loads(done.stdout)
+    assert (result["outcome"], len(result["trials"]), result["lasting_cures"]) == ("fixed", 1, [])

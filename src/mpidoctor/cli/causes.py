@@ -59,7 +59,10 @@ def _find(cause_id: str, knowledge: Knowledge) -> Cause:
     if cause_id not in knowledge.causes:
         import difflib
 
-        close = difflib.get_close_matches(cause_id, knowledge.causes, n=1)
-        hint = f"did you mean {close[0]}?" if close else "'mpidoctor causes' lists them"
+        close = [name for name in knowledge.causes if cause_id.lower() in name]
+        close = close or difflib.get_close_matches(cause_id, knowledge.causes, n=1)
+        hint = (
+            f"did you mean {' or '.join(close[:4])}?" if close else "'mpidoctor causes' lists them"
+        )
         raise InputError(f"no cause is named {cause_id!r}; {hint}")
     return knowledge.causes[cause_id]

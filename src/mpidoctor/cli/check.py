@@ -9,7 +9,7 @@ from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
 from mpidoctor.cli.progress import Progress
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
-from mpidoctor.errors import InputError
+from mpidoctor.errors import InputError, LaunchError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launch.mpi_trial import run_mpi_trial
 from mpidoctor.launch.script import first_launch
@@ -26,6 +26,7 @@ EXAMPLES = """examples:
   mpidoctor check -- mpirun -np 80 ./app       and ./app, without running it
   mpidoctor check --mpi --out nodes -- srun -N 2
 """
+_LAUNCHERS_LINES = 6
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,9 +67,9 @@ def run(arguments: argparse.Namespace) -> int:
             on_answer=lambda count: progress.say(f"asking the nodes: {count:,} answered"),
         )
     if not survey.reports:
-        said = b" / ".join(text.strip() for text in survey.output if text.strip(b"-= "))
         reason = f"within {arguments.timeout:g} s (see --timeout)" if survey.timed_out else "at all"
-        raise InputError(f"no node answered {reason}: {said[:500].decode(errors='replace') or '-'}")
+        said = [text.decode(errors="replace")[:200] for text in survey.output if text.strip(b"-= ")]
+        raise LaunchError(f"no node answered {reason}", said[:_LAUNCHERS_LINES])
     manifest.silent_nodes = survey.silent_nodes()
     lines = survey.output if manifest.silent_nodes else []
     if arguments.mpi:

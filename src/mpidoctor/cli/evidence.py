@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 import argparse
+import os
+import re
+import shlex
 import sys
 
 from mpidoctor.cli.output import tell
 from mpidoctor.cli.progress import Progress
 from mpidoctor.errors import InputError
+from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.reader import STANDARD_INPUT
 from mpidoctor.logs.stated import Stated, read_stated
+
+_FORMS = {".html": "html", ".md": "markdown", ".tgz": "bundle"}
 
 
 def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,10 +42,29 @@ def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
 
 def paths_of(arguments: argparse.Namespace) -> list[str]:
     if arguments.paths or arguments.job is not None:
+        for path in arguments.paths:
+            _refuse_slip(path, arguments.verb)
         return list(arguments.paths)
     if sys.stdin is None or sys.stdin.isatty():
         raise InputError(f"name a log to {arguments.verb}, or give - and paste it")
     return [STANDARD_INPUT]
+
+
+def _refuse_slip(path: str, verb: str) -> None:
+    """A path that does not exist, and looks like something else that the user may have meant."""
+    if path == STANDARD_INPUT or os.path.lexists(path):
+        return
+    if re.fullmatch(r"\d+(_\d+)?", path):
+        hint = f"for a Slurm job give --job {path}"
+    elif verb == "report" and (form := _FORMS.get(os.path.splitext(path)[1])):
+        hint = f"to write it give --{form} {shlex.quote(path)}"
+    elif " " in path and "/" not in path:
+        hint = "to explain a message, give - and paste it with the lines around it"
+    elif path in load_knowledge().causes:
+        hint = f"for the cause of that name: mpidoctor causes {path}"
+    else:
+        return
+    raise InputError(f"{path}: No such file or directory; {hint}")
 
 
 def stated_in(arguments: argparse.Namespace, knowledge: Knowledge) -> Stated:

@@ -58,7 +58,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=seconds, default=600, metavar="S", help="a longer run has hung (600)")
     add("--budget", type=seconds, default=3600, metavar="S", help="time for all runs (3600)")
     add("--max-trials", type=count, default=12, metavar="N", help="configurations to try (12)")
-    add("--try", dest="own", action="append", default=[], metavar="CHANGE", help="one of your own")
+    add(
+        "--try",
+        dest="own",
+        action="append",
+        default=[],
+        metavar="CHANGE",
+        help="one of your own: NAME=VALUE, --mca NAME VALUE, or shell code",
+    )
     add("--before-trial", metavar="CMD", help="a shell command that resets the job's files")
     add("--scale", action="store_true", help="also find the rank count at which it starts to fail")
     add("--dry-run", action="store_true", help="only print the trials, in order")

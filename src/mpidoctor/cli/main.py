@@ -10,6 +10,7 @@ import sys
 from collections.abc import Container, Sequence
 from typing import NoReturn
 
+from mpidoctor.cli.introspection import verbs_of
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.render.terminal import printable
 from mpidoctor.version import __version__
@@ -38,6 +39,7 @@ _EPILOG = """examples:
 Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.
 Each verb has its own --help.
 """
+_OF_REPORT = {"--html", "--markdown", "--bundle"}
 # How many words follow a launcher's option that sets something.
 _SETTING_WORDS = {"--mca": 2, "-mca": 2, "-genv": 2, "-env": 2, "-x": 1}
 
@@ -110,9 +112,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments.paths += rest + words[cut + 1 :]
     elif hasattr(arguments, "command") and not rest:
         arguments.command = [*arguments.command, *words[cut + 1 :]]
-    elif rest := rest + words[cut + 1 :]:
-        hint = "; put -- before the job's command" if hasattr(arguments, "command") else ""
-        parser.error(f"unrecognized arguments: {printable(' '.join(rest))}{hint}")
+    elif rest := rest + ([] if hasattr(arguments, "command") else words[cut + 1 :]):
+        hint = "; put -- before the job's command" * (
+            hasattr(arguments, "command") and cut == len(words)
+        )
+        hint = "; that belongs to report" if _OF_REPORT & set(rest) else hint
+        verbs_of(parser)[arguments.verb].error(
+            f"unrecognized arguments: {printable(' '.join(rest))}{hint}"
+        )
     try:
         status: int = arguments.run(arguments)
     except MpidoctorError as error:

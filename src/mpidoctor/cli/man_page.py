@@ -16,6 +16,19 @@ _ENVIRONMENT = {
     "MPICC": "the compiler for check --mpi",
     "NO_COLOR": "print no colour",
 }
+_DESCRIPTION = """
+Every verb feeds one judge, whose findings come best first. A finding is confirmed when it was
+measured or shown by experiment, likely when the output singles it out, and possible when it is
+one of several candidates.
+
+check, run, wrap, watch and fix can leave a record: a folder with what they measured. explain and
+report take a record wherever they take a log. No verb needs root or changes a system setting.
+"""
+_FILES = {
+    "mpidoctor-JOBID, mpidoctor-TIME": "a record, when --out names no folder",
+    "FILE.aliases.json": "what the aliases in the report FILE stand for; keep it to yourself",
+    "~/.cache/mpidoctor": "the cache, which may be deleted at any time",
+}
 _ESCAPES = str.maketrans({"\\": r"\e", "-": r"\-", "'": r"\(aq", "`": r"\(ga", "~": r"\(ti"})
 
 
@@ -26,12 +39,17 @@ def man_page(parser: argparse.ArgumentParser) -> str:
     lines += [_text(f"{parser.prog} - {summary[:1].lower()}{summary[1:]}"), ".SH SYNOPSIS"]
     for verb in verbs.values():
         lines += [f'.SY "{verb.prog}"', _text(_synopsis(verb)), ".YS"]
+    # .YS turns hyphenation on again.
+    lines += [".nh", ".SH DESCRIPTION", *_epilog(_DESCRIPTION)]
     lines += [".SH OPTIONS", *_arguments(parser), ".SH VERBS"]
     for name, verb in verbs.items():
         lines += [f".SS {name}", _text(verb.description or ""), *_arguments(verb)]
         lines += _epilog(verb.epilog or "")
     lines += [".SH ENVIRONMENT"]
     for name, meaning in _ENVIRONMENT.items():
+        lines += _item(name, meaning)
+    lines += [".SH FILES"]
+    for name, meaning in _FILES.items():
         lines += _item(name, meaning)
     examples, _, statuses = (parser.epilog or "").partition("\n\nExit status: ")
     lines += [".SH EXAMPLES", *_epilog(examples)]
@@ -67,7 +85,7 @@ def _epilog(epilog: str) -> Iterator[str]:
     for paragraph in epilog.strip().split("\n\n"):
         lines = list(map(_text, paragraph.splitlines()))
         is_example = paragraph.startswith("examples:")
-        yield from [".PP", ".nf", *lines[1:], ".fi"] if is_example else [".PP", *lines]
+        yield from [".PP", ".nf", ".RS -4", *lines, ".RE", ".fi"] if is_example else [".PP", *lines]
 
 
 def _item(term: str, meaning: str) -> list[str]:

@@ -64,7 +64,12 @@ def connection_arithmetic(situation: Situation) -> list[Evidence]:
     )
     for adapter in [adapters[seen]] if seen else adapters.values():
         if adapter.queue_pairs and (seen or adapter.queue_pairs < most):
-            text += f" The {adapter.id} driver allows {adapter.queue_pairs:,} by default."
+            whose = (
+                f"The {adapter.id} driver"
+                if seen
+                else f"If the adapter is a {adapter.id}, its driver"
+            )
+            text += f" {whose} allows {adapter.queue_pairs:,} by default."
     command = f"mpidoctor plan --transport {transport} --nodes {nodes} --ranks-per-node {each}"
     command += f" --adapter {seen}" if seen else ""
     if transport == "openib" and RECEIVE_QUEUES in situation.settings:

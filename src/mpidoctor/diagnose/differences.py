@@ -15,6 +15,7 @@ from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.diagnose.watched.transport import transport_of
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.settings import is_noise
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis, Difference
@@ -45,12 +46,6 @@ _BEARS_ON = {
     "transport": ("wrong-provider",),
     "ranks": ("queue-pair-memory", "adapter-limit", "out-of-memory"),
 }
-# Launchers set these anew for every job.
-_NOISE = re.compile(
-    r"(?:OMPI|PRTE|PMIX)_MCA_(?:orte|ess|prte|pmix|initial|shmem_RUNTIME|mpi_oversub|num_|cpu_type)\w*"
-    r"|PMI\w*|OMPI_COMM\w*|SLURM_(?!MPI_TYPE|MEM_)\w*|TMPDIR|LOADEDMODULES|\w*(?:JOB_?ID|_INFO_)\w*"
-    r"|I_MPI_(?:HYDRA_UUID|PIN_\w+|CPUINFO)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME"
-)
 _LIBRARY_NAME = re.compile(r"(?:-[\d.]+)?\.so\b.*")
 _USE_FIELDS = {"resident_kib": "resident memory", "pinned_kib": "pinned memory"}
 _NOTABLE_RATIO, _NOTABLE_KIB = 1.5, 32 << 10
@@ -80,10 +75,6 @@ def judge_against(bad: Case, good: Case, knowledge: Knowledge) -> Diagnosis:
     diagnosis = judgement.diagnosis()
     ranked = most_telling_first(found, [finding.cause for finding in diagnosis.findings])
     return msgspec.structs.replace(diagnosis, differences=ranked)
-
-
-def is_noise(setting: str) -> bool:
-    return _NOISE.fullmatch(setting) is not None
 
 
 def find_differences(good: Case, good_is: Situation, bad: Case, bad_is: Situation) -> list[Found]:

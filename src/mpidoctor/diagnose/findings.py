@@ -58,13 +58,19 @@ def write_finding(
         nodes=fold_nodes(nodes),
         evidence=list(dict.fromkeys(evidence)),
         remedies=[*cures.values(), *advice.remedies(cause, situation, observations)],
-        next_checks=cause.checks,
+        next_checks=_checks_left(cause.checks, observations),
         title=cause.title,
         seconds_left=min(
             filter(None, (each.measurement.seconds_left for each in statements)), default=None
         ),
         count=hits[0].count if hits else 1,
     )
+
+
+def _checks_left(checks: list[str], observations: list[Observation]) -> list[str]:
+    """One that the user has made goes last."""
+    tried = [f"{name}={value}" for each in observations for name, value in each.settings.items()]
+    return sorted(checks, key=lambda check: any(setting in check for setting in tried))
 
 
 def _summary(grounds: Grounds) -> str:

@@ -10,6 +10,7 @@ from mpidoctor.diagnose.findings import Grounds, write_finding
 from mpidoctor.diagnose.measured import Measured
 from mpidoctor.diagnose.messages import Message, interpret
 from mpidoctor.diagnose.ranking import LIKELY, Candidate, rank
+from mpidoctor.diagnose.reconcile import reconcile
 from mpidoctor.diagnose.weights import Weights
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
@@ -51,13 +52,14 @@ def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list
 class Judgement:
     def __init__(self, case: Case, knowledge: Knowledge) -> None:
         self._case, self._knowledge = case, knowledge
-        roles = (message.role for message in interpret(case, knowledge, [])[0])
-        self._measured = measured = Measured(
-            case, knowledge, bool({"fault", "symptom", "other"} & {*roles})
-        )
-        log = msgspec.structs.replace(case.log, settings={**case.log.settings, **measured.settings})
-        stated = Case(log=log, facts={**measured.facts, **case.facts})
-        self._messages, self.situation = interpret(stated, knowledge, measured.uses)
+        in_logs, logged = interpret(case, knowledge, [])
+        has_complaints = any(message.role in ("fault", "symptom", "other") for message in in_logs)
+        self._measured = measured = Measured(case, knowledge, has_complaints)
+        around = reconcile(case, measured, in_logs, logged)
+        log = msgspec.structs.replace(case.log, settings={**case.log.settings, **around.settings})
+        stated = Case(log=log, facts={**around.facts, **case.facts})
+        self._messages, self.situation = interpret(stated, knowledge, around.uses)
+        self._notes = around.notes + notes.inference_notes(in_logs, logged, stated.facts)
         self._endings = []
         if measured.outside_ending:
             last = Hit(None, "", "", 0)
@@ -65,7 +67,6 @@ class Judgement:
         self._faults = measured.statements("fault", "risk")
         self._suspects = measured.statements("candidate", "tight", "suspect")
         self._open = measured.statements("candidate")
-        self._notes: list[Note] = []
         self._weights = Weights()
         self._weights.apply_rules(self.situation, self._messages)
         for observation in case.observations:
@@ -151,7 +152,7 @@ class Judgement:
             text = "The output names nodes that were not measured, so nothing is ruled out by that."
             self._notes.append(Note("nodes-unchecked", text, fold_nodes(unchecked)))
             return
-        if from_output and not self._measured.is_complete:
+        if from_output and (self._measured.is_login_node or not self._measured.is_complete):
             return
         sure = [each.cause for each in from_output[:1] if each.score >= LIKELY]
         for cause, why in self._measured.cleared().items():

@@ -19,6 +19,7 @@ from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.diagnose.traced.job import TracedJob
 from mpidoctor.diagnose.watched.job import WatchedJob, beside_watch
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.settings import MCA, is_noise
 from mpidoctor.record.case import Case
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import Record
@@ -45,6 +46,7 @@ class Measured:
         # Whether a watched job failed, and how it was ended if that came from outside.
         self.has_failed_job = False
         self.outside_ending = job.ENDINGS.get(case.account.state) if case.account else None
+        self.is_login_node = False
         self.groups = traits.group_nodes(self.nodes)
         self.facts: dict[str, str] = {}
         self.settings: dict[str, str] = {}
@@ -123,6 +125,7 @@ class Measured:
             and hosts == {submission.host}
         ):
             self._add([Measurement("note", "not-the-cluster", _NOT_THE_CLUSTER)], None)
+            self.is_login_node |= manifest.verb == "check" and not submission.launcher
         if fix := manifest.fix:
             text = f"Shown by experiment: {', '.join(fix.changes)} cures the job."
             self._add((Measurement("fault", cause, text) for cause in fix.proven), None)
@@ -136,7 +139,10 @@ class Measured:
         described = [node for node in record.reports if node.stack] or record.reports
         for node in described[:1]:
             self.facts.update(traits.node_facts(node))
-            self.settings.update(settings_in_effect(node))
+            settings = settings_in_effect(node).items()
+            self.settings.update(
+                {k: v for k, v in settings if not (k.startswith(MCA) and is_noise(k))}
+            )
             self.uses += [*stack_components(node), *rdma_components(node)]
             self.uses += ["container"] if node.container or submission.container else []
 

@@ -13,6 +13,7 @@ from mpidoctor.record.log import Hit
 
 # A condition may ask for a signature that has conditions of its own.
 _ROUNDS = 3
+INFERRED = "version-inferred"
 
 
 class Message(NamedTuple):
@@ -34,6 +35,11 @@ def lines_of(messages: Iterable[Message]) -> list[Evidence]:
     for hit in (message.hit for message in messages):
         lines.setdefault(hit.place, Evidence(hit.text, hit.source, hit.line, hit.count))
     return list(lines.values())
+
+
+def inferred_versions(messages: Iterable[Message]) -> dict[str, str]:
+    """Those that no line states, but that its wording or line number gives away."""
+    return {k: v for each in messages if each.note == INFERRED for k, v in each.hit.facts.items()}
 
 
 def interpret(case: Case, knowledge: Knowledge, uses: list[str]) -> tuple[list[Message], Situation]:

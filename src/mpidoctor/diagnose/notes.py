@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.diagnose.measured import Statement
-from mpidoctor.diagnose.messages import Message, lines_of
+from mpidoctor.diagnose.messages import INFERRED, Message, inferred_versions, lines_of
 from mpidoctor.diagnose.ranking import Candidate
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.record.diagnosis import Evidence, Note
@@ -12,9 +12,10 @@ from mpidoctor.record.nodesets import fold_nodes
 
 _CONSEQUENCES = ("application-crash", "application-abort", "application-error")
 _LINES_OF_A_NOTE = 3
+_INFERRED = "is inferred from the line number in its message. If you know better, give --fact."
 _NEXT_STEP = (
     "The first error is often far above the last one, or in the job's other output file: give "
-    "both, whole. If that finds nothing, watch the job with: mpidoctor run -- COMMAND"
+    "both, whole. If that finds nothing, watch the job with: mpidoctor run -- LAUNCHER ARGS PROGRAM"
 )
 
 
@@ -44,6 +45,18 @@ def measured_note(subject: str, statement: Statement) -> Note:
     ]
     evidence = [Evidence(text) for text in (*measurement.details, *cures)]
     return Note(subject, measurement.text, fold_nodes(statement.nodes), evidence)
+
+
+def inference_notes(
+    messages: list[Message], logged: Situation, known: dict[str, str]
+) -> list[Note]:
+    """For a version that nothing but such a line tells."""
+    stated = {name for each in messages if each.note != INFERRED for name in each.hit.facts}
+    return [
+        Note(INFERRED, f"{logged.knowledge.components[name].title} {value} {_INFERRED}")
+        for name, value in inferred_versions(messages).items()
+        if name in logged.knowledge.components and name not in {*stated, *known}
+    ]
 
 
 def pitfall_notes(situation: Situation) -> list[Note]:

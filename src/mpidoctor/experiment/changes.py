@@ -37,7 +37,8 @@ class Change(NamedTuple):
     def text(self) -> str:
         if self.line:
             return f"start it with {self.line.command}"
-        return self.shell or " ".join(_setting_text(*setting) for setting in self.settings)
+        joint = " and " if raised_limits((self,)) else " "
+        return self.shell or joint.join(_setting_text(*setting) for setting in self.settings)
 
 
 Configuration = tuple[Change, ...]

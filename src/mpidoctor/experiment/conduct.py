@@ -7,7 +7,7 @@ import shlex
 import msgspec
 
 from mpidoctor.experiment import stopper
-from mpidoctor.experiment.changes import Change, applied, script_lines
+from mpidoctor.experiment.changes import Change, applied, raised_limits, script_lines
 from mpidoctor.experiment.runner import Runner
 from mpidoctor.experiment.scale import find_scale
 from mpidoctor.experiment.search import Cure, OutOfBudget, Search
@@ -42,7 +42,7 @@ def conduct(
         original=search.trial(()),
         trials=search.trials(),
         scale=scale,
-        lasting_cures=_lasting_cures(runner.original, bool(cure)) if runner.original else [],
+        lasting_cures=_lasting_cures(runner.original, cure) if runner.original else [],
     )
     if cure and runner.original:
         return _cured(result, cure, line, search, runner.original)
@@ -84,13 +84,19 @@ def _is_proof(change: Change, original: Judged) -> bool:
     return not change.is_slow and is_singled_out and served == [change.cause]
 
 
-def _lasting_cures(original: Judged, is_cured: bool) -> list[Remedy]:
+def _lasting_cures(original: Judged, cure: Cure | None) -> list[Remedy]:
     """An admin's changes and, when no setting helped, also the rebuilds and upgrades."""
     cures = []
+    # Who can raise a soft limit needs no admin.
+    own = {
+        change.cause for change in (cure.configuration if cure else ()) if raised_limits((change,))
+    }
     for finding in original.diagnosis.findings:
         remedies = [each for each in finding.remedies if not each.settings and not each.applies_to]
-        cures += [each for each in remedies if each.who == "admin"][:_LASTING_CURES]
-        cures += [each for each in remedies if each.who == "user" and not is_cured][:_LASTING_CURES]
+        cures += [each for each in remedies if each.who == "admin" and finding.cause not in own][
+            :_LASTING_CURES
+        ]
+        cures += [each for each in remedies if each.who == "user" and not cure][:_LASTING_CURES]
         if finding.confidence != "possible":
             break
     return cures

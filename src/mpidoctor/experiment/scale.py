@@ -49,7 +49,9 @@ def find_scale(
     while fails - works > 1:
         middle = (works + fails) // 2
         runs[middle] = run(with_ranks(line, middle), middle)
-        works, fails = (works, middle) if runs[middle].failure() else (middle, fails)
+        works, fails = (
+            (works, middle) if runs[middle].failure(original.has_died) else (middle, fails)
+        )
     if not works:
         return Scale(works_with=None, fails_with=1, text="It fails with a single rank too.")
     good, bad = _layout(works, runs[works]), _layout(fails, runs[fails])

@@ -47,6 +47,11 @@ class Judged(NamedTuple):
         return bool(self.record.manifest.ending and self.record.manifest.ending.stopped_for)
 
     @property
+    def has_died(self) -> bool:
+        ending = self.record.manifest.ending
+        return bool(ending and ending.status and not ending.timed_out)
+
+    @property
     def growth(self) -> list[str]:
         return self.claimed(_GROWTH)
 
@@ -59,14 +64,15 @@ class Judged(NamedTuple):
         sure = (each.cause for each in self.diagnosis.findings if each.confidence != "possible")
         return [cause for cause in sure if cause in causes]
 
-    def failure(self) -> str | None:
+    def failure(self, may_fill_heap: bool = False) -> str | None:
         ending, findings = self.record.manifest.ending, self.diagnosis.findings
         cause = f" ({findings[0].cause})" if findings else ""
         if ending is None:
             return "it left no record"
         if self.claimed(_SPLIT_WORLD) and ending.status == 0:
             return f"every rank ran alone{cause}"
-        if ending.stopped_for == stopper.GROWING or (self.growth and ending.status == 0):
+        growth = [each for each in self.growth if not (may_fill_heap and each == "heap-growth")]
+        if ending.stopped_for == stopper.GROWING or (growth and ending.status == 0):
             return f"memory grew{cause}"
         if ending.timed_out and ending.stopped_for != stopper.LEVEL:
             return f"it hung{cause}"
@@ -85,7 +91,8 @@ def read_run(
     line: LaunchLine,
     knowledge: Knowledge,
 ) -> Run:
-    failure = judged.failure()
+    # A program that died at a limit may simply need that much, and is cured if it gets to its end.
+    failure = judged.failure(may_fill_heap=original.has_died)
     if failure is None and configuration:
         failure = _why_not_real(judged, original, configuration, line)
     if failure is None:

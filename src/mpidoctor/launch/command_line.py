@@ -145,8 +145,13 @@ def _read_command(leading: list[Wrapper], words: list[str], known: list[Launcher
     environment = wrappers.environment_after(leading)
     path = wrappers.find_command(command, environment)
     if path is None:
-        problem = "is not an executable file" if os.sep in command else "is not on the PATH"
-        raise InputError(f"{command!r} {problem}")
+        problem = (
+            "is not an executable file"
+            if os.sep in command or os.path.exists(command)
+            else "is not on the PATH"
+        )
+        is_log = os.path.isfile(command) and command.endswith((".log", ".out", ".err", ".txt"))
+        raise InputError(f"{command!r} {problem}" + "; a log goes to: mpidoctor explain" * is_log)
     marked = MARK in arguments
     line = LaunchLine([], leading, command, path)
     if identify.may_be_launcher(path, arguments, known):

@@ -11,12 +11,11 @@ from mpidoctor.launch.script import is_outside_allocation
 from mpidoctor.probe import procfs
 from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.system import System
-from mpidoctor.record.node import Limit, Submission
+from mpidoctor.record.node import HIDDEN, Limit, Submission
 
 _SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|credential)[\w-]*"
 _SECRET_VALUE = re.compile(rf"(?<![\w-])({_SECRET_NAME})=[^,]*", re.IGNORECASE)
 _SECRET_OPTION = re.compile(rf"-{_SECRET_NAME}|(?=[A-Z_0-9]+$)(?i:{_SECRET_NAME})")
-_HIDDEN = "(hidden)"
 
 
 def describe_submission(line: LaunchLine) -> Submission:
@@ -39,8 +38,8 @@ def describe_submission(line: LaunchLine) -> Submission:
 
 def without_secrets(words: list[str]) -> list[str]:
     """Hide the values of NAME=value, `--token value` and `-genv NAME value` that look secret."""
-    kept = [_SECRET_VALUE.sub(rf"\1={_HIDDEN}", os_text(word)) for word in words]
+    kept = [_SECRET_VALUE.sub(rf"\1={HIDDEN}", os_text(word)) for word in words]
     for index, word in enumerate(words[:-1]):
         if _SECRET_OPTION.fullmatch(word) and words[index - 1] != "-x":
-            kept[index + 1] = _HIDDEN
+            kept[index + 1] = HIDDEN
     return kept

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -39,7 +40,9 @@ def _fact_value(name: str, text: str, knowledge: Knowledge) -> str:
     if name not in knowledge.facts:
         raise InputError(f"unknown fact {name!r}; known facts: {', '.join(knowledge.facts)}")
     kind = knowledge.facts[name].kind
-    value = values.normalise(kind, text)
+    # As in MLNX_OFED_LINUX-4.2-1.2.0.0, which is how ofed_info prints it.
+    bare = re.sub(r"^[A-Za-z][A-Za-z_ -]*[ -](?=\d)", "", text) if kind == "version" else text
+    value = values.normalise(kind, bare)
     if value is None:
         raise InputError(f"fact {name}: {text!r} is not a {kind} such as {values.EXAMPLES[kind]}")
     if kind == "size" and text.strip().isdigit() and int(text):

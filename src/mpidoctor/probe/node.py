@@ -84,6 +84,8 @@ def read_state(system: System) -> Json:
         "cgroups": cgroup_limits(system, cgroup_folders(system)),
         "user_tasks": count_user_tasks(system),
     }
+    if report["container"]:
+        report["container_limits"] = procfs.limits(System(system.path("")), 1)
     segments = system.text("/proc/sysvipc/shm")
     if segments is not None:
         sizes = [int(line.split()[3]) for line in segments.splitlines()[1:]]

@@ -1,5 +1,6 @@
 """Everything that the judge is given about one failure."""
 
+import shlex
 from typing import Optional
 
 from msgspec import Struct, field
@@ -26,3 +27,9 @@ class Case(Struct):
     account: Optional[JobAccount] = None
     # Whether the output of a failed job was given, so that it calls for an explanation.
     has_output: bool = False
+
+    @property
+    def command(self) -> str:
+        """Of the first recorded job. A check's need not have run anything."""
+        manifests = (each.manifest for each in self.records if each.manifest.verb != "check")
+        return shlex.join(next(filter(None, (each.submission.command for each in manifests)), []))

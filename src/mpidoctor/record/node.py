@@ -8,6 +8,8 @@ from mpidoctor.record.rdma import Rdma
 from mpidoctor.record.stack import Mpi, Stack
 
 UNLIMITED = -1
+# What stands in a recorded command for a value that looked secret.
+HIDDEN = "(hidden)"
 
 
 class Limit(Struct, frozen=True, array_like=True):
@@ -74,6 +76,8 @@ class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     local_ranks: Optional[int] = None
     # memlock, address_space, data_size, stack_size, open_files, processes.
     limits: dict[str, Limit] = {}
+    # In a container, those of its first process.
+    container_limits: dict[str, Limit] = {}
     # Of ipc_lock, net_raw and sys_ptrace, those that the kernel would honour.
     capabilities: list[str] = []
     user_tasks: Optional[int] = None

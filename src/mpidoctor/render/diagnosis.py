@@ -26,7 +26,11 @@ def show_diagnosis(
 ) -> None:
     findings = diagnosis.findings
     if not findings:
-        screen.heading("No memory or transport problem found.")
+        screen.heading(
+            "There was nothing to read."
+            if _is_empty(diagnosis)
+            else "No memory or transport problem found."
+        )
     elif findings[0].confidence == "possible" and len(findings) > 1:
         screen.heading(f"{len(findings)} causes fit, and the evidence does not single one out.")
     already_shown: set[object] = set()
@@ -56,6 +60,11 @@ def show_diagnosis(
     if diagnosis.stack:
         versions = ", ".join(f"{name} {version}" for name, version in diagnosis.stack.items())
         screen.heading(f"Versions: {versions}", "dim")
+
+
+def _is_empty(diagnosis: Diagnosis) -> bool:
+    notes = {note.id for note in diagnosis.notes} - {"nothing-recognised"}
+    return notes == {"input-empty"} and not diagnosis.node_groups
 
 
 def _show_differences(screen: Screen, differences: list[Difference], everything: bool) -> None:
@@ -134,18 +143,22 @@ def show_remedy(screen: Screen, remedy: Remedy) -> None:
 
 def _show_note(screen: Screen, note: Note) -> None:
     where = f" Nodes: {note.nodes}" if note.nodes else ""
-    screen.paragraph(f"{note.text}{where} [{note.id}]", indent=2, label="- ")
+    _show_item(screen, note.text, f"{where} [{note.id}]", 2, "- ")
     for evidence in note.evidence:
         _show_evidence(screen, evidence, 4)
 
 
+def _show_item(screen: Screen, text: str, ending: str, indent: int, label: str) -> None:
+    """A command of ours at the end of the text stays on one line, to be copied."""
+    text, is_command, words = text.partition(": mpidoctor ")
+    screen.paragraph(text + ":" * bool(is_command) + ending, indent=indent, label=label)
+    if is_command:
+        screen.line(f"mpidoctor {words}", "green", indent + 4)
+
+
 def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
     if evidence.line is None:
-        # A command of ours at the end must stay on one line, to be copied.
-        text, is_command, words = evidence.text.partition(": mpidoctor ")
-        screen.paragraph(text + ":" * bool(is_command), indent=indent, label="* ")
-        if is_command:
-            screen.line(f"mpidoctor {words}", "green", indent + 4)
+        _show_item(screen, evidence.text, "", indent, "* ")
         return
     repeats = f" ({evidence.count:,} times)" if evidence.count > 1 else ""
     screen.line(f"{evidence.source}:{evidence.line}{repeats}", "dim", indent)
@@ -155,4 +168,5 @@ def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
 def show_next_step(screen: Screen, step: NextStep | None) -> None:
     if step:
         screen.heading(f"Next, {step.why}:")
-        screen.line(step.command, "green", 4)
+        for command in step.commands:
+            screen.line(command, "green", 4)

@@ -18,6 +18,8 @@ def show_plan(screen: Screen, plan: Plan) -> None:
         "fits": (f"Fits: {job}.", "bold green"),
         "no-known-limit-exceeded": (f"No known limit is exceeded by {job}.", "bold"),
     }[plan.verdict]
+    if all(check.status == "unknown" for check in plan.limits):
+        headline = f"No limit is known for {job}, so here is what it needs."
     screen.heading(headline, style)
     if plan.binds_first:
         largest = f"{plan.most_nodes:,} nodes" if plan.most_nodes else "not even one node"

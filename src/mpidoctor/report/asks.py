@@ -11,7 +11,7 @@ from mpidoctor.record.listing import Listing
 from mpidoctor.record.node import NodeReport
 from mpidoctor.report.excerpts import Lines
 
-CHECK = "mpidoctor check --out nodes -- COMMAND"
+CHECK = "mpidoctor check --out nodes -- LAUNCHER ARGS PROGRAM"
 
 
 class Ask(NamedTuple):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -46,7 +45,7 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     cited, pasted = cited_lines(diagnosis), pasted_listings(logs)
     output = _without_listings(logs, pasted, {each.source for each in cited})
     excerpts = excerpts_of(output, cited)
-    command = _recorded_command(case) or command_in(logs, case.log, cited)
+    command = case.command or command_in(logs, case.log, cited)
     fix = next((each.manifest.fix for each in case.records if each.manifest.fix), None)
     blamed = nodes.blamed_nodes(case, diagnosis)
     examples = nodes.example_nodes(case, blamed)
@@ -87,11 +86,6 @@ def _without_listings(
     return {name: lines for name, lines in logs.items() if left[name] > 0 or name in cited}
 
 
-def _recorded_command(case: Case) -> str:
-    manifests = (record.manifest for record in case.records if record.manifest.verb != "check")
-    return shlex.join(next(filter(None, (each.submission.command for each in manifests)), []))
-
-
 def _launcher_lines(case: Case) -> list[str]:
     lines = []
     for submission in (record.manifest.submission for record in case.records):
@@ -124,12 +118,12 @@ def _missing_evidence(
         yield Missing("The job's output", "mpidoctor report LOG RECORD")
     if not verbs - {"check"}:
         what = "What the ranks used" if command else "The exact command, and what the ranks used"
-        yield Missing(what, "mpidoctor run -- COMMAND")
+        yield Missing(what, "mpidoctor run -- LAUNCHER ARGS PROGRAM")
     elif not command:
-        yield Missing("The exact command", "mpidoctor run -- COMMAND")
+        yield Missing("The exact command", "mpidoctor run -- LAUNCHER ARGS PROGRAM")
     if not examples:
         yield Missing("The compute nodes' system and limits, with the output below", CHECK)
     elif [example.kind for example in examples] == ["bad"]:
         yield Missing("A node on which the job works, if there is one", CHECK)
     if not (has_fix or case.observations) and (has_finding or case.has_output):
-        yield Missing("What was tried", "mpidoctor fix -- COMMAND")
+        yield Missing("What was tried", "mpidoctor fix -- LAUNCHER ARGS PROGRAM")

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.checks.stack import mpi_title
 from mpidoctor.diagnose.checks.traits import format_limit
-from mpidoctor.diagnose.differences import is_noise
 from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.knowledge.settings import is_noise
 from mpidoctor.knowledge.values import format_size, rough_size
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis

@@ -25,14 +25,16 @@ def refuse_clashes(targets: list[str], inputs: Iterable[str]) -> None:
         taken.add(str(path))
         if target == STANDARD_OUTPUT:
             continue
+        if target.endswith(".zip"):
+            raise InputError(
+                f"{target}: a bundle is a gzipped tar archive; end its name in .tar.gz"
+            )
         if not path.parent.is_dir():
             raise InputError(f"cannot write {target}: there is no folder {Path(target).parent}")
         if path.exists() and not path.is_file():
             raise InputError(f"{target} is not a regular file; for standard output give -")
         if path.exists() and not _may_replace(path):
-            raise InputError(
-                f"{target} exists and is not a report; name another file, or remove it"
-            )
+            raise InputError(f"{target} exists and is not a report; name a new file to write")
 
 
 def _may_replace(path: Path) -> bool:

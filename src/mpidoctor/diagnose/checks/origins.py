@@ -82,6 +82,12 @@ def _hard_origin(
             f"systemctl edit slurmd   # [Service] Limit{names.slurm}="
             + names.ample.replace("unlimited", "infinity"),
         )
+    if node.container and node.container_limits.get(name, limit).hard != limit.hard:
+        return "A shell or a script lowered it after the container had started.", Remedy(
+            f"Take ulimit -{names.flag} out of your script or profile, and start a new shell.",
+            "user",
+            "None.",
+        )
     if node.container in ("docker", "podman"):
         return f"It is the hard limit of the {node.container} container.", Remedy(
             "Start the container with a higher limit.",
@@ -93,7 +99,10 @@ def _hard_origin(
         )
     is_remote = submission.host is not None and node.host != submission.host
     source = "the daemon that starts the ranks there" if is_remote else "the starting shell"
-    return f"It is the hard limit of {source}.", Remedy(
+    own = (
+        "" if is_remote else f" A ulimit -{names.flag} in your own script or profile sets that too."
+    )
+    return f"It is the hard limit of {source}.{own}", Remedy(
         "Raise the hard limit for logins, and in the service unit of a batch system's daemon.",
         "admin",
         "Applies to new logins.",

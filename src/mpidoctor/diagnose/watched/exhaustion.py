@@ -41,12 +41,19 @@ def check_exhaustion(
             elif reading or resource is not resources.LOCKED:
                 used = resource.scaled(reading or 0)
                 found = _judge(life, resource, used, limit, refused_bytes)
+                if found.result == "suspect" and resource is resources.PINNED and _cannot_pin(node):
+                    unread.add(resource.cause)
+                    continue
                 entry = (_SEVERITY.index(found.result), used / (limit or 1), found)
                 by_cause.setdefault(resource.cause, []).append(entry)
     for cause, entries in by_cause.items():
         gravest = max(entries, key=lambda entry: entry[:2])[2]
         if gravest.result != "clear" or cause not in unread:
             yield gravest
+
+
+def _cannot_pin(node: NodeReport | None) -> bool:
+    return bool(node and node.rdma and not node.rdma.devices)
 
 
 def _judge(

@@ -24,6 +24,10 @@ class Headroom(NamedTuple):
     # None for a limit that the node's ranks share.
     life: Life | None = None
 
+    @property
+    def words_with_place(self) -> str:
+        return f"{self.words} in {self.life.who}" if self.life else f"{self.words} on {self.node}"
+
 
 def headrooms(watch: Watch, lives: list[Life]) -> Iterator[Headroom]:
     for life in lives:

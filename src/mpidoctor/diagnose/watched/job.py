@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import signal
 from collections.abc import Iterable, Iterator
 
 from mpidoctor.diagnose.measurement import Measurement
 from mpidoctor.diagnose.watched.exhaustion import check_exhaustion
 from mpidoctor.diagnose.watched.growth import check_growth
-from mpidoctor.diagnose.watched.headroom import headrooms
+from mpidoctor.diagnose.watched.headroom import Headroom, headrooms
 from mpidoctor.diagnose.watched.lives import Life, lives_of
 from mpidoctor.diagnose.watched.node_limits import check_node_limits
 from mpidoctor.knowledge.values import counted, format_duration, format_size
@@ -17,6 +18,8 @@ from mpidoctor.record.watch import Watch
 _LAUNCHER_MARGIN = 48
 _ENDED_EARLY = "The record ends before the ranks do: they still run, or the watcher was killed."
 _MISMATCHES = ("library-mismatch", "pmi-mismatch")
+_KILLS = (signal.SIGKILL, signal.SIGTERM)
+_NEARLY_ALL = 0.95
 _CRASHES = {4: "an illegal instruction", 8: "an arithmetic error", 11: "a segmentation fault"}
 
 
@@ -83,7 +86,14 @@ class WatchedJob:
             yield Measurement("note", "not-watched", text)
             return
         yield from self._first_ending()
-        yield Measurement("note", "peak-use", self._peaks())
+        found = (each for watch, lives in self._watches for each in headrooms(watch, lives))
+        tightest = max(found, key=lambda each: each.share, default=None)
+        if tightest and tightest.share >= _NEARLY_ALL and not self.has_failed:
+            text = (
+                f"The job did not fail, but had next to no room left: {tightest.words_with_place}."
+            )
+            yield Measurement("note", "near-limit", text)
+        yield Measurement("note", "peak-use", self._peaks(tightest))
 
     def _caveats(self, watch: Watch, lives: list[Life]) -> Iterator[Measurement]:
         if self.has_failed and any(not life.process.is_traced for life in lives):
@@ -105,11 +115,13 @@ class WatchedJob:
             life = min(failed, key=lambda pair: pair[0])[1]
             crash = _CRASHES.get((life.exit and (life.exit.fault_signal or life.exit.signal)) or 0)
             ending = f"crashed with {crash}" if crash else life.ending
+            if all(x.exit and x.exit.signal in _KILLS for _, x in failed) and len(failed) > 1:
+                ending += ", and so were the others. A launcher does that when a rank aborts, too"
             yield Measurement(
                 "note", "first-failure", f"The first to fail was {life.who}: it {ending}."
             )
 
-    def _peaks(self) -> str:
+    def _peaks(self, tightest: Headroom | None) -> str:
         largest = max(self._lives, key=lambda life: life.peak("resident_kib") or 0)
         pinned = max(life.peak("pinned_kib") or 0 for life in self._lives)
         nodes = len({life.node for life in self._lives})
@@ -119,9 +131,6 @@ class WatchedJob:
             f"The largest, {largest.who}, peaked at {resident}"
         )
         text += f"; at most {format_size(pinned * 1024)} were pinned." if pinned else "."
-        found = (each for watch, lives in self._watches for each in headrooms(watch, lives))
-        tightest = max(found, key=lambda each: each.share, default=None)
         if tightest is None:
             return text
-        where = f"in {tightest.life.who}" if tightest.life else f"on {tightest.node}"
-        return f"{text} Tightest: {tightest.words} {where} ({min(tightest.share, 1):.0%})."
+        return f"{text} Tightest: {tightest.words_with_place} ({min(tightest.share, 1):.0%})."

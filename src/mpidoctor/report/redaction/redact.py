@@ -25,7 +25,16 @@ _HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes"}
 _OURS = {
     *("signature", "call", "errno", "facts", "id", "verb", "mpidoctor", "started", "launcher"),
     *("kind", "origin", "product", "pmi", "version", "launcher_version", "firmware", "steps"),
-    *("limits", "sysctl", "memory", "capabilities", "objects", "rdma_objects", "arguments"),
+    *(
+        "limits",
+        "container_limits",
+        "sysctl",
+        "memory",
+        "capabilities",
+        "objects",
+        "rdma_objects",
+        "arguments",
+    ),
     *("outcome", "proven", "costs", "certainty", "lasting_cures", "scale", "stopped_for"),
 }
 
