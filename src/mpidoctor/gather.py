@@ -6,6 +6,7 @@ import io
 from pathlib import Path
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.values import normalise
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.record import store
@@ -28,6 +29,8 @@ class Gatherer:
     def __init__(self, knowledge: Knowledge, listener: Listener | None = None) -> None:
         self._reader = LogReader(knowledge, listener)
         self.case = Case(log=self._reader.evidence)
+        self.has_aliases = False
+        self._knowledge = knowledge
         self._folders: list[Path] = []
         self._bundled_listings: list[Listing] = []
 
@@ -46,7 +49,11 @@ class Gatherer:
         case = self.case
         case.records += bundle.records
         case.has_output |= bundle.has_output
-        case.facts.update(bundle.facts)
+        self.has_aliases |= bundle.has_aliases
+        # Another release may know other facts.
+        for name in bundle.facts.keys() & self._knowledge.facts.keys():
+            if value := normalise(self._knowledge.facts[name].kind, bundle.facts[name]):
+                case.facts[name] = value
         case.observations += bundle.observations
         case.account = case.account or bundle.account
         self._bundled_listings += bundle.listings

@@ -8,6 +8,7 @@ import pytest
 
 import mpidoctor
 from mpidoctor.record import bundle
+from mpidoctor.record.fix import FixResult
 from tests.report.writing import RECORDS, mail, report
 from tests.support import LOGS, ROOT, verdict
 
@@ -99,10 +100,11 @@ def test_a_header_counts_towards_the_size(tmp_path, monkeypatch):
     [
         (b'{"format": 2}', "newer"),
         (b"{", "damaged"),
+        (b"{}", "damaged"),
         (b'{"records": [1]}', "damaged"),
         (b"[" * 100_000, "damaged"),
     ],
-    ids=["newer", "cut", "wrong-type", "nested"],
+    ids=["newer", "cut", "empty", "wrong-type", "nested"],
 )
 def test_a_bad_index_is_refused_with_the_reason(tmp_path, index, reason):
     write_archive(tmp_path / "b", {"mpidoctor-bundle.json": index})
@@ -116,3 +118,18 @@ def test_a_bundle_that_was_cut_off_is_never_judged(tmp_path):
         (tmp_path / "b").write_bytes(content[:size])
         with pytest.raises(mpidoctor.MpidoctorError, match="damaged"):
             mpidoctor.explain(tmp_path / "b")
+
+
+def test_a_plain_archive_cut_between_its_members_is_refused(tmp_path):
+    content = gzip.decompress(SAMPLE.read_bytes())
+    (tmp_path / "b").write_bytes(content[: content.index(b"logs/output.log")])
+    with pytest.raises(mpidoctor.MpidoctorError, match="cut off"):
+        mpidoctor.explain(tmp_path / "b")
+
+
+def test_causes_and_facts_of_another_installation_are_passed_over(tmp_path):
+    theirs = bundle.read_bundle(str(SAMPLE))
+    theirs.facts.update(ucx="", site_fact="1")
+    theirs.records[0].manifest.fix = FixResult(outcome="fixed", proven=["site-cause"])
+    (tmp_path / "b").write_bytes(bundle.pack(theirs))
+    assert verdict(mpidoctor.explain(tmp_path / "b")) == verdict(mpidoctor.explain(SAMPLE))

@@ -6,11 +6,13 @@ import pytest
 import mpidoctor
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.record import store
+from mpidoctor.record.bundle import read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.listing import Listing
 from mpidoctor.report.kept_logs import KeptLog, Span
 from mpidoctor.report.material import Material
 from mpidoctor.report.redaction.redact import redact
+from tests import support
 from tests.check.nodes import node, record_of
 from tests.report.writing import FORMS, RECORDS, mail, report, text_of
 from tests.support import LOGS, verdict
@@ -100,6 +102,18 @@ def redacted(text):
         ("/scratch/wrf_eu/in and wrf_eu", "/scratch/folder1/in and folder1"),
         ("#SBATCH -A m1234\ncharged m1234", "#SBATCH -A account1\ncharged account1"),
         ("[node01:1] node[01-09] node07 node0", "[host1-01:1] host1-[01-09] host1-07 node0"),
+        ('declare -x USER="ewa"\nHostname  : wombat', 'declare -x USER="anon1"\nHostname  : host1'),
+        ("/work/e723/e723/jmac/run jmac", "/work/folder2/folder2/folder1/run jmac"),
+        ("/lustre/tigris/x [tigris042:1] tigris07", "/lustre/host1/x [host1-042:1] host1-07"),
+        ("From: Marta Kowal <mk@uni.edu> Marta", "From: anon1 <mail1@site.example> anon2"),
+        ("[node9:1] node10 [gpu01:1] gpu02ib", "[host1-9:1] host1-10 [host2-01:1] host2-02ib"),
+        ("[a01:1] on an A40", "[host1-01:1] on an A40"),
+        ("SLURM_NODELIST=n[1-999]c[1-999]s[1-999]", "SLURM_NODELIST=host1-[1-999]c[1-999]s[1-999]"),
+        (
+            "[c001:1] c123456789012345678901234567890e",
+            "[host1-001:1] c123456789012345678901234567890e",
+        ),
+        ("password:   s3cr3t;x MYSQL_PWD=abcd,B=1", "password:   token1 MYSQL_PWD=token2,B=1"),
         ("srun -w n1 -n1", "srun -w host1-1 -n1"),
         ("[x1000c0s1b0n0:7] x1000c0s[1-3]b0n0", "[host1-1000c0s1b0n0:7] host1-1000c0s[1-3]b0n0"),
         ("[ip-10-0-1-23:7] ", "[host1:7] "),
@@ -127,6 +141,12 @@ def test_what_is_replaced(text, expected):
         "vm.max_map_count process_vm_readv qkey=0x1ee7a330 UCX_IB_PKEY=0x8001",
         "killed by user request; cannot connect to remote FIFO; Munge credential: expired",
         "/work/openmpi-4.1.4/lib https://www.open-mpi.org/faq make.inc.in a.b.pl",
+        "in ibv_create_cq@plt () pthread_cond_wait@GLIBC_2.3.2 hdf5@develop",
+        "eth0@if12: git@github.com:a",
+        "from float32 on gfx906 /proc/sys/user/max_user_namespaces numpy.add.at",
+        "nvidia-curand-cu12==10.3.2.106 cray-libsci 23.12.5.1 spectrum_mpi/10.4.0.3",
+        "Invalid job credential: Rewound TOKENIZERS_PARALLELISM=false max_tokens=4096",
+        "mask 0x5555555555555555 count=1234567812345678 fe80::/64",
         "FI_PSM3_UUID=00FF007F-0000-0000-0000-00FF00FF00FF",
     ],
 )
@@ -139,3 +159,26 @@ def test_a_user_named_like_a_word_does_not_change_the_verdict(tmp_path, user):
     inputs = [*LOGS[:2], RECORDS / "1-run-open-files-limit"]
     outputs = report(tmp_path, *inputs, env={**os.environ, "USER": user})
     assert verdict(mpidoctor.explain(outputs["bundle"])) == verdict(mpidoctor.explain(*inputs))
+
+
+def test_a_record_knows_its_names_in_another_shell(tmp_path):
+    names = {"USER": "zwhitlock", "SLURM_JOB_ACCOUNT": "qcd771", "SLURM_CLUSTER_NAME": "zenith"}
+    job = ["sh", "-c", "echo $USER $SLURM_JOB_ACCOUNT $SLURM_CLUSTER_NAME; exit 1"]
+    support.mpidoctor("run", "--out", tmp_path / "r", "--", *job, env={**os.environ, **names})
+    for path in report(tmp_path, tmp_path / "r").values():
+        assert [name for name in names.values() if name in text_of(path)] == []
+
+
+def test_the_originals_never_get_into_a_later_report(tmp_path):
+    (tmp_path / "job.log").write_text(LOG)
+    for _ in range(2):
+        done = support.mpidoctor("report", ".", "--markdown", "t.md", "--bundle", "b", cwd=tmp_path)
+        assert done.returncode == 1, done.stderr
+    assert list(read_bundle(str(tmp_path / "b")).logs) == ["job.log"]
+    assert support.mpidoctor("report", tmp_path / "t.md.aliases.json").returncode == 2
+
+
+def test_a_redacted_bundle_keeps_its_aliases(planted, tmp_path):
+    first = planted[1]["bundle"]
+    again = report(tmp_path, first)["bundle"]
+    assert mpidoctor.explain(again).findings[0].nodes == mpidoctor.explain(first).findings[0].nodes

@@ -126,6 +126,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         for line in error.lines():
             print(f"mpidoctor: {printable(line)}", file=sys.stderr)
         return error.exit_status
+    except OverflowError as error:
+        # JSON has no bounds, and checking every number of a record would slow each reading.
+        print(
+            f"mpidoctor: the input holds a number that no machine gives: {error}", file=sys.stderr
+        )
+        return MpidoctorError.exit_status
     return status
 
 

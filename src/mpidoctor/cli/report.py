@@ -3,6 +3,7 @@ from __future__ import annotations
 import argparse
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
 from mpidoctor.cli.evidence import add_evidence_arguments, paths_of, progress_for, stated_in
 from mpidoctor.cli.output import tell
@@ -10,15 +11,17 @@ from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.record import store
 from mpidoctor.record.bundle import pack
 from mpidoctor.record.diagnosis import Diagnosis
+from mpidoctor.record.reports import ALIASES_ENDING
 from mpidoctor.render.json_output import to_json
 from mpidoctor.report.contents import Contents, contents_of
 from mpidoctor.report.markdown import to_markdown
 from mpidoctor.report.material import Material, bundle_of, case_of, collect
 from mpidoctor.report.page.render import to_html
 from mpidoctor.report.redaction.redact import redact
-from mpidoctor.report.targets import STANDARD_OUTPUT, refuse_clashes, write_target
+from mpidoctor.report.targets import ENDINGS, STANDARD_OUTPUT, refuse_clashes, write_target
 
 EXAMPLES = """examples:
   mpidoctor report mpidoctor-1234 --html report.html --markdown ticket.md
@@ -46,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.markdown = STANDARD_OUTPUT
     if arguments.bundle == STANDARD_OUTPUT and sys.stdout.isatty():
         raise InputError("a bundle is no text for a terminal; name a file")
-    targets = [name for name in (arguments.html, arguments.markdown, arguments.bundle) if name]
+    targets = {form: name for form in ENDINGS if (name := getattr(arguments, form))}
     paths, knowledge = paths_of(arguments), load_knowledge()
     files = [path for path in paths if path != STANDARD_OUTPUT]
     refuse_clashes(targets, files)
@@ -82,9 +85,9 @@ def _outputs(
     warnings: list[str],
 ) -> Iterator[tuple[str, bytes]]:
     if arguments.html:
-        yield arguments.html, to_html(contents, not arguments.no_redact).encode()
+        yield arguments.html, to_html(contents, material.has_aliases).encode()
     if arguments.markdown:
-        yield arguments.markdown, to_markdown(contents, not arguments.no_redact).encode()
+        yield arguments.markdown, to_markdown(contents, material.has_aliases).encode()
     if arguments.bundle:
         bundle = bundle_of(material)
         if _verdict(judge(case_of(bundle, knowledge), knowledge)) != _verdict(contents.diagnosis):
@@ -99,11 +102,11 @@ def _verdict(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     return [(finding.cause, finding.confidence) for finding in diagnosis.findings]
 
 
-def _leave_originals(originals: dict[str, str], targets: list[str]) -> None:
-    files = [target for target in targets if target != STANDARD_OUTPUT]
+def _leave_originals(originals: dict[str, str], targets: dict[str, str]) -> None:
+    files = [target for target in targets.values() if target != STANDARD_OUTPUT]
     if originals and files:
-        key = f"{files[0]}.aliases.json"
-        write_target(key, f"{to_json(originals)}\n".encode())
+        key = files[0] + ALIASES_ENDING
+        store.write_file(Path(key), [f"{to_json(originals)}\n".encode()])
         tell(f"names are replaced; keep {key} to yourself, and read before you send")
     elif originals:
         tell("names are replaced; read before you send. --markdown FILE also saves the originals")

@@ -39,7 +39,7 @@ class Statement(NamedTuple):
 
 class Measured:
     def __init__(self, case: Case, knowledge: Knowledge, has_complaints: bool) -> None:
-        self._calls = knowledge.calls
+        self._knowledge = knowledge
         self._has_complaints = has_complaints
         self.nodes = [node for record in case.records for node in record.reports]
         self._log = case.log
@@ -128,7 +128,9 @@ class Measured:
             self.is_login_node |= manifest.verb == "check" and not submission.launcher
         if fix := manifest.fix:
             text = f"Shown by experiment: {', '.join(fix.changes)} cures the job."
-            self._add((Measurement("fault", cause, text) for cause in fix.proven), None)
+            # A site's own cause may not be installed here.
+            known = filter(self._knowledge.causes.__contains__, fix.proven)
+            self._add((Measurement("fault", cause, text) for cause in known), None)
         if manifest.mpi_trial:
             has_rdma = bool(record.nodes) and all(map(has_active_port, record.nodes))
             self._add(job.check_mpi_trial(manifest.mpi_trial, submission, has_rdma), None)
@@ -161,7 +163,7 @@ class Measured:
         if traced:
             self._add_on_nodes(traced.growth())
             excluded = {m.subject for _, found in by_node for m in found if m.result == "clear"}
-            self._add_on_nodes(traced.failures(self._calls, excluded))
+            self._add_on_nodes(traced.failures(self._knowledge.calls, excluded))
         for watch, found in by_node:
             found = traced.beside_watch(watch, found) if traced else found
             if node := watch.report:

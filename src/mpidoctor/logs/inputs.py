@@ -11,6 +11,7 @@ from typing import IO
 
 from mpidoctor.errors import InputError
 from mpidoctor.record.bundle import is_tar
+from mpidoctor.record.reports import ALIASES_ENDING, is_report
 
 BLOCK_BYTES = 1 << 20
 MAX_LINE_BYTES = 4 << 20
@@ -36,7 +37,7 @@ _PRINTABLE = bytes([*b"\t\n\r\x1b\x08\x0c", *range(0x20, 0x7F)])
 
 
 def files_in(folder: str) -> list[str]:
-    """The regular files below a folder, without hidden ones."""
+    """The regular files below a folder, without hidden ones and those of an earlier report."""
     found: list[str] = []
 
     def refuse(error: OSError) -> None:
@@ -46,10 +47,14 @@ def files_in(folder: str) -> list[str]:
     for parent, folders, names in os.walk(folder, onerror=refuse):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
         paths = (os.path.join(parent, name) for name in sorted(names) if not name.startswith("."))
-        found += filter(os.path.isfile, paths)
+        found += (path for path in paths if os.path.isfile(path) and not _is_of_a_report(path))
         if len(found) > MAX_FILES:
             raise InputError(f"{folder}: more than {MAX_FILES:,} files; name the logs themselves")
     return found
+
+
+def _is_of_a_report(path: str) -> bool:
+    return path.endswith(ALIASES_ENDING) or (path.endswith((".md", ".html")) and is_report(path))
 
 
 class _Rewound(io.RawIOBase):

@@ -10,6 +10,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.commands import read_settings
+from mpidoctor.probe.environment import os_text
 from mpidoctor.record.case import Case, Observation
 
 _LAUNCHERS = ("srun", "openmpi", "hydra", "pals", "mpirun_rsh")
@@ -57,7 +58,7 @@ def _fact_value(name: str, text: str, knowledge: Knowledge) -> str:
 def _observations(changes: Iterable[str], works: bool) -> list[Observation]:
     texts = [changes] if isinstance(changes, str) else list(changes)
     observations = []
-    for text in texts:
+    for text in map(os_text, texts):
         # "pml ob1" and "pml=ob1" are how people say it.
         as_mca = f"--mca {text.replace('=', ' ', 1)}" if text[:1].islower() else ""
         settings = read_settings(text) or read_settings(as_mca)

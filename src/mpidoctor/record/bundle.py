@@ -22,6 +22,7 @@ from mpidoctor.record.record import Record
 FORMAT = 1
 MAX_BYTES = 512 << 20
 _MAX_MEMBERS = 100_000
+_END = bytes(1024)
 INDEX, _LOGS = "mpidoctor-bundle.json", "logs"
 
 
@@ -34,6 +35,7 @@ class Bundle(msgspec.Struct, kw_only=True):
     observations: list[Observation] = []
     account: Optional[JobAccount] = None
     listings: list[Listing] = []
+    has_aliases: bool = False
     # By name. In the archive each is a file of its own, for people to read.
     logs: dict[str, str] = {}
 
@@ -53,6 +55,14 @@ def is_bundle(path: str) -> bool:
     try:
         with _opened(path) as stream:
             return is_tar(stream.read(512))
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def is_our_archive(path: str) -> bool:
+    try:
+        with _opened(path) as stream:
+            return bool(stream.read(len(INDEX) + 1) == INDEX.encode() + b"\0")
     except (OSError, EOFError, zlib.error):
         return False
 
@@ -85,7 +95,7 @@ def read_bundle(path: str) -> Bundle:
                 f"{path}: not a bundle or a text log, but a tar archive; unpack it first"
             )
         version = msgspec.json.decode(members[index], type=dict[str, msgspec.Raw]).get("format")
-        if msgspec.json.decode(version or b"0", type=int) > FORMAT:
+        if msgspec.json.decode(version or b"null", type=int) > FORMAT:
             raise InputError(f"{path}: this bundle needs a newer mpidoctor")
         bundle = msgspec.json.decode(members[index], type=Bundle)
     except _OversizedError:
@@ -117,12 +127,14 @@ class _Capped:
     """Headers count too: an archive can hide gigabytes in one."""
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream = stream
+        self._stream, self.end = stream, b""
 
     def read(self, size: int) -> bytes:
         if self._stream.tell() > MAX_BYTES:
             raise _OversizedError
-        return self._stream.read(size)
+        data = self._stream.read(size)
+        self.end = (self.end + data[-len(_END) :])[-len(_END) :]
+        return data
 
 
 def _members(path: str) -> Iterator[tuple[str, bytes]]:
@@ -137,9 +149,11 @@ def _members(path: str) -> Iterator[tuple[str, bytes]]:
                 is_wanted = member.isfile() and _is_wanted(member.name)
                 if is_wanted and (file := archive.extractfile(member)):
                     yield posixpath.normpath(member.name), file.read()
-        # tarfile takes a cut between two members for the end; gzip's checksum does not.
+        # tarfile takes a cut between two members for the end.
         while capped.read(1 << 20):
             pass
+        if capped.end != _END:
+            raise EOFError("it is cut off")
 
 
 def _files(folder: Path) -> Iterator[tuple[str, bytes]]:

@@ -38,6 +38,8 @@ class Manifest(Struct, kw_only=True):
     mpidoctor: str
     started: str
     submission: Submission = field(default_factory=Submission)
+    # The variables that name the user, the account and the cluster, for a redaction made elsewhere.
+    identity: dict[str, str] = {}
     # The nodes that gave no report, each with the reason.
     silent_nodes: dict[str, str] = {}
     mpi_trial: Optional[MpiTrial] = None

@@ -13,6 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
+from mpidoctor.probe.environment import os_text
 from mpidoctor.record.listing import Listing
 from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import FORMAT, Manifest, Record
@@ -29,6 +30,7 @@ TABLES = "trace"
 TRACE = "trace.json"
 TRIALS = "trials"
 ORIGINAL = "original"
+_IDENTITY = ("USER", "LOGNAME", "HOME", "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME", "PBS_ACCOUNT")
 
 
 class _Version(msgspec.Struct):
@@ -37,7 +39,13 @@ class _Version(msgspec.Struct):
 
 def new_manifest(verb: str, submission: Submission) -> Manifest:
     now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
-    return Manifest(verb=verb, mpidoctor=__version__, started=now, submission=submission)
+    return Manifest(
+        verb=verb, mpidoctor=__version__, started=now, submission=submission, identity=identity()
+    )
+
+
+def identity() -> dict[str, str]:
+    return {name: os_text(os.environ[name]) for name in _IDENTITY if os.environ.get(name)}
 
 
 def is_record(path: str) -> bool:

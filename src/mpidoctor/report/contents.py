@@ -19,6 +19,7 @@ from mpidoctor.report.material import Material
 
 # The rest print the same on every node.
 _ABOUT_DEVICES = ("ibv_devinfo", "ibv_devinfo -v", "ucx_info -d", "fi_info")
+_MOST_LISTINGS = 20
 
 
 class Contents(NamedTuple):
@@ -106,7 +107,10 @@ def _chosen_listings(listings: list[Listing], examples: list[str]) -> list[Listi
         is_own = each.command in _ABOUT_DEVICES and each.node in place
         if is_own or all(command != each.command for command, _ in chosen):
             chosen.setdefault((each.command, each.node), each)
-    return sorted(chosen.values(), key=lambda each: (each.command in _ABOUT_DEVICES, each.command))
+    return sorted(
+        list(chosen.values())[:_MOST_LISTINGS],
+        key=lambda each: (each.command in _ABOUT_DEVICES, each.command),
+    )
 
 
 def _missing_evidence(

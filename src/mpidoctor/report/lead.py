@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import textwrap
 from collections.abc import Iterator
 
 from mpidoctor.knowledge.values import counted
@@ -42,9 +41,7 @@ def nodes_in_short(nodes: str) -> str:
 
 def _in_one_line(text: str) -> str:
     line = " ".join(text.split())
-    return (
-        textwrap.shorten(line, _LONGEST_TEXT, placeholder=" ...") if line[_LONGEST_TEXT:] else line
-    )
+    return f"{line[:_LONGEST_TEXT]} [...]" if line[_LONGEST_TEXT:] else line
 
 
 def _verdict(diagnosis: Diagnosis) -> list[tuple[str, str]]:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from mpidoctor.record.reports import SIGNATURE
 from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.terminal import Screen, printable
@@ -37,7 +38,7 @@ def to_markdown(contents: Contents, is_redacted: bool) -> str:
     share = _fair_share([_size(section.lines) for section in sections], room)
     parts = [f"## {title}\n\n{_fenced(_cut(lines, share))}" for title, lines in sections]
     aliases = " Names and addresses are aliases." * is_redacted
-    return "\n\n".join([lead, *parts, f"Made by mpidoctor {__version__}.{aliases}"]) + "\n"
+    return "\n\n".join([lead, *parts, f"{SIGNATURE} {__version__}.{aliases}"]) + "\n"
 
 
 def _sections(contents: Contents) -> Iterator[Section]:

@@ -19,6 +19,7 @@ class Material(Struct, frozen=True):
     case: Case
     logs: list[KeptLog]
     listings: list[Listing]
+    has_aliases: bool = False
 
 
 def collect(
@@ -27,11 +28,15 @@ def collect(
     keeper = LogKeeper(say)
     gatherer = Gatherer(knowledge, keeper)
     gatherer.add(paths, job)
-    return Material(gatherer.case, keeper.logs(), gatherer.listings())
+    return Material(gatherer.case, keeper.logs(), gatherer.listings(), gatherer.has_aliases)
 
 
 def bundle_of(material: Material) -> Bundle:
     case = material.case
+    logs: dict[str, str] = {}
+    for log in filter(lambda log: log.spans, material.logs):
+        # Two names may have got one alias.
+        logs[f"{len(logs)}-{log.name}" if log.name in logs else log.name] = log.text()
     return Bundle(
         records=case.records,
         has_output=case.has_output,
@@ -39,7 +44,8 @@ def bundle_of(material: Material) -> Bundle:
         observations=case.observations,
         account=case.account,
         listings=material.listings,
-        logs={log.name: log.text() for log in material.logs if log.spans},
+        has_aliases=material.has_aliases,
+        logs=logs,
     )
 
 

@@ -59,7 +59,7 @@ def chart_of(
 ) -> Chart | None:
     tracks = [track for track in tracks if track.series]
     peak = max((_peak(track) for track in tracks), default=0)
-    if not peak:
+    if peak <= 0:
         return None
     tightest = max(tracks, key=lambda track: _peak(track) / (track.limit or math.inf))
     limit = math.inf if tightest.limit is None else tightest.limit

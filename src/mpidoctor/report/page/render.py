@@ -7,6 +7,7 @@ from pathlib import Path
 import jinja2
 
 from mpidoctor.knowledge.values import counted, format_size
+from mpidoctor.record.reports import SIGNATURE
 from mpidoctor.render.terminal import printable
 from mpidoctor.report.contents import Contents
 from mpidoctor.report.lead import nodes_in_short
@@ -36,6 +37,7 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
         stacks=stacks_of(records),
         width=charts.WIDTH,
         height=charts.HEIGHT,
+        signature=SIGNATURE,
         version=__version__,
         is_redacted=is_redacted,
     )

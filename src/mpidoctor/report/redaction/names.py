@@ -1,4 +1,4 @@
-"""Find the names of users, hosts, accounts and sites, by the places in which they stand."""
+"""Collect the names of users, hosts, accounts and sites that a report must not show."""
 
 from __future__ import annotations
 
@@ -7,52 +7,12 @@ import grp
 import os
 import pwd
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
-from mpidoctor.logs.hosts import HOST_PATTERNS, is_host
-from mpidoctor.record.nodesets import expand_nodes
+from mpidoctor.launch.named_hosts import LIST_ITEM
+from mpidoctor.logs.hosts import is_host
+from mpidoctor.report.redaction.places import ACCOUNT, FOLDER, HOST, MAIL, PLACES, SITE, USER, Place
 
-# The kinds of name, as their aliases begin. A folder may be a project's, a user's or a program's.
-USER, ACCOUNT, FOLDER, HOST, SITE, CHOSEN = "anon", "account", "folder", "host", "site", "name"
-_NAME = r"([A-Za-z_](?:[\w.-]*\w)?)"
-_LIST = r"([A-Za-z][\w.,:\[\]-]*)"
-# Large sites sort folders by a letter or a number first.
-_SORTING = r"(?:/(?:[a-z]|sd|\d+|j?users|homes?|proj|projects?|shared)(?=/))*"
-_HOMES = r"/(?:[a-z]{0,4}homes?(?:\d+|_\w+|dirs?)?|[Uu]sers?\d*|u\d?|people|staff)"
-_AREAS = r"/(?:[a-z]?scratch\w*|work\d?|proj(?:ects?|appl)?\d?|groups?|nobackup\w*|cfs|cdirs)"
-# Each has one group, which holds a name or a list of them. What stands there is a name.
-_SURE_FORMS = [
-    (USER, rf"{_HOMES}{_SORTING}/{_NAME}"),
-    (USER, rf"(?:USER|LOGNAME|USERNAME|UserId|--user)={_NAME}"),
-    (USER, rf"(?:uid=\d+\(|pytest-of-){_NAME}"),
-    (USER, r"(?<![\w.+-])(?!mpiexec@|proxy|syslogd@)([A-Za-z][\w.+-]*)@[A-Za-z][\w.-]*[\s:\]>,)]"),
-    (USER, r"From: +\"?([^\W\d][\w'.-]+(?: [^\W\d][\w'.-]*){1,3})\"? <"),
-    (USER, rf"[-dl][-rwxsStT]{{9}}[.+@]? +\d+ +{_NAME} "),
-    (
-        ACCOUNT,
-        rf"(?:--account[= ]|ACCOUNT=|Account=|PROJECT=|GroupId=|gid=\d+\(|group_list=){_NAME}",
-    ),
-    (ACCOUNT, rf"(?:#SBATCH|#PBS|sbatch|salloc|srun|qsub)\b[^\n]{{0,400}}? -A ?{_NAME}"),
-    (ACCOUNT, rf"(?:#BSUB|#\$) -P {_NAME}"),
-    (HOST, rf"(?:NODELIST|NODENAME|HOSTNAME|_HOST|Node(?:List|Name)|BatchHost)={_LIST}"),
-    (HOST, rf"(?<=\w)@{_NAME}[\s:\]]"),
-    (HOST, rf"Linux {_NAME} \d+\.\d+\.\d"),
-]
-# Here a sentence may go on instead, as in "killed by user request".
-_LOOSE_FORMS = [
-    (USER, rf"(?:[Uu]ser(?: ?[Nn]ame)?|[Oo]wner)(?:=|: +){_NAME}"),
-    (USER, rf"(?:(?:by|for|from|as) user [<'\"]?|--user ){_NAME}"),
-    (ACCOUNT, rf"(?:[Aa]ccount|[Pp]roject)(?:_?[Nn]ame)?(?: ?= ?|: +| <| '){_NAME}"),
-    (HOST, rf"(?:--?hosts?|--nodelist|--exclude| -H| -w)[= ](?:[\d.]+(?::\d+)?,)*{_LIST}"),
-    (HOST, rf"(?:[Hh]ost(?: ?name)?s?|[Nn]ode(?: ?name|list)?s?)(?:=|: +| <){_LIST}"),
-    (HOST, rf"(?:(?:on|from|to|at) (?:host|node|processor|machine)|connect to) [\"']?{_NAME}"),
-    (HOST, r"\b(?:on|from|to) ([a-z][a-z-]+\d{2,}[\w-]*)\b(?!\.\d)"),
-    (HOST, r"(?:er_segment|sm_segment|/ompi|/prte|/prterun)\.([A-Za-z][\w-]*)\."),
-    *((HOST, pattern.pattern) for pattern in HOST_PATTERNS),
-    (FOLDER, rf"{_AREAS}{_SORTING}/(?![\w-]*\.\w+(?![\w/.-])){_NAME}"),
-]
-PLACES = [re.compile(form) for _, form in _SURE_FORMS + _LOOSE_FORMS]
-MAIL = re.compile(r"(?<![\w.+-])(?!mpiexec@)[\w.+-]+@((?:[\w-]+\.)+[a-z]{2,})\b(?![_@-])")
 _ENDINGS = (
     "edu|gov|mil|org|com|net|int|eu|local|localdomain|internal|cluster|lan|hpc|at|au|be|br|ca|ch|cn"
     "|cz|de|dk|es|fi|fr|gr|hk|ie|il|it|jp|kr|nl|no|nz|pt|ru|sa|se|sg|tw|uk|us|za"
@@ -60,16 +20,27 @@ _ENDINGS = (
     r"|(?:ac|edu|res|gov|org)\.(?:in|pl)"
 )
 _FULL_NAME = re.compile(
-    rf"(?<![\w.-])([A-Za-z][A-Za-z\d-]*)\.((?:[A-Za-z\d-]+\.)+(?:{_ENDINGS}))(?![\w-]|\.\w)"
+    rf"(?<![\w.-])(?:\d+\.)?([A-Za-z][A-Za-z\d-]{{0,62}})"
+    rf"\.((?:[A-Za-z\d-]{{1,63}}\.){{1,8}}(?:{_ENDINGS}))"
+    r"(?![\w(-]|\.\w)"
 )
+_OBSCURED_MAIL = re.compile(rf"\w at ((?:[a-z\d-]{{1,63}}\.){{1,8}}(?:{_ENDINGS}))(?![\w(-]|\.\w)")
 _PUBLIC = re.compile(
     r"(?:^|\.)(?:open-mpi|openucx|openfabrics|mpich|mpi-forum|pmix|kernel|gnu|debian|python|github"
-    r"|schedmd|intel|nvidia|mellanox|redhat|cray|hpe)\.(?:org|com)$"
+    r"|schedmd|intel|nvidia|mellanox|redhat|cray|hpe|pytorch|anaconda)\.(?:org|com)$"
     r"|^(?:mvapich\.)?cse\.ohio-state\.edu$|^(?:ac|co|edu|gov|org|com|res)\.\w\w$"
 )
-# A function in a message's prefix, the --host of a configure line, a device, or software.
-_NO_HOST = re.compile(r"_|-linux-|^.$|^(?:lib|rank|port|task|step|line|pid|fd|dev)[a-z-]*\d")
-_VERSIONED = re.compile(r"\d\.\d")
+# The --host of a configure line, and things that are numbered as hosts are.
+_NO_HOST = re.compile(
+    r"-linux-|^.$|^(?:lib[a-z-]*|rank|port|task|step|line|pid|fd|dev|b?float|u?int|fp|bf|complex"
+    r"|gfx|sles|rhel|centos|ubuntu|utf-?|sha|x|aarch|ppc|arm|win|ib|eth)\d+(?:le|_\w+)?$"
+)
+# The verdict reads versions and products from paths.
+_SOFTWARE = re.compile(r"\d\.\d|mpi(?!\w*user)|mvapich|ucx|fabric|hpcx|ofed|cuda|nccl|conda", re.I)
+_ENDS_LIKE_CODE = re.compile(r"[a-z]+\.(?:at|cluster|int|net)")
+_KIND_OF_VARIABLE = {"USER": USER, "LOGNAME": USER, "SLURM_CLUSTER_NAME": SITE}
+_WEB_HOSTS = ("www", "docs", "wiki", "help", "support", "lists")
+_LONGEST_NAME = 253
 
 
 class Names:
@@ -77,29 +48,44 @@ class Names:
         self._is_word = is_word
         # In lower case, each with its kind and as it was first written.
         self.found: dict[str, tuple[str, str]] = {}
+        # Those that are replaced only where they were found.
+        self.local: dict[str, tuple[str, str]] = {}
         self.homes: dict[str, str] = {}
 
     def add(self, kind: str, name: str) -> None:
-        if name := name.strip():
+        if 0 < len(name := name.strip()) <= _LONGEST_NAME:
             self.found.setdefault(name.lower(), (kind, name))
+            self.local.pop(name.lower(), None)
+        # People sign with one of their names.
+        if kind == USER and " " in name:
+            for part in re.findall(r"\w{3,}", name):
+                self.add(USER, part)
 
     def add_hosts(self, listed: str) -> None:
-        """As a launcher's options, a node set or a message would give them."""
-        listed = re.sub(r":\d+", "", listed).rstrip(".,:")
-        for name in expand_nodes(listed) or re.findall(r"[A-Za-z][\w.-]*", listed):
-            if not re.fullmatch(r"[\d.]*", name):
-                short, _, domain = name.partition(".")
-                self.add(HOST, short)
-                self._add_domain(domain)
+        """Of a node set, the two ends will do: the rest have their stem and their shape."""
+        for item in LIST_ITEM.findall(re.sub(r":\d+", "", listed)):
+            for end in (r"\[(\d+)[^\]]*\]?", r"\[(?:[^\]]*\D)?(\d+)\]"):
+                short, _, domain = (
+                    re.sub(end, r"\1", item[:_LONGEST_NAME]).strip(".:]").partition(".")
+                )
+                if not short.isdecimal() and "[" not in short:
+                    self.add(HOST, short)
+                    self._add_domain(domain)
 
-    def add_people(self, paths: Iterable[str]) -> None:
+    def add_identity(self, variables: Mapping[str, str]) -> None:
+        """From the variables that `store.identity` keeps."""
+        home = variables.get("HOME", "")
+        self._add_home(home, variables.get("USER") or os.path.basename(home))
+        for name, value in variables.items():
+            if name != "HOME":
+                self.add(_KIND_OF_VARIABLE.get(name, ACCOUNT), value)
+
+    def add_owners(self, paths: Iterable[str]) -> None:
         """Whoever runs us and whoever owns the evidence, as this machine knows them."""
         owners = {os.getuid()}
         for path in paths:
             with contextlib.suppress(OSError):
                 owners.add(os.stat(path).st_uid)
-        for name in filter(None, map(os.environ.get, ("USER", "LOGNAME"))):
-            self.add(USER, name)
         for owner in sorted(owners):
             with contextlib.suppress(KeyError):
                 entry = pwd.getpwuid(owner)
@@ -107,32 +93,42 @@ class Names:
                 self.add(USER, entry.pw_gecos.partition(",")[0])
                 self._add_home(entry.pw_dir, entry.pw_name)
                 self.add(ACCOUNT, grp.getgrgid(entry.pw_gid).gr_name)
-        home = os.environ.get("HOME", "")
-        self._add_home(home, os.environ.get("USER") or os.path.basename(home))
-        self.add(ACCOUNT, os.environ.get("SLURM_JOB_ACCOUNT", ""))
-        self.add(SITE, os.environ.get("SLURM_CLUSTER_NAME", ""))
-        self.add_hosts(os.uname().nodename)
+
+    def forget(self, form: re.Pattern[str]) -> None:
+        for table in (self.found, self.local):
+            for name in list(filter(form.fullmatch, table)):
+                del table[name]
 
     def learn(self, text: str) -> None:
         text += "\n"
-        for forms in (_SURE_FORMS, _LOOSE_FORMS):
-            for kind, form in forms:
-                for name in sorted(set(re.findall(form, text))):
-                    if forms is _SURE_FORMS or not self._is_word(name.rstrip(".,:")):
-                        self._learn_name(kind, name)
-        for domain in MAIL.findall(text) if "@" in text else ():
+        for place in PLACES:
+            for name in sorted(set(place.pattern.findall(text))):
+                self._learn_name(place, name)
+        for domain in [*(MAIL.findall(text) if "@" in text else ()), *_OBSCURED_MAIL.findall(text)]:
             self._add_domain(domain)
         for host, domain in sorted(set(_FULL_NAME.findall(text))):
-            if not _PUBLIC.search(f"{host}.{domain}") and not _PUBLIC.search(domain):
-                self.add_hosts(f"{host}.{domain}" if host != "www" else f"localhost.{domain}")
+            if _PUBLIC.search(f"{host}.{domain}") or _PUBLIC.search(domain):
+                continue
+            # Python's dotted names can end as a domain does.
+            if not (self._is_word(host) and _ENDS_LIKE_CODE.fullmatch(domain)):
+                self.add_hosts(f"{'localhost' if host in _WEB_HOSTS else host}.{domain}")
 
-    def _learn_name(self, kind: str, name: str) -> None:
-        if kind == HOST:
+    def _learn_name(self, place: Place, name: str) -> None:
+        if place.trust == "local":
+            for part in name.split("/")[1:]:
+                if part.lower() not in self.found and self._may_be_a_folders(part):
+                    self.local.setdefault(part.lower(), (FOLDER, part))
+        elif place.trust == "loose" and self._is_word(name.rstrip(".,:")):
+            return
+        elif place.kind == HOST:
             if is_host(name) and not _NO_HOST.search(name) and not _PUBLIC.search(name):
                 self.add_hosts(name)
-        # A folder such as openmpi-4.1.4 holds software, and the verdict reads its version.
-        elif not _VERSIONED.search(name):
-            self.add(kind, name)
+        elif place.kind != FOLDER or self._may_be_a_folders(name):
+            self.add(place.kind, name)
+
+    def _may_be_a_folders(self, name: str) -> bool:
+        is_plain = all(map(self._is_word, re.findall(r"[^\W\d_]+", name)))
+        return not _SOFTWARE.search(name) and not (is_plain and not re.search(r"\d{3}", name))
 
     def _add_home(self, folder: str, user: str) -> None:
         if folder.strip("/").count("/"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
@@ -10,33 +11,26 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.record.case import Case
 from mpidoctor.record.node import NodeReport
+from mpidoctor.record.store import identity
 from mpidoctor.record.watch import Start, Usage
 from mpidoctor.report.material import Material
 from mpidoctor.report.redaction.addresses import Addresses
 from mpidoctor.report.redaction.aliases import Aliases
-from mpidoctor.report.redaction.names import CHOSEN, Names
+from mpidoctor.report.redaction.names import Names
+from mpidoctor.report.redaction.places import CHOSEN
 from mpidoctor.report.redaction.renaming import Renaming
 from mpidoctor.report.redaction.secrets import Secrets, names_a_secret
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
+_ALIAS = re.compile(r"(?:anon|account|folder|host|site|name|mail)\d*(?:-.*|\.example)?")
 _HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes"}
 # Fields that hold our own words, ids and versions. Any other is redacted.
-_OURS = {
-    *("signature", "call", "errno", "facts", "id", "verb", "mpidoctor", "started", "launcher"),
-    *("kind", "origin", "product", "pmi", "version", "launcher_version", "firmware", "steps"),
-    *(
-        "limits",
-        "container_limits",
-        "sysctl",
-        "memory",
-        "capabilities",
-        "objects",
-        "rdma_objects",
-        "arguments",
-    ),
-    *("outcome", "proven", "costs", "certainty", "lasting_cures", "scale", "stopped_for"),
-}
+_OUR_FIELDS = """signature call errno facts id verb mpidoctor started launcher kind origin product pmi
+version launcher_version firmware steps limits container_limits sysctl memory capabilities objects
+rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for"""
+_OURS = frozenset(_OUR_FIELDS.split())
 
 
 class Visitor(NamedTuple):
@@ -50,36 +44,54 @@ def redact(
     material: Material, paths: list[str], chosen: list[str], knowledge: Knowledge
 ) -> tuple[Material, dict[str, str]]:
     """A copy with aliases, and what each stands for. `chosen` are further names to hide."""
-    material.case.log.paths.clear()  # No report shows them.
-    texts = {path: path for path in map(os.path.abspath, paths)}
-    hosts: dict[str, str] = {}
-    values: dict[str, str] = {}
-    _visit(material, Visitor(*(_noting(kept) for kept in (texts, hosts, values))))
-    for record in material.case.records:
-        _noting(texts)(" ".join(record.manifest.submission.command))
-    all_text = "\n".join(dict.fromkeys(line for text in texts for line in text.split("\n")))
-
     vocabulary = Vocabulary(knowledge)
     names = Names(vocabulary.has_word)
     for name in chosen:
         names.add(CHOSEN, name)
+    _take_identities(material.case, paths, names)
+    text, hosts, secret_values = _texts_in(material, paths)
     for host in hosts:
         names.add_hosts(host)
-    names.add_people(paths)
-    names.learn(all_text)
-    aliases = Aliases(set(names.found))
+    names.learn(text)
+    aliases = Aliases({re.sub(r"(?<=\d)-.*", "", name) for name in (*names.found, *names.local)})
+    if material.has_aliases:
+        # They stay, so that the sender's list of originals still fits.
+        names.forget(_ALIAS)
     secrets = Secrets(aliases, vocabulary.has_word)
-    secrets.learn(all_text)
-    for value in values:
+    secrets.learn(text)
+    for value in secret_values:
         secrets.learn_value(value)
     addresses = Addresses(aliases, vocabulary.advised_values)
+    addresses.learn(text)
     renaming = Renaming(names, aliases, vocabulary)
     visitor = Visitor(
         cache(lambda text: renaming.hidden(addresses.hidden(secrets.hidden(text)))),
         cache(lambda name: renaming.hidden_host(addresses.hidden(name))),
         secrets.alias,
     )
-    return _visit(material, visitor), aliases.originals()
+    return msgspec.structs.replace(_visit(material, visitor), has_aliases=True), aliases.originals()
+
+
+def _take_identities(case: Case, paths: list[str], names: Names) -> None:
+    """Whose evidence it is. No report shows that, so it leaves the case."""
+    for manifest in (record.manifest for record in case.records):
+        names.add_identity(manifest.identity)
+        manifest.identity = {}
+    case.log.paths.clear()
+    names.add_identity(identity())
+    names.add_owners(paths)
+    names.add_hosts(os.uname().nodename)
+
+
+def _texts_in(material: Material, paths: list[str]) -> tuple[str, list[str], list[str]]:
+    """Each different line once; the names of hosts; the values of secret settings."""
+    commands = (" ".join(each.manifest.submission.command) for each in material.case.records)
+    texts = {text: text for text in (*map(os.path.abspath, paths), *commands)}
+    hosts: dict[str, str] = {}
+    values: dict[str, str] = {}
+    _visit(material, Visitor(_noting(texts), _noting(hosts), _noting(values)))
+    lines = dict.fromkeys(line for text in texts for line in text.split("\n"))
+    return "\n".join(lines), list(hosts), list(values)
 
 
 def _noting(kept: dict[str, str]) -> Callable[[str], str]:

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterable
 
 from mpidoctor.report.redaction.aliases import Aliases
-from mpidoctor.report.redaction.names import CHOSEN, FOLDER, HOST, MAIL, PLACES, SITE, USER, Names
+from mpidoctor.report.redaction.names import Names
+from mpidoctor.report.redaction.places import CHOSEN, HOST, MAIL, PLACES, SITE, USER
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
 # The numbers of a name such as nid0042, gpu-3-12 or x1000c0s2b0n1.
-_NUMBERING = r"\d+(?:[-_]?[a-z]{0,2}\d+)*"
-_NUMBERED = re.compile(rf"(.*?[a-z])([-_]?)({_NUMBERING})")
+_NUMBERING = r"\d{1,12}(?:(?:[-_][a-z]{0,2}|[a-z]{1,2})\d{1,12}){0,6}?"
+_INTERFACE = r"(?:-?(?:ib|eth|opa|hsn|i|e)\d?)?"
+_NUMBERED = re.compile(rf"(.*?[a-z])([-_]?)({_NUMBERING}){_INTERFACE}")
 # Clouds name a host after its address, and containers after their id.
 _TELLING_NUMBERS = re.compile(r"(?:\d+-){3}\d+$|^[0-9a-f]{12}$")
 _SHORTEST_WORD, _SHORTEST_PART = 3, 5
@@ -27,23 +29,15 @@ class Renaming:
     def __init__(self, names: Names, aliases: Aliases, vocabulary: Vocabulary) -> None:
         self._aliases, self._homes = aliases, names.homes
         self._names = {k: v for k, v in names.found.items() if k not in _TELL_NOTHING}
-        # The stems that are known words, such as "node", with the lengths of their numbers.
-        self._numbered: dict[str, set[int]] = {}
-        for name, (kind, _) in list(self._names.items()):
-            parts = _NUMBERED.fullmatch(name) if kind == HOST else None
-            if parts and not _TELLING_NUMBERS.search(name) and not vocabulary.has_word(name):
-                del self._names[name]
-                stem = parts[1]
-                if len(stem) < _SHORTEST_WORD or vocabulary.has_word(stem):
-                    self._numbered.setdefault(stem + parts[2], set()).add(len(parts[3]))
-                else:
-                    self._names.setdefault(stem, (HOST, stem))
+        # The stems that are known words, such as "node", with the shapes of their numbers.
+        self._numbered: dict[str, set[str]] = {}
+        self._cut_to_stems(vocabulary)
+        local = {name: each for name, each in names.local.items() if name not in self._names}
+        self._names.update(local)
         parts_of_words, words, plain = [], [], []
         for name, (kind, _) in self._names.items():
-            word = re.split(r"[\W\d_]", name)[0] if kind == FOLDER else name
-            if kind != CHOSEN and (
-                len(name) < _SHORTEST_WORD or (word[2:] and vocabulary.has_word(word))
-            ):
+            is_common = len(name) < _SHORTEST_WORD or vocabulary.has_word(name) or name.isdecimal()
+            if kind != CHOSEN and (is_common or name in local):
                 plain.append(name)
             elif len(name) < _SHORTEST_PART or vocabulary.has_part(name) or _is_hex(name):
                 words.append(name)
@@ -56,11 +50,24 @@ class Renaming:
         self._plain = re.compile(rf"(?<![\w-]){_any_of(plain)}(?![\w-])", re.IGNORECASE)
         # Not after a lone dash, where it is an option such as -n1.
         self._stems = re.compile(
-            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})"
-            rf"(?=({_NUMBERING})(?![a-z\d\[])|(?:{_NUMBERING}[-_]?[a-z]{{0,2}})?\[\d)",
+            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})(?=({_NUMBERING}){_INTERFACE}"
+            rf"(?![a-z\d\[]|[-_]\d)|(?:{_NUMBERING}[-_]?[a-z]{{0,2}})?\[\d)",
             re.IGNORECASE,
         )
         self._home = re.compile(rf"{_any_of(self._homes)}(?![\w-])")
+
+    def _cut_to_stems(self, vocabulary: Vocabulary) -> None:
+        for name, (kind, written) in list(self._names.items()):
+            parts = _NUMBERED.fullmatch(name) if kind == HOST else None
+            if not parts or _TELLING_NUMBERS.search(name) or vocabulary.has_word(name):
+                continue
+            del self._names[name]
+            stem = parts[1]
+            if len(stem) < _SHORTEST_WORD or vocabulary.has_word(stem):
+                shapes = self._numbered.setdefault(stem + parts[2], set())
+                shapes.add(_shape(written[: len(stem)], parts[3], parts[3].startswith("0")))
+            else:
+                self._names.setdefault(stem, (HOST, stem))
 
     def hidden(self, text: str) -> str:
         text = self._home.sub(self._home_alias, text)
@@ -82,16 +89,17 @@ class Renaming:
     def _stem(self, found: re.Match[str]) -> str:
         """Beside node01, node07 is a host, and node0 is something else."""
         stem = found[1].lower()
-        if found[2] and len(found[2]) not in self._numbered.get(stem, ()):
+        shapes = (_shape(found[1].rstrip("-_"), found[2] or "", pads) for pads in (True, False))
+        if found[2] and self._numbered.get(stem, set()).isdisjoint(shapes):
             return found[0]
-        return self._aliases.of(HOST, stem, stem.rstrip("-_")) + "-"
+        return self._aliases.of(HOST, stem) + "-"
 
     def _in_their_places(self, line: str) -> str:
         if not self._plain.search(line):
             return line
         line += "\n"
         for place in PLACES:
-            line = place.sub(self._in_group, line)
+            line = place.pattern.sub(self._in_group, line)
         return line[:-1]
 
     def _in_group(self, found: re.Match[str]) -> str:
@@ -103,7 +111,16 @@ class Renaming:
         return f"/home/{self._aliases.of(USER, user, user.lower())}"
 
     def _mail(self, found: re.Match[str]) -> str:
+        if found[1] == "site.example":
+            return found[0]
         return self._aliases.of("mail", found[0], found[0].lower(), "mail{}@site.example")
+
+
+def _shape(stem: str, numbering: str, is_padded: bool) -> str:
+    """What a cluster's hosts have in common. A host a01 makes none of the GPU A40."""
+    form = re.sub(r"\d+", "#", numbering.lower())
+    width = len(numbering) if is_padded and form == "#" else ""
+    return f"{stem if len(stem) < _SHORTEST_WORD else ''}{form}{width}"
 
 
 def _is_hex(name: str) -> bool:

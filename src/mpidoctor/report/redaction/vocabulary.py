@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import errno
+import os
 import re
 
 from mpidoctor.knowledge.errnos import ERRNOS
@@ -14,7 +16,11 @@ infiniband input intel job kernel lib linux local localhost log login main maste
 min module mpi name net nobody node none nvidia ofed opt out output proc project python rank rocky
 root run sbin scratch share shared shm singularity software spack src suse sys system test tests the
 tmp ubuntu unknown user users usr var vm watch work worker wrap
+amber benchmarks case cases code codes cp2k download example examples gromacs hdf hdf5 install jobs
+lammps logs namd netcdf new newline numpy old openfoam petsc pytorch results runs scipy scripts
+sklearn tensorflow tools torch vasp wrf yes
 """
+_WORD_FORMS = (r"[a-z]+", r"[a-z0-9]+", r"\w+")
 
 
 class Vocabulary:
@@ -29,8 +35,9 @@ class Vocabulary:
         texts += [name for call in knowledge.calls.values() for name in call.names]
         texts += [name for launcher in knowledge.launchers.values() for name in launcher.names]
         texts += [wording for _, wordings in ERRNOS.values() for wording in wordings]
+        texts += map(os.strerror, errno.errorcode)
         self._text = "\n".join(texts).lower()
-        self._words = {*re.findall(r"[a-z]+", self._text), *re.findall(r"[a-z0-9]+", self._text)}
+        self._words = {word for form in _WORD_FORMS for word in re.findall(form, self._text)}
 
     def has_word(self, name: str) -> bool:
         return name.lower() in self._words
