@@ -27,9 +27,9 @@ from mpidoctor.report.redaction.vocabulary import Vocabulary
 _ALIAS = re.compile(r"(?:anon|account|folder|host|site|name|mail)\d*(?:-.*|\.example)?")
 _HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes"}
 # Fields that hold our own words, ids and versions. Any other is redacted.
-_OUR_FIELDS = """signature call errno facts id verb mpidoctor started launcher kind origin product pmi
-version launcher_version firmware steps limits container_limits sysctl memory capabilities objects
-rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for"""
+_OUR_FIELDS = """signature call errno facts id verb mpidoctor started launcher kind origin product
+pmi version launcher_version firmware steps limits container_limits sysctl memory capabilities
+objects rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for"""
 _OURS = frozenset(_OUR_FIELDS.split())
 
 
