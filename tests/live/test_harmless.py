@@ -4,6 +4,7 @@ import contextlib
 import os
 import random
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -362,3 +363,10 @@ def test_huge_output_keeps_the_verdict(record):
     assert kept.endswith(b"last\n")
     assert len(kept) < 4 << 20
     assert causes(explain(record))[0] == "memlock-limit"
+
+
+def test_a_job_keeps_its_status_when_no_file_can_be_written(record):
+    command = shlex.join(map(str, under("run", record, "sh", "-c", "echo hello; exit 3")))
+    script = f"trap '' XFSZ; ulimit -f 0; {command}"
+    done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (3, "hello\n", False)

@@ -81,7 +81,8 @@ def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
     screen.show()
     # Only a job with a problem gets reported, and whoever sent a signal does not want to wait.
     if judged.diagnosis.findings or 0 < status < TIMED_OUT:
-        add_listings(folder, judged.record)
+        for record in judged.case.records:  # On a full disk there is none.
+            add_listings(folder, record)
 
 
 def _fill_closed_streams() -> None:
