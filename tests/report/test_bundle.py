@@ -9,6 +9,7 @@ import pytest
 import mpidoctor
 from mpidoctor.record import bundle
 from mpidoctor.record.fix import FixResult
+from tests import support
 from tests.report.writing import RECORDS, mail, report
 from tests.support import LOGS, ROOT, verdict
 
@@ -42,8 +43,8 @@ def test_a_huge_log_is_cut_and_keeps_its_verdict_and_its_line_numbers(tmp_path):
 
 
 def test_a_log_from_a_pipe_is_kept(tmp_path):
-    outputs = report(tmp_path, "/dev/stdin", input=LOGS[0].read_text())
-    assert verdict(mpidoctor.explain(outputs["bundle"])) == verdict(mpidoctor.explain(LOGS[0]))
+    support.mpidoctor("report", "/dev/stdin", "--bundle", tmp_path / "b", input=LOGS[0].read_text())
+    assert verdict(mpidoctor.explain(tmp_path / "b")) == verdict(mpidoctor.explain(LOGS[0]))
 
 
 def test_it_opens_unpacked_and_packed_again(tmp_path):

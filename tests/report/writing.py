@@ -1,24 +1,19 @@
 """Write a report in all its forms, and read them back."""
 
 import gzip
+import io
+import os
+from contextlib import redirect_stderr, redirect_stdout
+from unittest import mock
 
 import msgspec
 
+from mpidoctor.cli.main import main
 from mpidoctor.record import store
-from tests import support
 from tests.support import ROOT
 
 RECORDS = ROOT / "tests" / "records"
 FORMS = ["html", "markdown", "bundle"]
-
-
-def report(folder, *arguments, **options):
-    outputs = {form: folder / f"out.{form}" for form in FORMS}
-    targets = [word for form, path in outputs.items() for word in (f"--{form}", path)]
-    done = support.mpidoctor("report", *arguments, *targets, **options)
-    assert done.returncode in (0, 1), done.stderr
-    assert "warning" not in done.stderr
-    return outputs
 
 
 def text_of(path):
@@ -26,12 +21,6 @@ def text_of(path):
     return (gzip.decompress(content) if path.suffix == ".bundle" else content).decode(
         errors="ignore"
     )
-
-
-def mail(*arguments, **options):
-    done = support.mpidoctor("report", "--no-redact", *arguments, **options)
-    assert done.returncode in (0, 1), done.stderr
-    return done.stdout
 
 
 def section(text, title):
@@ -46,3 +35,26 @@ def copy_to_many_nodes(source, folder, count):
     for number in range(count):
         rows = journal.read_bytes().replace(name, b'"cn%04d"' % number)
         (folder / "watch" / f"{number}.jsonl").write_bytes(rows)
+
+
+def _run(*arguments, env=None):
+    """In this process, since starting Python would be most of the time."""
+    output, errors = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
+    with mock.patch.dict(os.environ, env or {}), redirect_stdout(output), redirect_stderr(errors):
+        status = main(["report", *map(str, arguments)])
+    assert (status in (0, 1), "warning" in errors.getvalue()) == (True, False), errors.getvalue()
+    return output.buffer.getvalue().decode()
+
+
+def report(folder, *arguments, env=None):
+    outputs = {form: folder / f"out.{form}" for form in FORMS}
+    _run(
+        *arguments,
+        *(word for form, path in outputs.items() for word in (f"--{form}", path)),
+        env=env,
+    )
+    return outputs
+
+
+def mail(*arguments):
+    return _run("--no-redact", *arguments)

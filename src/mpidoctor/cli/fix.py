@@ -104,10 +104,11 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(str(error)) from None
     store.save_manifest(folder, manifest)
     judged = judge_folder(folder, knowledge)
-    add_listings(folder, judged.record)
     tell(f"the record is in {folder}")
     step = next_step(judged.diagnosis, judged.case, [str(folder)], knowledge)
     _print(judged.diagnosis, manifest.fix, arguments, step)
+    if manifest.fix.outcome != "not-reproduced":
+        add_listings(folder, judged.record)
     return 1 if manifest.fix.outcome == "not-fixed" else 0
 
 

@@ -11,7 +11,8 @@ from .system import Json, System
 from .tools import run_tool, side_by_side
 
 _TIMEOUT_SECONDS = 10
-_MOST_CHARACTERS = 64 << 10
+# Under a low memlock limit, ucx_info -d repeats an error for ever.
+_MOST_BYTES = 64 << 10
 _BUILD_TOOLS = {
     "openmpi": "ompi_info",
     **dict.fromkeys(["mpich", "mvapich", "craympich"], "mpichversion"),
@@ -65,10 +66,8 @@ def gather_listings(
             tool = Tool(path, dict(environment)) if path else None
         if tool is None:
             return None
-        text, problem = run_tool([tool.path, *arguments], tool.environment, True, _TIMEOUT_SECONDS)
-        if len(text) > _MOST_CHARACTERS:
-            text = text[:_MOST_CHARACTERS].rpartition("\n")[0]
-            problem = problem or f"cut after {_MOST_CHARACTERS >> 10} KiB"
+        command = [tool.path, *arguments]
+        text, problem = run_tool(command, tool.environment, True, _TIMEOUT_SECONDS, _MOST_BYTES)
         return {"node": node, "command": question.command, "text": text, "problem": problem}
 
     return list(filter(None, side_by_side(ask, questions)))

@@ -11,7 +11,6 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple, TypeVar
 
-_MOST_BYTES = 8 << 20
 _Question = TypeVar("_Question")
 _Answer = TypeVar("_Answer")
 
@@ -23,7 +22,11 @@ class Output(NamedTuple):
 
 
 def run_tool(
-    command: list[str], environment: Mapping[str, str], with_errors: bool, timeout_seconds: float
+    command: list[str],
+    environment: Mapping[str, str],
+    with_errors: bool,
+    timeout_seconds: float,
+    most_bytes: int = 8 << 20,
 ) -> Output:
     deadline = time.monotonic() + timeout_seconds
     try:
@@ -38,26 +41,34 @@ def run_tool(
         return Output("", error.strerror or str(error))
     assert child.stdout
     with child.stdout as pipe:
-        output = _read_until(pipe.fileno(), deadline)
-    try:
-        status = child.wait(max(0.1, deadline - time.monotonic()))
-    except subprocess.TimeoutExpired:
-        child.kill()
-        # A child that is stuck in a driver or a file system does not die.
+        output = _read_until(pipe.fileno(), deadline, most_bytes)
+    if len(output) > most_bytes:
+        output, problem = (
+            output[:most_bytes].rpartition(b"\n")[0],
+            f"cut after {most_bytes >> 10} KiB",
+        )
+    else:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            child.wait(1)
-        return Output(output, f"no answer in {timeout_seconds:g} s")
-    return Output(output, f"exit status {status}" if status else None)
+            status = child.wait(max(0.1, deadline - time.monotonic()))
+            return Output(
+                output.decode(errors="replace"), f"exit status {status}" if status else None
+            )
+        problem = f"no answer in {timeout_seconds:g} s"
+    child.kill()
+    # A child that is stuck in a driver or a file system does not die.
+    with contextlib.suppress(subprocess.TimeoutExpired):
+        child.wait(1)
+    return Output(output.decode(errors="replace"), problem)
 
 
-def _read_until(pipe: int, deadline: float) -> str:
+def _read_until(pipe: int, deadline: float, most_bytes: int) -> bytes:
     output, poller = bytearray(), select.poll()
     poller.register(pipe, select.POLLIN)
-    while len(output) < _MOST_BYTES and (left := deadline - time.monotonic()) > 0:
+    while len(output) <= most_bytes and (left := deadline - time.monotonic()) > 0:
         if not poller.poll(left * 1000) or not (chunk := os.read(pipe, 1 << 16)):
             break
         output += chunk
-    return output.decode(errors="replace")
+    return bytes(output)
 
 
 def side_by_side(
