@@ -14,7 +14,7 @@ demo: .venv/installed
 test: lint
 	scripts/install-packages $(TEST_PACKAGES)
 	scripts/install-apptainer
-	$(BIN)/pytest -q
+	$(BIN)/pytest -q -n 2 --dist loadfile
 
 installed: .venv/installed-dev
 	scripts/install-packages git gcc libc6-dev mpich libmpich-dev
