@@ -54,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
         if number is not None and not least <= number <= _MOST:
             raise InputError(f"--{name.replace('_', '-')} must be from {least} to {_MOST:,}")
     case = gather_case([arguments.source] if arguments.source else [], knowledge)
-    nodes = [node for record in case.records for node in record.reports]
+    nodes = case.reports
     if arguments.source and not nodes:
         raise InputError(f"{arguments.source} is not a record of check or run with a node in it")
     situation, assumptions = situation_of(case, knowledge), []

@@ -22,6 +22,7 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import MCA, is_noise
 from mpidoctor.record.case import Case
 from mpidoctor.record.node import NodeReport, Submission
+from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.record import Record
 
 # More wordings than this that differ only in numbers are told once.
@@ -41,7 +42,7 @@ class Measured:
     def __init__(self, case: Case, knowledge: Knowledge, has_complaints: bool) -> None:
         self._knowledge = knowledge
         self._has_complaints = has_complaints
-        self.nodes = [node for record in case.records for node in record.reports]
+        self.nodes = case.reports
         self._log = case.log
         # Whether a watched job failed, and how it was ended if that came from outside.
         self.has_failed_job = False
@@ -90,8 +91,8 @@ class Measured:
 
     def unchecked(self, hosts: Iterable[str]) -> set[str]:
         """Those of a log's hosts that no record covers."""
-        names = {name.partition(".")[0] for n in self.nodes for name in (n.name, n.host or "")}
-        return {host for host in hosts if host.partition(".")[0] not in names}
+        names = {short_name(name) for n in self.nodes for name in (n.name, n.host or "")}
+        return {host for host in hosts if short_name(host) not in names}
 
     def _add(self, measurements: Iterable[Measurement], node: str | None) -> None:
         for measurement in measurements:

@@ -16,7 +16,7 @@ from mpidoctor.launch.shipping import find_probe_code
 from mpidoctor.probe.frames import MARK, Receiver
 from mpidoctor.record.listing import Listing
 from mpidoctor.record.node import NodeReport
-from mpidoctor.record.nodesets import expand_nodes
+from mpidoctor.record.nodesets import expand_nodes, short_name
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
 _KEPT_LINES = 200
@@ -53,7 +53,7 @@ class Survey:
     def silent_nodes(self) -> dict[str, str]:
         """The nodes without a report, each with what is known of the reason."""
         answered = {
-            name.partition(".")[0]
+            short_name(name)
             for report in self.reports.values()
             for name in (report.name, report.host or "")
         }
@@ -64,7 +64,7 @@ class Survey:
         ending = "hung until the timeout" if self.timed_out else "ended without a report"
         silent = dict.fromkeys(sorted(listed), "the launcher did not start the probe there")
         silent.update(dict.fromkeys(sorted(self._started), f"the probe started and {ending}"))
-        return {name: why for name, why in silent.items() if name.partition(".")[0] not in answered}
+        return {name: why for name, why in silent.items() if short_name(name) not in answered}
 
 
 def survey_nodes(

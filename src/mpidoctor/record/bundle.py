@@ -52,19 +52,20 @@ def is_bundle(path: str) -> bool:
     """People unpack one to read it and pack it again, and browsers take the gzip off."""
     if not os.path.isfile(path):
         return os.path.isfile(os.path.join(path, INDEX))
-    try:
-        with _opened(path) as stream:
-            return is_tar(stream.read(512))
-    except (OSError, EOFError, zlib.error):
-        return False
+    return is_tar(_head(path, 512))
 
 
 def is_our_archive(path: str) -> bool:
+    return _head(path, len(INDEX) + 1) == INDEX.encode() + b"\0"
+
+
+def _head(path: str, size: int) -> bytes:
+    """Unpacked, and empty for a file that cannot be read."""
     try:
         with _opened(path) as stream:
-            return bool(stream.read(len(INDEX) + 1) == INDEX.encode() + b"\0")
+            return bytes(stream.read(size))
     except (OSError, EOFError, zlib.error):
-        return False
+        return b""
 
 
 def pack(bundle: Bundle) -> bytes:

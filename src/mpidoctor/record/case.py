@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.record.node import NodeReport
 from mpidoctor.record.record import Record
 
 
@@ -33,3 +34,7 @@ class Case(Struct):
         """Of the first recorded job. A check's need not have run anything."""
         manifests = (each.manifest for each in self.records if each.manifest.verb != "check")
         return shlex.join(next(filter(None, (each.submission.command for each in manifests)), []))
+
+    @property
+    def reports(self) -> list[NodeReport]:
+        return [node for record in self.records for node in record.reports]

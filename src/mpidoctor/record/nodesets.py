@@ -34,3 +34,8 @@ def expand_nodes(folded: str) -> list[str]:
 
 def process_name(node: str, pid: int, rank: int | None) -> str:
     return f"process {pid} on {node}" if rank is None else f"rank {rank} on {node}"
+
+
+def short_name(host: str) -> str:
+    """Logs, launchers and schedulers differ in whether they add the domain."""
+    return host.partition(".")[0]

@@ -50,7 +50,7 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     fix = next((each.manifest.fix for each in case.records if each.manifest.fix), None)
     blamed = nodes.blamed_nodes(case, diagnosis)
     examples = nodes.example_nodes(case, blamed)
-    reports = [node for record in case.records for node in record.reports]
+    reports = case.reports
     described = next((x for x in (*(e.node for e in examples), *reports) if x.stack), None)
     listings = _chosen_listings(material.listings, [example.node.name for example in examples])
     missing = [

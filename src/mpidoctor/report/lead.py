@@ -23,7 +23,7 @@ def lead_of(
     first = next(iter(diagnosis.findings), None)
     lines = [*_verdict(diagnosis), ("Error", errors[0].text if errors else "")]
     lines += [("Nodes", nodes_in_short(first.nodes))] if first and first.nodes else []
-    lines += _next_step(first, fix) if first or fix else []
+    lines += _next_step(first, fix)
     lines += [
         ("Tried", "; ".join(_tried(fix, observations))),
         ("Ruled out", ", ".join(each.cause for each in diagnosis.ruled_out)),

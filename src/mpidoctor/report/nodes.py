@@ -13,7 +13,7 @@ from mpidoctor.knowledge.values import format_size, rough_size
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.node import Limit, NodeReport
-from mpidoctor.record.nodesets import expand_nodes
+from mpidoctor.record.nodesets import expand_nodes, short_name
 from mpidoctor.record.rdma import Device
 
 _ULIMITS = {
@@ -52,22 +52,18 @@ def blamed_nodes(case: Case, diagnosis: Diagnosis) -> dict[str, int]:
     lives = [life for record in case.records for each in record.watches for life in lives_of(each)]
     groups = [expand_nodes(finding.nodes or "") for finding in diagnosis.findings]
     groups.append([life.node for life in lives if life.has_failed])
-    ranked = [(short(name), place) for place, names in enumerate(groups) for name in names]
+    ranked = [(short_name(name), place) for place, names in enumerate(groups) for name in names]
     return dict(reversed(ranked))
 
 
-def short(name: str) -> str:
-    return name.partition(".")[0]
-
-
 def example_nodes(case: Case, blamed: dict[str, int]) -> list[Example]:
-    nodes = [node for record in case.records for node in record.reports]
-    names = {short(node.name) for node in nodes}
+    nodes = case.reports
+    names = {short_name(node.name) for node in nodes}
 
     def blame(node: NodeReport) -> int | None:
         # A log has the host's name, and a record the scheduler's.
-        host = short(node.host or "")
-        return blamed.get(short(node.name), None if host in names else blamed.get(host))
+        host = short_name(node.host or "")
+        return blamed.get(short_name(node.name), None if host in names else blamed.get(host))
 
     best_known = sorted(nodes, key=lambda node: (blame(node) or 0, node.stack is None))
     bad = [("bad", node) for node in best_known if blame(node) is not None]

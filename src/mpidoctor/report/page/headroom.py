@@ -8,9 +8,9 @@ from typing import NamedTuple
 from mpidoctor.diagnose.watched.headroom import Headroom, headrooms, node_headrooms
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.record.node import NodeReport
+from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.record import Record
 from mpidoctor.record.watch import NodeState
-from mpidoctor.report.nodes import short
 
 _ROWS = 10
 _LEVELS = ((0.9, "tight"), (0.7, "near"), (0, "ample"))
@@ -43,7 +43,9 @@ def headroom_by_node(records: list[Record], blamed: dict[str, int]) -> Overview 
         level = next((level for least, level in _LEVELS if each.share >= least), "ample")
         words = f"{each.words} in {each.life.who}" if each.life else each.words
         percent = round(100 * min(max(each.share, 0), 1), 1)
-        rooms[each.node] = NodeRoom(each.node, percent, words, level, short(each.node) in blamed)
+        rooms[each.node] = NodeRoom(
+            each.node, percent, words, level, short_name(each.node) in blamed
+        )
     if not rooms:
         return None
     every = sorted(rooms.values(), key=lambda room: _in_natural_order(room.node))
