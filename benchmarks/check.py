@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 from speed import measure
 
+from mpidoctor.probe.records.node import Limit
 from mpidoctor.record import store
-from mpidoctor.record.node import Limit
 
 MPIDOCTOR = [sys.executable, "-m", "mpidoctor"]
 NODES = 10_000

@@ -4,10 +4,11 @@ import msgspec
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.probe.records.node import UNLIMITED, Limit, NodeReport, Space
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
-from mpidoctor.record.node import UNLIMITED, Limit, NodeReport, Space, Submission
 from mpidoctor.record.record import Record
+from mpidoctor.record.submission import Submission
 
 GIB = 1 << 30
 NO_LIMIT = Limit(UNLIMITED, UNLIMITED)

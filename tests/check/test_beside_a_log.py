@@ -3,10 +3,10 @@
 import pytest
 
 from mpidoctor import explain, explain_text
+from mpidoctor.probe.records.node import UNLIMITED, Limit
+from mpidoctor.probe.records.rdma import Rdma
+from mpidoctor.probe.records.stack import Mpi, Stack, Ucx
 from mpidoctor.record import store
-from mpidoctor.record.node import UNLIMITED, Limit
-from mpidoctor.record.rdma import Rdma
-from mpidoctor.record.stack import Mpi, Stack, Ucx
 from tests.check.nodes import judged, node, record_of
 from tests.support import causes, note_ids, ruled_out
 

@@ -10,10 +10,10 @@ from mpidoctor.diagnose.checks import verbs as checks
 from mpidoctor.diagnose.checks.devices import rdma_components, rdma_facts
 from mpidoctor.diagnose.checks.rdma import check_rdma
 from mpidoctor.probe.rdma import gather_rdma
+from mpidoctor.probe.records.node import UNLIMITED, CgroupLimit, Limit, NodeReport
+from mpidoctor.probe.records.rdma import Device, Port, Rdma, VerbsTrial
 from mpidoctor.probe.system import System
 from mpidoctor.probe.verbs import try_devices
-from mpidoctor.record.node import UNLIMITED, CgroupLimit, Limit, NodeReport
-from mpidoctor.record.rdma import Device, Port, Rdma, VerbsTrial
 
 MIB, GIB = 1 << 20, 1 << 30
 # Each device is named after what goes wrong on it.

@@ -14,10 +14,11 @@ from mpidoctor.diagnose.checks.stack import (
     stack_facts,
 )
 from mpidoctor.diagnose.checks.stack_settings import settings_in_effect
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.stack import Stack
 from mpidoctor.probe.stack import gather_stack
 from mpidoctor.probe.system import System
-from mpidoctor.record.node import NodeReport, Submission
-from mpidoctor.record.stack import Stack
+from mpidoctor.record.submission import Submission
 
 SOURCE = """
 #include <mpi.h>

@@ -4,8 +4,9 @@ import pytest
 
 from mpidoctor.diagnose.checks.psm3 import would_use_affected_psm3
 from mpidoctor.diagnose.checks.stack import check_stack
-from mpidoctor.record.node import NodeReport, Submission
-from mpidoctor.record.stack import Libfabric, Mpi, Program, Stack
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.stack import Libfabric, Mpi, Program, Stack
+from mpidoctor.record.submission import Submission
 
 MPICH = Mpi(product="mpich", version="4.1.2", device="ch4:ofi", pmi=["pmi1"])
 INTEL = Mpi(product="intelmpi", version="2021.8", device="ch4:ofi", pmi=["pmi1"])

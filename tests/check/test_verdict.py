@@ -1,8 +1,8 @@
 import pytest
 
 import mpidoctor
+from mpidoctor.probe.records.node import UNLIMITED, CgroupLimit, Limit, Space
 from mpidoctor.record import store
-from mpidoctor.record.node import UNLIMITED, CgroupLimit, Limit, Space
 from tests.check.nodes import GIB, judged, node, record_of
 from tests.explain.test_reasoning import PAGE_TABLE
 from tests.support import causes, note_ids, ruled_out
@@ -61,7 +61,7 @@ def test_equal_nodes_fold_and_a_difference_is_noted():
     ],
 )
 def test_a_low_limit_comes_with_its_origin_and_cure(limit, changes, submission, origin, cure):
-    from mpidoctor.record.rdma import Rdma
+    from mpidoctor.probe.records.rdma import Rdma
 
     low = node(limits={"memlock": limit}, rdma=Rdma(), **changes)
     diagnosis = judged([low], limits={"memlock": Limit(LOW, UNLIMITED)}, **submission)

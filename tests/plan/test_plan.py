@@ -5,9 +5,9 @@ import pytest
 import mpidoctor
 from mpidoctor.capacity.models import MODELS
 from mpidoctor.cli.main import main
+from mpidoctor.probe.records.node import Limit
+from mpidoctor.probe.records.rdma import Device, Rdma, VerbsTrial
 from mpidoctor.record import store
-from mpidoctor.record.node import Limit
-from mpidoctor.record.rdma import Device, Rdma, VerbsTrial
 from tests.check.nodes import node, record_of
 from tests.plan.measuring import measured_cases, predict
 

@@ -18,7 +18,7 @@ from mpidoctor.launch import attach
 from mpidoctor.launch.process import Captured
 from mpidoctor.probe.frames import Receiver
 from mpidoctor.record import store
-from mpidoctor.record.node import Submission
+from mpidoctor.record.submission import Submission
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.render.live import show_ranks
 from mpidoctor.render.terminal import Screen

@@ -18,7 +18,7 @@ from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.launch.shim import shim
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
-from mpidoctor.record.node import Submission
+from mpidoctor.record.submission import Submission
 
 EXAMPLES = """examples:
   aprun -n 128 mpidoctor wrap --out run1 -- ./app input.dat

@@ -17,9 +17,9 @@ from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import is_noise
 from mpidoctor.knowledge.values import format_size
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis, Difference
-from mpidoctor.record.node import NodeReport
 
 # In the order in which they tell something, when nothing else decides. Use is an effect.
 _LIMIT, _VERSION, _LIBRARY, _SETTING, _MODULE, _SYSTEM, _JOB, _USE = range(8)

@@ -20,10 +20,11 @@ from mpidoctor.diagnose.traced.job import TracedJob
 from mpidoctor.diagnose.watched.job import WatchedJob, beside_watch
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import MCA, is_noise
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.case import Case
-from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.record import Record
+from mpidoctor.record.submission import Submission
 
 # More wordings than this that differ only in numbers are told once.
 _MAX_VARIANTS = 3

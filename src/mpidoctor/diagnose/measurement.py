@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
+from mpidoctor.probe.records.node import Limit
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import Limit
 
 Result = Literal["fault", "risk", "candidate", "tight", "suspect", "clear", "note"]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
-from mpidoctor.record.node import HIDDEN
+from mpidoctor.record.submission import HIDDEN
 
 
 class NextStep(NamedTuple):

@@ -13,8 +13,8 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launch.command_line import LaunchLine, read_command_line
 from mpidoctor.logs.commands import read_settings
+from mpidoctor.probe.records.node import Limit, NodeReport
 from mpidoctor.record.diagnosis import Diagnosis, Remedy
-from mpidoctor.record.node import Limit, NodeReport
 from mpidoctor.record.record import Record
 
 

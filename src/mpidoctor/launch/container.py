@@ -17,8 +17,8 @@ from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.libraries import mpi_of_launcher
 from mpidoctor.probe.mpi_library import describe_mpi
 from mpidoctor.probe.program import past_wrappers
-from mpidoctor.record.node import Container
-from mpidoctor.record.stack import Mpi
+from mpidoctor.probe.records.stack import Mpi
+from mpidoctor.record.submission import Container
 
 _FOR_THE_LAUNCHER = ("SLURM_", "HYDRA_", "MPIEXEC_", "PRTE_MCA_")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/]*@")

@@ -23,7 +23,7 @@ from mpidoctor.launch.shim import shim
 from mpidoctor.launch.submission import describe_submission
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
-from mpidoctor.record.node import Submission
+from mpidoctor.record.submission import Submission
 
 _STAND_INS, _LAUNCH, _UNWATCHED = "stand-ins", "launch.json", "unwatched.txt"
 _STAND_IN = """#!/bin/bash -p

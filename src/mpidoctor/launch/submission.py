@@ -10,8 +10,9 @@ from mpidoctor.launch.container import describe_container
 from mpidoctor.launch.script import is_outside_allocation
 from mpidoctor.probe import procfs
 from mpidoctor.probe.environment import os_text
+from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.system import System
-from mpidoctor.record.node import HIDDEN, Limit, Submission
+from mpidoctor.record.submission import HIDDEN, Submission
 
 _SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|credential)[\w-]*"
 _SECRET_VALUE = re.compile(rf"(?<![\w-])({_SECRET_NAME})=[^,]*", re.IGNORECASE)

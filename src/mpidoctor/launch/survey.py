@@ -14,8 +14,8 @@ from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.process import Captured
 from mpidoctor.launch.shipping import find_probe_code
 from mpidoctor.probe.frames import MARK, Receiver
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.listing import Listing
-from mpidoctor.record.node import NodeReport
 from mpidoctor.record.nodesets import expand_nodes, short_name
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")

@@ -5,9 +5,9 @@ from typing import Optional
 
 from msgspec import Struct, field
 
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.log import LogEvidence
-from mpidoctor.record.node import NodeReport
 from mpidoctor.record.record import Record
 
 

@@ -4,8 +4,9 @@ from typing import Optional
 
 from msgspec import Struct, field
 
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.fix import FixResult
-from mpidoctor.record.node import NodeReport, Submission
+from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 

@@ -14,11 +14,13 @@ from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
 from mpidoctor.probe.environment import os_text
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.watch import AnyRow
 from mpidoctor.record.listing import Listing
-from mpidoctor.record.node import NodeReport, Submission
 from mpidoctor.record.record import FORMAT, Manifest, Record
+from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
-from mpidoctor.record.watch import AnyRow, Watch
+from mpidoctor.record.watch import Watch
 from mpidoctor.version import __version__
 
 MANIFEST = "mpidoctor.json"

@@ -9,10 +9,11 @@ from pathlib import Path
 
 import msgspec
 
-from mpidoctor.record.node import Submission
+from mpidoctor.probe.records.watch import Summary
 from mpidoctor.record.record import Record
 from mpidoctor.record.store import WATCHES, new_manifest
-from mpidoctor.record.watch import Summary, Watch
+from mpidoctor.record.submission import Submission
+from mpidoctor.record.watch import Watch
 
 
 def add_summaries(records: list[Record], documents: list[bytes]) -> None:

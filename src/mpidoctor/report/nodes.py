@@ -10,11 +10,11 @@ from mpidoctor.diagnose.checks.traits import format_limit
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.knowledge.settings import is_noise
 from mpidoctor.knowledge.values import format_size, rough_size
+from mpidoctor.probe.records.node import Limit, NodeReport
+from mpidoctor.probe.records.rdma import Device
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
-from mpidoctor.record.node import Limit, NodeReport
 from mpidoctor.record.nodesets import expand_nodes, short_name
-from mpidoctor.record.rdma import Device
 
 _ULIMITS = {
     "memlock": "locked memory (ulimit -l)",

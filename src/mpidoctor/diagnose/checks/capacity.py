@@ -6,7 +6,7 @@ import math
 
 from mpidoctor.capacity.limits import Known
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.record.node import UNLIMITED, NodeReport
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
 
 
 def measured_limits(nodes: list[NodeReport]) -> dict[str, Known]:

@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from mpidoctor.diagnose.checks.stack import mpi_title
 from mpidoctor.diagnose.checks.traits import format_limit
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.probe.records.node import Inside, NodeReport
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import Container, Inside, NodeReport, Submission
+from mpidoctor.record.submission import Container, Submission
 
 _JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
 _UNSEEN = "Its MPI, devices and /dev/shm were not read; what is said of them is the host's."

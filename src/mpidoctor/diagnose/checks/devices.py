@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from mpidoctor.diagnose.measurement import Result
-from mpidoctor.record.node import NodeReport
-from mpidoctor.record.rdma import Device, Port
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.rdma import Device, Port
 
 _COMPONENTS = {"mlx4": "mlx4", "mlx5": "mlx5", "ib_qib": "qib", "hfi1": "qib"}
 # EFA and iWARP devices lack some of these, and drivers differ in the errno that says so.

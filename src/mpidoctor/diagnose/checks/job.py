@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from mpidoctor.diagnose.measurement import Measurement
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.job import JobAccount
-from mpidoctor.record.node import Submission
 from mpidoctor.record.record import MpiTrial
+from mpidoctor.record.submission import Submission
 
 _TRANSPORTS = {
     "rdma": "RDMA",

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import UNLIMITED, NodeReport
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
 
 # Below these, MPI_Init itself is in doubt.
 _LEAST_ADDRESS_SPACE = 256 << 20

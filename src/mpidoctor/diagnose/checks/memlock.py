@@ -9,8 +9,8 @@ from mpidoctor.diagnose.checks.devices import (
 )
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import UNLIMITED, NodeReport
-from mpidoctor.record.rdma import Device
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
+from mpidoctor.probe.records.rdma import Device
 
 # UCX's RC transport pins 76,320 kB a rank before any user buffer, and hangs when it cannot.
 _START_BYTES = 75 << 20

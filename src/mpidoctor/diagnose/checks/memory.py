@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mpidoctor.diagnose.measurement import Measurement
 from mpidoctor.knowledge.values import format_size, rough_size
-from mpidoctor.record.node import NodeReport, Space
+from mpidoctor.probe.records.node import NodeReport, Space
 
 # What a rank takes in MPI_Init, roughly: UCX commits and pins about 76 MB, and Open MPI's
 # shared-memory segment is 4 MiB (16 MiB from version 5).

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.checks.traits import format_limit
 from mpidoctor.diagnose.measurement import Measurement
+from mpidoctor.probe.records.node import UNLIMITED, Limit, NodeReport
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import UNLIMITED, Limit, NodeReport, Submission
+from mpidoctor.record.submission import Submission
 
 
 class _Names(NamedTuple):

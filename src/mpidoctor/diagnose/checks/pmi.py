@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 from mpidoctor.diagnose.checks.stack_settings import is_certain
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.stack import Mpi, Stack
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import NodeReport, Submission
-from mpidoctor.record.stack import Mpi, Stack
+from mpidoctor.record.submission import Submission
 
 # Slurm's pmi2 plugin also answers the PMI-1 wire protocol.
 _PLUGIN_FOR = {"pmix": "pmix", "pmi2": "pmi2", "pmi1": "pmi2"}

@@ -10,7 +10,7 @@ from mpidoctor.diagnose.checks.stack_settings import (
     release,
     settings_in_effect,
 )
-from mpidoctor.record.node import NodeReport
+from mpidoctor.probe.records.node import NodeReport
 
 _PSM3_FIXED_IN = (1, 21)
 

@@ -16,8 +16,8 @@ from mpidoctor.diagnose.checks.memlock import check_memlock
 from mpidoctor.diagnose.checks.verbs import check_failed_calls, check_qkey
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import UNLIMITED, NodeReport
-from mpidoctor.record.rdma import Device, Port, Rdma
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
+from mpidoctor.probe.records.rdma import Device, Port, Rdma
 
 # The least that moves a message: a protection domain, a region, a CQ and a QP.
 _NEED_PER_RANK = {"hca_handle": 1, "hca_object": 4}

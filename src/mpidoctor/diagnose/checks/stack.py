@@ -15,9 +15,10 @@ from mpidoctor.diagnose.checks.stack_settings import (
 )
 from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.knowledge.values import normalise
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.stack import Mpi, Stack
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import NodeReport, Submission
-from mpidoctor.record.stack import Mpi, Stack
+from mpidoctor.record.submission import Submission
 
 _TITLES = {
     "openmpi": "Open MPI",

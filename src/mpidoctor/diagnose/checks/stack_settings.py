@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from mpidoctor.diagnose.measurement import Measurement, Result
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.stack import Stack
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.record.node import NodeReport
-from mpidoctor.record.stack import Stack
 
 # The starts of the transports' names that each of UCX's aliases stands for.
 _UCX_ALIASES = {

@@ -5,8 +5,8 @@ from __future__ import annotations
 from mpidoctor.diagnose.checks.devices import rdma_facts, rdma_summary
 from mpidoctor.diagnose.checks.stack import stack_facts
 from mpidoctor.knowledge.values import format_size, rough_size
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
 from mpidoctor.record.diagnosis import NodeGroup, Note
-from mpidoctor.record.node import UNLIMITED, NodeReport
 from mpidoctor.record.nodesets import fold_nodes
 
 _SIZE_LIMITS = ("memlock", "address_space", "data_size", "stack_size")

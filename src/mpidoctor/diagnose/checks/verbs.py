@@ -14,8 +14,8 @@ from mpidoctor.diagnose.checks.devices import (
 from mpidoctor.diagnose.checks.memlock import PIN_REFUSALS, hit_memlock
 from mpidoctor.diagnose.checks.psm3 import would_use_affected_psm3
 from mpidoctor.diagnose.measurement import Measurement
-from mpidoctor.record.node import NodeReport
-from mpidoctor.record.rdma import Device
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.rdma import Device
 
 _ACTIONS = {
     "start": "starting the test",

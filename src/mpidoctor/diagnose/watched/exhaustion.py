@@ -10,7 +10,7 @@ from mpidoctor.diagnose.watched import resources
 from mpidoctor.diagnose.watched.lives import Life
 from mpidoctor.diagnose.watched.resources import RESOURCES, Resource
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import NodeReport
+from mpidoctor.probe.records.node import NodeReport
 
 _MIB = 1 << 20
 # With less than the first left, the next ordinary request fails. With less than the second, one

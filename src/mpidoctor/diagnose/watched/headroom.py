@@ -9,8 +9,9 @@ from typing import NamedTuple
 from mpidoctor.diagnose.watched.lives import Life
 from mpidoctor.diagnose.watched.resources import RESOURCES
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import NodeReport
-from mpidoctor.record.watch import NodeState, Watch
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.watch import NodeState
+from mpidoctor.record.watch import Watch
 
 # How much is taken, and of how much.
 Use = tuple[int, int]

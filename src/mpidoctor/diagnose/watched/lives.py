@@ -5,8 +5,9 @@ from __future__ import annotations
 import signal
 from typing import NamedTuple
 
+from mpidoctor.probe.records.watch import Exit, Process, Usage
 from mpidoctor.record.nodesets import process_name
-from mpidoctor.record.watch import Exit, Process, Usage, Watch
+from mpidoctor.record.watch import Watch
 
 Series = list[tuple[float, float]]
 

@@ -9,7 +9,8 @@ from mpidoctor.diagnose.measurement import Measurement, Result
 from mpidoctor.diagnose.watched.headroom import share_of
 from mpidoctor.diagnose.watched.lives import Life
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.watch import NodeState, Watch
+from mpidoctor.probe.records.watch import NodeState
+from mpidoctor.record.watch import Watch
 
 _MIB = 1 << 20
 # Under strict overcommit the kernel keeps 8 MiB for root, and 1/32 of a process's size, up to

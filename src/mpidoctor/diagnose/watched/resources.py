@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.watched.lives import Life
 from mpidoctor.knowledge.values import format_size
-from mpidoctor.record.node import UNLIMITED, NodeReport
+from mpidoctor.probe.records.node import UNLIMITED, NodeReport
 
 
 class Resource(NamedTuple):

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.watched.headroom import Headroom, headrooms, node_headrooms
 from mpidoctor.diagnose.watched.lives import lives_of
-from mpidoctor.record.node import NodeReport
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.watch import NodeState
 from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.record import Record
-from mpidoctor.record.watch import NodeState
 
 _ROWS = 10
 _LEVELS = ((0.9, "tight"), (0.7, "near"), (0, "ample"))

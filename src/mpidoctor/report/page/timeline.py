@@ -16,9 +16,10 @@ from mpidoctor.diagnose.watched.headroom import (
 )
 from mpidoctor.diagnose.watched.lives import Life, lives_of
 from mpidoctor.diagnose.watched.resources import Resource
-from mpidoctor.record.node import NodeReport
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.watch import NodeState
 from mpidoctor.record.record import Record
-from mpidoctor.record.watch import NodeState, Watch
+from mpidoctor.record.watch import Watch
 from mpidoctor.report.page.charts import Chart, Clock, Track, chart_of
 
 _MAX_LINES, _MAX_FAILED = 5, 2

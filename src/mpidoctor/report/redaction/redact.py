@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.watch import Start, Usage
 from mpidoctor.record.case import Case
-from mpidoctor.record.node import NodeReport
 from mpidoctor.record.store import identity
-from mpidoctor.record.watch import Start, Usage
 from mpidoctor.report.material import Material
 from mpidoctor.report.redaction.addresses import Addresses
 from mpidoctor.report.redaction.aliases import Aliases

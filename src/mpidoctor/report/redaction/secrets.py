@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from mpidoctor.record.node import HIDDEN
+from mpidoctor.record.submission import HIDDEN
 from mpidoctor.report.redaction.aliases import SECRET, Aliases
 
 # The end of a secret's name. What stands before it does not matter.

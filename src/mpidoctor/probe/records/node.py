@@ -4,12 +4,10 @@ from typing import Optional
 
 from msgspec import Struct
 
-from mpidoctor.record.rdma import Rdma
-from mpidoctor.record.stack import Mpi, Stack
+from mpidoctor.probe.records.rdma import Rdma
+from mpidoctor.probe.records.stack import Stack
 
 UNLIMITED = -1
-# What stands in a recorded command for a value that looked secret.
-HIDDEN = "(hidden)"
 
 
 class Limit(Struct, frozen=True, array_like=True):
@@ -51,16 +49,6 @@ class Inside(Struct, frozen=True, kw_only=True, omit_defaults=True):
     lost_variables: list[str] = []
 
 
-class Container(Struct, frozen=True, omit_defaults=True):
-    """The container that a command line names."""
-
-    # apptainer, singularity, shifter or pyxis.
-    runtime: str = ""
-    image: Optional[str] = None
-    # The launcher's, or under srun the one on PATH.
-    host_mpi: Optional[Mpi] = None
-
-
 class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # The scheduler's name for the node, else its host name.
     name: str
@@ -99,23 +87,3 @@ class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # All that a live rank had mapped, with links resolved.
     mapped_libraries: list[str] = []
     unreadable: dict[str, str] = {}
-
-
-class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """How the job was started, and what the starting shell had."""
-
-    command: list[str] = []
-    # srun, openmpi, hydra, pals or mpirun_rsh; None with no launcher or an unknown one.
-    launcher: Optional[str] = None
-    # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.
-    launcher_product: Optional[str] = None
-    launcher_version: Optional[str] = None
-    launcher_path: Optional[str] = None
-    container: Optional[Container] = None
-    host: Optional[str] = None
-    limits: dict[str, Limit] = {}
-    # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
-    slurm: dict[str, str] = {}
-    is_outside_allocation: bool = False
-    # What `srun --mpi=list` offers.
-    pmi_types: list[str] = []

@@ -1,0 +1,1 @@
+"""What the probe writes and the host reads back."""

@@ -1,0 +1,41 @@
+"""How a job was started."""
+
+from typing import Optional
+
+from msgspec import Struct
+
+from mpidoctor.probe.records.node import Limit
+from mpidoctor.probe.records.stack import Mpi
+
+# What stands in a recorded command for a value that looked secret.
+HIDDEN = "(hidden)"
+
+
+class Container(Struct, frozen=True, omit_defaults=True):
+    """The container that a command line names."""
+
+    # apptainer, singularity, shifter or pyxis.
+    runtime: str = ""
+    image: Optional[str] = None
+    # The launcher's, or under srun the one on PATH.
+    host_mpi: Optional[Mpi] = None
+
+
+class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How the job was started, and what the starting shell had."""
+
+    command: list[str] = []
+    # srun, openmpi, hydra, pals or mpirun_rsh; None with no launcher or an unknown one.
+    launcher: Optional[str] = None
+    # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.
+    launcher_product: Optional[str] = None
+    launcher_version: Optional[str] = None
+    launcher_path: Optional[str] = None
+    container: Optional[Container] = None
+    host: Optional[str] = None
+    limits: dict[str, Limit] = {}
+    # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
+    slurm: dict[str, str] = {}
+    is_outside_allocation: bool = False
+    # What `srun --mpi=list` offers.
+    pmi_types: list[str] = []
