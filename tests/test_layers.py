@@ -10,7 +10,7 @@ from tests.support import ROOT
 PACKAGE = ROOT / "src" / "mpidoctor"
 # Each may import those that stand after it.
 LAYERS = """__main__ cli __init__ api report render experiment gather launch tracer diagnose
-capacity logs knowledge record probe cachedir errors version"""
+detect capacity logs knowledge record probe cachedir errors version"""
 
 
 def imported(path):

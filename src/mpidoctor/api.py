@@ -10,7 +10,6 @@ from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.logs.stated import read_stated
 from mpidoctor.record.case import Case
@@ -39,7 +38,8 @@ def explain(
     stated = read_stated(knowledge, facts or {}, works_with, fails_with)
     case = gather_case([os.fspath(path) for path in paths], knowledge, job)
     stated.add_to(case)
-    return judge_beside(case, None if against is None else os.fspath(against), knowledge)
+    good_run = None if against is None else gather_case([os.fspath(against)], knowledge)
+    return judge(case, knowledge, good_run)
 
 
 def explain_text(
@@ -58,11 +58,3 @@ def explain_text(
     case = Case(log=reader.evidence, has_output=True)
     stated.add_to(case)
     return judge(case, knowledge)
-
-
-def judge_beside(case: Case, good_run: str | None, knowledge: Knowledge) -> Diagnosis:
-    if good_run is None:
-        return judge(case, knowledge)
-    from mpidoctor.diagnose.differences import judge_against
-
-    return judge_against(case, gather_case([good_run], knowledge), knowledge)

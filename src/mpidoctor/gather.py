@@ -35,7 +35,8 @@ class Gatherer:
         self._bundled_listings: list[Listing] = []
 
     def add(self, paths: list[str], job: str | None) -> None:
-        for path in dict.fromkeys(paths + ([] if job is None else self._outputs_of(job))):
+        # Sorted, so that the order of the arguments cannot change a verdict.
+        for path in sorted({*paths, *([] if job is None else self._outputs_of(job))}):
             if store.is_record(path):
                 self._add_record(Path(path))
             elif is_bundle(path):

@@ -2,9 +2,9 @@ from __future__ import annotations
 
 import argparse
 
-from mpidoctor.api import judge_beside
 from mpidoctor.cli.evidence import add_evidence_arguments, paths_of, progress_for, stated_in
 from mpidoctor.cli.output import add_output_options, print_diagnosis
+from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
@@ -25,6 +25,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_evidence_arguments(parser)
     parser.add_argument("--against", metavar="PATH", help="the record of a run that worked")
     add_output_options(parser)
+    parser.add_argument(
+        "--why",
+        action="store_true",
+        help="show the signals behind each candidate, and their weights",
+    )
     parser.add_argument("--schema", action="store_true", help="print the JSON Schema of --json")
 
 
@@ -38,6 +43,8 @@ def run(arguments: argparse.Namespace) -> int:
         case = gather_case(paths, knowledge, arguments.job, Counting(progress.say))
         stated.add_to(case)
         progress.say("judging")
-        diagnosis = judge_beside(case, arguments.against, knowledge)
+        against = arguments.against
+        good_run = None if against is None else gather_case([against], knowledge)
+        diagnosis = judge(case, knowledge, good_run, with_why=arguments.why)
     files = [] if STANDARD_INPUT in paths or len(paths) > _PATHS_TO_REPEAT else paths
     return print_diagnosis(diagnosis, next_step(diagnosis, case, files, knowledge), arguments)

@@ -162,7 +162,7 @@ def _dry_run(
         if not arguments.source:
             record.nodes += survey_nodes(line, arguments.timeout).reports.values()
         case.records.append(record)
-    judged = Judged(case, judge(case, knowledge))
+    judged = Judged(case, judge(case, knowledge), knowledge)
     changes = sorted(own + next_changes(judged, line, knowledge), key=lambda each: each.is_slow)
     texts = [change.text + " (leaves the fast network)" * change.is_slow for change in changes]
     planned = list(dict.fromkeys(texts))[: arguments.max_trials]

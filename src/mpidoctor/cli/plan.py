@@ -4,13 +4,13 @@ import argparse
 import sys
 
 from mpidoctor.capacity.limits import KINDS, Known
+from mpidoctor.capacity.measured import measured_adapter, measured_limits
 from mpidoctor.capacity.models import MODELS
 from mpidoctor.capacity.openib import RECEIVE_QUEUES
 from mpidoctor.capacity.plan import make_plan
 from mpidoctor.capacity.setup import Setup
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose.arithmetic import transport_in
-from mpidoctor.diagnose.checks.capacity import measured_adapter, measured_limits
-from mpidoctor.diagnose.judge import situation_of
 from mpidoctor.errors import InputError
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge import values
@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
     nodes = case.reports
     if arguments.source and not nodes:
         raise InputError(f"{arguments.source} is not a record of check or run with a node in it")
-    situation, assumptions = situation_of(case, knowledge), []
+    situation, assumptions = ParsedCase(case, knowledge).situation, []
     transport = arguments.transport
     if transport is None:
         transport = transport_in(situation, arguments.nodes * arguments.ranks_per_node)

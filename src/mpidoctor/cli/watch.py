@@ -85,7 +85,7 @@ def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: fl
             watcher.wait(min(pause, deadline - time.monotonic()))
             return
         started = time.monotonic()
-        show_ranks(screen, store.load_record(folder))
+        show_ranks(screen, store.load_record(folder), load_knowledge())
         screen.show(in_place=True)
         # A thousand nodes take a while to read.
         pause = max(usual, 20 * (time.monotonic() - started))

@@ -2,92 +2,74 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.signal import GROWTH, MEASUREMENT, OUTPUT, Signal
 from mpidoctor.diagnose import advice
-from mpidoctor.diagnose.measured import Statement
-from mpidoctor.diagnose.messages import lines_of
-from mpidoctor.diagnose.ranking import Candidate
-from mpidoctor.diagnose.weights import Weights
-from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.record.case import Observation
-from mpidoctor.record.diagnosis import (
-    Confidence,
-    Evidence,
-    Finding,
+from mpidoctor.diagnose.combine import Candidate
+from mpidoctor.diagnose.sentences import (
+    Statement,
+    cures_in,
+    numbers_in,
+    quoted_lines,
+    statements,
+    write,
 )
-from mpidoctor.record.nodesets import fold_nodes
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.record.case import Observation
+from mpidoctor.record.diagnosis import Confidence, Evidence, Finding
+from mpidoctor.record.nodesets import fold_nodes, fold_ranks
 
-_LINES_OF_A_FINDING = 4
-_ABOUT_CONNECTIONS = ("queue-pair-memory", "adapter-limit")
-_DEEPER = "The output does not show this, but it is often what lies behind such a failure."
-
-
-class Grounds(NamedTuple):
-    candidate: Candidate
-    # Measurements that make a finding by themselves, and those that only support one.
-    faults: list[Statement]
-    suspects: list[Statement]
-    weights: Weights
+_MOST_LINES = 4
 
 
-def write_finding(
-    grounds: Grounds, confidence: Confidence, situation: Situation, observations: list[Observation]
-) -> Finding:
-    candidate, statements = grounds.candidate, grounds.faults or grounds.suspects
-    cause = situation.knowledge.causes[candidate.cause]
-    hits = [message.hit for message in candidate.messages]
-    if grounds.faults:
-        nodes = [node for statement in grounds.faults for node in statement.nodes]
-    else:
-        nodes = [host for hit in hits for host in hit.hosts]
-    evidence = [
-        *(line for each in statements for line in _measured_evidence(each, len(statements) > 1)),
-        *lines_of(candidate.messages)[:_LINES_OF_A_FINDING],
-        *grounds.weights.evidence[cause.id],
-    ]
-    if cause.id in _ABOUT_CONNECTIONS and not candidate.is_deeper:
+def write_finding(candidate: Candidate, confidence: Confidence, parsed: ParsedCase) -> Finding:
+    knowledge, observations = parsed.knowledge, parsed.case.observations
+    cause = knowledge.causes[candidate.cause]
+    in_favour = [each for each in candidate.signals if each.grade.raises or each.log_odds > 0]
+    measured = [each for each in in_favour if each.group in (MEASUREMENT, GROWTH)]
+    deciding = [each for each in measured if each.grade.raises]
+    logged = [each for each in in_favour if each.group == OUTPUT]
+    logged = [each for each in logged if each.phrase.key != "often-behind"] or logged[:1]
+    stated = [x for x in candidate.counted if x.group.startswith(("rule ", "tried ", "good run"))]
+    leading, lines = deciding or logged, quoted_lines(logged)
+    told = statements(deciding or measured, knowledge)
+    evidence = [line for each in told for line in _measured(each, len(told) > 1, knowledge)]
+    evidence += lines[:_MOST_LINES]
+    for each in (each for each in stated if each.log_odds > 0):
+        evidence += [Evidence(write(each.phrase, knowledge)), *each.lines]
+    if cause.counts_connections and leading[0].phrase.key != "often-behind":
         from mpidoctor.diagnose.arithmetic import connection_arithmetic
 
-        evidence += connection_arithmetic(situation)
-    cures = {cure.text: cure for each in statements for cure in each.measurement.remedies}
+        evidence += connection_arithmetic(parsed.situation)
+    cures = {x.text: x for each in told for x in cures_in(each.signals[0].phrase, knowledge)}
     return Finding(
         cause=cause.id,
         confidence=confidence,
-        summary=_summary(grounds),
-        nodes=fold_nodes(nodes),
+        summary=told[0].text if deciding else write(leading[0].phrase, knowledge),
+        nodes=fold_nodes(node for each in leading for node in each.nodes),
         evidence=list(dict.fromkeys(evidence)),
-        remedies=[*cures.values(), *advice.remedies(cause, situation, observations)],
-        next_checks=_checks_left(cause.checks, observations),
+        remedies=[*cures.values(), *advice.remedies(cause, parsed.situation, observations)],
+        next_checks=_untried_first(cause.checks, observations),
         title=cause.title,
-        seconds_left=min(
-            filter(None, (each.measurement.seconds_left for each in statements)), default=None
-        ),
-        count=hits[0].count if hits else 1,
+        count=lines[0].count if lines else 1,
+        seconds_left=min(filter(None, map(_seconds_left, deciding)), default=None),
+        ranks=fold_ranks(rank for each in leading for rank in each.ranks),
+        values=numbers_in(leading[0].phrase),
     )
 
 
-def _checks_left(checks: list[str], observations: list[Observation]) -> list[str]:
-    """One that the user has made goes last."""
+def _measured(statement: Statement, names_nodes: bool, knowledge: Knowledge) -> list[Evidence]:
+    first = statement.signals[0]
+    is_placed = bool(first.phrase.values.keys() & {"who", "node"}) and len(statement.nodes) == 1
+    nodes = fold_nodes(statement.nodes) if names_nodes and not is_placed else None
+    details = [Evidence(write(each, knowledge)) for each in first.details]
+    return [Evidence(f"{nodes}: {statement.text}" if nodes else statement.text), *details]
+
+
+def _seconds_left(signal: Signal) -> float | None:
+    return numbers_in(signal.phrase).get("left_seconds")
+
+
+def _untried_first(checks: list[str], observations: list[Observation]) -> list[str]:
     tried = [f"{name}={value}" for each in observations for name, value in each.settings.items()]
     return sorted(checks, key=lambda check: any(setting in check for setting in tried))
-
-
-def _summary(grounds: Grounds) -> str:
-    candidate = grounds.candidate
-    if grounds.faults:
-        return grounds.faults[0].measurement.text
-    if candidate.is_deeper:
-        return _DEEPER
-    if candidate.messages:
-        return candidate.messages[0].meaning
-    return grounds.weights.suggested[candidate.cause][1]
-
-
-def _measured_evidence(statement: Statement, name_nodes: bool) -> list[Evidence]:
-    where = f"{fold_nodes(statement.nodes)}: " if name_nodes and statement.nodes else ""
-    where = "" if f" on {where[:-2]} " in statement.measurement.text else where
-    return [
-        Evidence(where + statement.measurement.text),
-        *map(Evidence, statement.measurement.details),
-    ]

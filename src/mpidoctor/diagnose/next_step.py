@@ -23,25 +23,24 @@ _STEPS = {
     "trace": ("see which calls hold the memory, or fail", "run --trace"),
     "fix": ("try the remedies one by one, and prove a cure", "fix"),
 }
+_AFTER_ENDING = {
+    "program": "look into the program and its input, starting from its first error",
+    "outside": "find out why it was ended, and give it more time if that ran out",
+}
 
 
 def next_step(
     diagnosis: Diagnosis, case: Case, paths: list[str], knowledge: Knowledge
 ) -> NextStep | None:
     """A measurement while the cause is open, then a search for the cure, then a report."""
-    if not diagnosis.findings:
+    if not (diagnosis.findings or diagnosis.job_failed):
         return None
-    first, done = diagnosis.findings[0], _done(case)
+    if diagnosis.ended_by and not diagnosis.findings:
+        return NextStep(_AFTER_ENDING[diagnosis.ended_by], [])
+    done = _done(case)
     if {note.id for note in diagnosis.notes} & _CHECKED_AMISS:
         done.discard("check")
-    wanted = [] if first.confidence == "confirmed" else [knowledge.causes[first.cause].decided_by]
-    is_open = first.confidence == "possible"
-    remedies = [x for each in diagnosis.findings[: None if is_open else 1] for x in each.remedies]
-    # `fix` also tries the launcher that belongs to the library.
-    can_vary = first.cause == "library-mismatch" or any(
-        each.settings and not each.needs_unseen_component for each in remedies
-    )
-    if verb := next((verb for verb in wanted + ["fix"] * can_vary if verb not in done), None):
+    if verb := next((verb for verb in _wanted(diagnosis, knowledge) if verb not in done), None):
         why, words = _STEPS[verb]
         commands = [f"mpidoctor {words} -- {_job_words(case)}"]
         if verb == "check":
@@ -52,14 +51,34 @@ def next_step(
     return NextStep("write to an admin or a maintainer", [f"mpidoctor report {shlex.join(paths)}"])
 
 
+def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
+    """The verbs that can tell more, in order."""
+    if not diagnosis.findings:
+        return ["run", "trace"]
+    first = diagnosis.findings[0]
+    cause = knowledge.causes[first.cause]
+    verbs: list[str] = [] if first.confidence == "confirmed" else [cause.decided_by]
+    in_question = diagnosis.findings if first.confidence == "possible" else [first]
+    remedies = (remedy for each in in_question for remedy in each.remedies)
+    if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):
+        verbs.append("fix")
+    return verbs
+
+
 def _job_words(case: Case) -> str:
     command = case.command
     return "LAUNCHER ARGS PROGRAM" if not command or HIDDEN in command else command
 
 
 def _done(case: Case) -> set[str]:
+    """The verbs whose evidence the case holds."""
     done: set[str] = set()
     for record in case.records:
-        done.update(["check"] * bool(record.reports), ["run"] * bool(record.watches))
-        done.update(["trace"] * bool(record.trace), ["fix"] * bool(record.manifest.fix))
+        held = {
+            "check": record.reports,
+            "run": record.watches,
+            "trace": record.trace,
+            "fix": record.manifest.fix,
+        }
+        done.update(verb for verb, evidence in held.items() if evidence)
     return done

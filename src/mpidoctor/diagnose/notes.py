@@ -1,79 +1,100 @@
-"""What is worth saying about a log but is not a cause."""
+"""The signals that are worth telling but are no cause, as notes that agree with the findings."""
 
 from __future__ import annotations
 
-from mpidoctor.diagnose.measured import Statement
-from mpidoctor.diagnose.messages import INFERRED, Message, inferred_versions, lines_of
-from mpidoctor.diagnose.ranking import Candidate
-from mpidoctor.knowledge.conditions import Situation
+from collections.abc import Iterator
+
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.signal import (
+    GROWTH,
+    MEASUREMENT,
+    OUTSIDE,
+    PROGRAM,
+    Grade,
+    Signal,
+    note,
+    phrase,
+)
+from mpidoctor.diagnose.combine import Candidate
+from mpidoctor.diagnose.sentences import Statement, cures_in, quoted_lines, statements, write
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.diagnosis import Evidence, Note
-from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.nodesets import fold_nodes
 
-_CONSEQUENCES = ("application-crash", "application-abort", "application-error")
-_LINES_OF_A_NOTE = 3
-_INFERRED = "is inferred from the line number in its message. If you know better, give --fact."
-_NEXT_STEP = (
-    "The first error is often far above the last one, or in the job's other output file: give "
-    "both, whole. If that finds nothing, watch the job with: mpidoctor run -- LAUNCHER ARGS PROGRAM"
-)
+_MOST_LINES = 3
 
 
-def message_notes(messages: list[Message], candidates: list[Candidate]) -> list[Note]:
-    in_findings = {id(message) for candidate in candidates for message in candidate.messages}
-    has_fault = any(m.role == "fault" for candidate in candidates for m in candidate.messages)
-    groups: dict[tuple[str, str], list[Message]] = {}
-    for message in messages:
-        if message.role == "other" and not (has_fault and message.note in _CONSEQUENCES):
-            groups.setdefault((message.note or "", ""), []).append(message)
-        elif message.role == "harmless":
-            groups.setdefault((message.note or "", message.meaning), []).append(message)
-        elif message.role == "warning" and id(message) not in in_findings:
-            groups.setdefault(("unrelated-warning", message.meaning), []).append(message)
-    return [_note(note_id, group[0].meaning, group) for (note_id, _), group in groups.items()]
-
-
-def _note(note_id: str, text: str, messages: list[Message]) -> Note:
-    nodes = fold_nodes(host for message in messages for host in message.hit.hosts)
-    return Note(note_id, text, nodes, lines_of(messages)[:_LINES_OF_A_NOTE])
-
-
-def measured_note(subject: str, statement: Statement) -> Note:
-    measurement = statement.measurement
-    cures = [
-        f"{cure.text} ({cure.who}) {cure.command or ''}".strip() for cure in measurement.remedies
-    ]
-    evidence = [Evidence(text) for text in (*measurement.details, *cures)]
-    return Note(subject, measurement.text, fold_nodes(statement.nodes), evidence)
-
-
-def inference_notes(
-    messages: list[Message], logged: Situation, known: dict[str, str]
-) -> list[Note]:
-    """For a version that nothing but such a line tells."""
-    stated = {name for each in messages if each.note != INFERRED for name in each.hit.facts}
+def write_notes(signals: list[Signal], found: list[Candidate], parsed: ParsedCase) -> list[Note]:
+    """The notes, in the order of their signals. `found` are the candidates that are findings."""
+    causes = {each.cause for each in found}
+    is_explained = any(each.is_sure and each.is_about_failure for each in found)
+    told = [*_unexplained(signals, parsed)] if not found else [*_conflicts(found)]
+    told += [x for x in signals if x.cause not in causes and _is_note(x, is_explained)]
+    by_id: dict[str, list[Signal]] = {}
+    for each in told:
+        by_id.setdefault(each.note_id or each.cause or "", []).append(each)
     return [
-        Note(INFERRED, f"{logged.knowledge.components[name].title} {value} {_INFERRED}")
-        for name, value in inferred_versions(messages).items()
-        if name in logged.knowledge.components and name not in {*stated, *known}
-    ]
+        _note(note_id, statement, parsed.knowledge)
+        for note_id, alike in by_id.items()
+        for statement in _statements(alike, parsed.knowledge)
+    ] + parsed.case.log.notes
 
 
-def pitfall_notes(situation: Situation) -> list[Note]:
-    pitfalls = situation.knowledge.pitfalls.values()
-    return [Note("setting-ignored", each.text) for each in pitfalls if situation.holds(each.when)]
+def _is_note(signal: Signal, is_explained: bool) -> bool:
+    if signal.cause == PROGRAM:
+        return not is_explained  # The crash or the abort followed from the finding.
+    if signal.grade is Grade.SUPPORTS:
+        # Once the failure is explained, a limit that merely exists is beside the point.
+        return signal.group == GROWTH or (signal.group == MEASUREMENT and not is_explained)
+    return signal.grade is Grade.NOTE or signal.cause == OUTSIDE
 
 
-def unexplained_note(messages: list[Message], log: LogEvidence, was_watched: bool) -> list[Note]:
-    """For a log with no finding, unless another kind of failure explains it."""
-    if any(message.role == "other" for message in messages):
-        return []
-    next_step = "No rank was seen at one of the watched limits." if was_watched else _NEXT_STEP
-    failures = [message for message in messages if message.role in ("symptom", "fault")]
-    if failures:
-        text = f"The job failed, but the output does not show why. {failures[0].meaning}"
-        return [_note("cause-not-shown", f"{text} {next_step}", failures)]
-    explained = {(m.hit.source, m.hit.line) for m in messages if m.role != "clue"}
-    lines = [line for line in log.suspicious if (line.source, line.line) not in explained]
-    text = f"No known memory or transport failure was recognised. {next_step}"
-    return [Note("nothing-recognised", text, evidence=lines)]
+def _conflicts(found: list[Candidate]) -> Iterator[Signal]:
+    for each in found:
+        if each.verdict == "likely" and each.objection and each.objection.group == MEASUREMENT:
+            measured = each.objection.phrase
+            yield note(
+                "evidence-conflict", "measured-otherwise", cause=each.cause, measured=measured
+            )
+
+
+def _unexplained(signals: list[Signal], parsed: ParsedCase) -> Iterator[Signal]:
+    """A note on output, or on a watched failure, that nothing at all explains."""
+    is_watched = any(job.has_failed for job in parsed.jobs)
+    is_explained = any(message.role == "other" for message in parsed.messages) or any(
+        each.cause in (PROGRAM, OUTSIDE) for each in signals
+    )
+    if is_explained or not (parsed.case.has_output or is_watched):
+        return
+    advice = phrase("no-limit-was-hit" if is_watched else "give-more-output")
+    if failures := [message for message in parsed.messages if message.tells_of_failure]:
+        found = note(
+            "cause-not-shown", "cause-not-shown", meaning=failures[0].meaning, advice=advice
+        )
+        hosts = (host for message in failures for host in message.hit.hosts)
+        yield found._replace(lines=tuple(message.line for message in failures)).on(*hosts)
+    else:
+        lines = tuple(Evidence(x.text, x.source, x.line) for x in parsed.unknown_complaints)
+        yield note("nothing-recognised", "nothing-recognised", advice=advice)._replace(lines=lines)
+
+
+def _statements(signals: list[Signal], knowledge: Knowledge) -> list[Statement]:
+    """The messages of one kind of failure make one statement, in the words of the first."""
+    messages = [each for each in signals if each.phrase.key == "message-means"]
+    rest = statements((x for x in signals if x.phrase.key != "message-means"), knowledge)
+    return [Statement(write(messages[0].phrase, knowledge), messages), *rest] if messages else rest
+
+
+def _note(note_id: str, statement: Statement, knowledge: Knowledge) -> Note:
+    first = statement.signals[0]
+    texts = [write(each, knowledge) for each in first.details]
+    for cure in cures_in(first.phrase, knowledge):
+        texts.append(f"{cure.text} ({cure.who}) {cure.command or ''}".strip())
+    ignored = first.phrase.values.get("ignored_settings")
+    return Note(
+        note_id,
+        statement.text,
+        fold_nodes(statement.nodes),
+        [*map(Evidence, texts), *quoted_lines(statement.signals)[:_MOST_LINES]],
+        list(map(str, ignored)) if isinstance(ignored, tuple) else [],
+    )

@@ -8,9 +8,8 @@ import shlex
 import shutil
 
 from mpidoctor.errors import InputError
-from mpidoctor.experiment.changes import LIMIT_NAMES, Change, raised_limits
+from mpidoctor.experiment.changes import Change, limits_among, raised_limits
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launch.command_line import LaunchLine, read_command_line
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.probe.records.node import Limit, NodeReport
@@ -24,8 +23,8 @@ def changes_for(
     """Best cause first, and within a cause the cheapest first."""
     changes = []
     for finding in diagnosis.findings:
-        if finding.cause == "library-mismatch":
-            changes += _matching_launcher(record, line, knowledge)
+        if knowledge.causes[finding.cause].try_own_launcher:
+            changes += _matching_launcher(finding.cause, record, line, knowledge)
         changes += from_remedies(finding.cause, finding.remedies, record)
     # Raising a soft limit costs nothing, whichever cause it belongs to.
     return sorted(changes, key=lambda change: not raised_limits((change,)))
@@ -49,7 +48,7 @@ def _can_work(remedy: Remedy, record: Record) -> bool:
     offered = record.manifest.submission.pmi_types
     if offered and remedy.settings.get("SLURM_MPI_TYPE", offered[0]) not in offered:
         return False
-    names = [LIMIT_NAMES[name[-1]] for name in remedy.settings if name.startswith(ULIMIT)]
+    names = [resource.name for resource in limits_among(remedy.settings)]
     tables = [process.limits for watch in record.watches for process in watch.processes.values()]
     tables += [node.limits for node in record.reports]
     limits: list[Limit] = [table[name] for table in tables for name in names if name in table]
@@ -57,7 +56,9 @@ def _can_work(remedy: Remedy, record: Record) -> bool:
     return not limits or is_launchers or any(limit.soft != limit.hard for limit in limits)
 
 
-def _matching_launcher(record: Record, line: LaunchLine, knowledge: Knowledge) -> list[Change]:
+def _matching_launcher(
+    cause: str, record: Record, line: LaunchLine, knowledge: Knowledge
+) -> list[Change]:
     """The launcher that was installed with the library. Only the number of ranks carries over."""
     ranks = line.ranks or sum(
         watch.start.local_ranks or 0 for watch in record.watches if watch.start
@@ -73,7 +74,7 @@ def _matching_launcher(record: Record, line: LaunchLine, knowledge: Knowledge) -
         if other.launcher and other.launcher != line.launcher:
             cost = "The old launcher's other options are not carried over."
             other = dataclasses.replace(other, leading=line.leading)
-            return [Change(line=other, cause="library-mismatch", cost=cost)]
+            return [Change(line=other, cause=cause, cost=cost)]
     return []
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import shlex
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpidoctor.diagnose.advice import spell
@@ -11,17 +12,9 @@ from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.options import Segment
 from mpidoctor.launch.wrappers import Wrapper
+from mpidoctor.probe.resources import PROCESSES, RLIMITS, Resource
 
-LIMIT_NAMES = {
-    "L": "memlock",
-    "V": "address_space",
-    "D": "data_size",
-    "N": "open_files",
-    "U": "processes",
-    "S": "stack_size",
-}
-# The launcher needs these for each rank that it starts.
-_LAUNCHER_LIMITS = "NU"
+_BY_SETTING = {f"{ULIMIT}{each.ulimit_flag.upper()}": each for each in RLIMITS.values()}
 
 
 class Change(NamedTuple):
@@ -62,8 +55,13 @@ def settings_of(configuration: Configuration) -> dict[str, str]:
     return {name: value for change in configuration for name, value in change.settings}
 
 
-def raised_limits(configuration: Configuration) -> list[str]:
-    return [name[-1] for name in settings_of(configuration) if name.startswith(ULIMIT)]
+def raised_limits(configuration: Configuration) -> list[Resource]:
+    return limits_among(settings_of(configuration))
+
+
+def limits_among(settings: Iterable[str]) -> list[Resource]:
+    """The resources that settings such as ULIMIT_N stand for."""
+    return [_BY_SETTING[name] for name in settings if name in _BY_SETTING]
 
 
 def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
@@ -76,7 +74,7 @@ def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
             Segment(each.options, each.program and _raising(limits) + each.program)
             for each in segments
         ]
-    if line.has_launcher and (own := [flag for flag in limits if flag in _LAUNCHER_LIMITS]):
+    if line.has_launcher and (own := [each for each in limits if each.binds_launcher]):
         leading = [*leading, Wrapper(_raising(own))]
     for change in reversed(configuration):
         if change.shell:
@@ -84,10 +82,11 @@ def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     return dataclasses.replace(line, leading=leading, segments=segments)
 
 
-def _raising(flags: list[str]) -> list[str]:
+def _raising(limits: list[Resource]) -> list[str]:
     """Up to the hard limit, whatever that is on each node. Only bash knows `ulimit -u`."""
-    shell = "bash" if "U" in flags else "sh"
-    steps = (f'ulimit -S -{flag} "$(ulimit -H -{flag})"; ' for flag in map(str.lower, flags))
+    shell = "bash" if PROCESSES in limits else "sh"
+    flags = (each.ulimit_flag for each in limits)
+    steps = (f'ulimit -S -{flag} "$(ulimit -H -{flag})"; ' for flag in flags)
     return [shell, "-c", "".join(steps) + 'exec "$@"', shell]
 
 

@@ -10,7 +10,7 @@ from mpidoctor.experiment import stopper
 from mpidoctor.experiment.changes import Change, applied, raised_limits, script_lines
 from mpidoctor.experiment.runner import Runner
 from mpidoctor.experiment.scale import find_scale
-from mpidoctor.experiment.search import Cure, OutOfBudget, Search
+from mpidoctor.experiment.search import Cure, NoLongerFails, OutOfBudget, Search
 from mpidoctor.experiment.verdict import Judged
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.record.diagnosis import Remedy
@@ -34,7 +34,7 @@ def conduct(
                 lambda smaller, count: runner.run_line(smaller, f"ranks-{count}", f"{count} ranks"),
             )
         cure = search.find_cure()
-    except OutOfBudget as reason:
+    except (OutOfBudget, NoLongerFails) as reason:
         stopped = str(reason)
     result = FixResult(
         outcome="not-fixed",
@@ -80,7 +80,7 @@ def _is_proof(change: Change, original: Judged) -> bool:
         for finding in original.diagnosis.findings
         if any(tuple(remedy.settings.items()) == change.settings for remedy in finding.remedies)
     ]
-    is_singled_out = change.cause in original.claimed((change.cause or "",))
+    is_singled_out = any(cause.id == change.cause for cause in original.sure_causes)
     return not change.is_slow and is_singled_out and served == [change.cause]
 
 

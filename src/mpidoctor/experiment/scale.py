@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from typing import Callable
 
-from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import Judged
 from mpidoctor.knowledge.values import counted, format_size
@@ -85,5 +85,7 @@ def _growing(few: Judged, many: Judged, span: str) -> list[str]:
 
 def _peaks(judged: Judged, field: str) -> tuple[int, int]:
     """The most of one rank, and of one node's ranks together."""
-    nodes = [[life.peak(field) or 0 for life in lives_of(each)] for each in judged.record.watches]
+    nodes = [
+        [rank.peak(field) or 0 for rank in rank_processes(each)] for each in judged.record.watches
+    ]
     return max((max(node, default=0) for node in nodes), default=0), max(map(sum, nodes), default=0)

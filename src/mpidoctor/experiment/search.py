@@ -8,13 +8,16 @@ from mpidoctor.experiment.changes import Change, Configuration, key_of, settings
 from mpidoctor.experiment.luck import ACCEPTED_CHANCE, MAX_PAIRS, chance_of_luck
 from mpidoctor.record.fix import Trial
 
-# What a change that does not suit the machine causes by itself: no reason to build on it.
-_SIDE_EFFECTS = ("wrong-provider", "device-unavailable", "component-conflict")
 _KEPT_FOR_FALLBACKS = 2
+_PASSES_TO_GIVE_UP = 6
 
 
 class OutOfBudget(Exception):
     """The message says which budget."""
+
+
+class NoLongerFails(Exception):
+    """The original has stopped failing, so no change can be shown to cure it."""
 
 
 class Run(NamedTuple):
@@ -24,6 +27,8 @@ class Run(NamedTuple):
     is_measured: bool = False
     next_changes: tuple[Change, ...] = ()
     transport: str | None = None
+    # Its cause is one that an unsuitable change brings about by itself: no reason to build on it.
+    is_side_effect: bool = False
 
 
 class Cure(NamedTuple):
@@ -112,7 +117,7 @@ class Search:
     def _is_progress(self, configuration: Configuration, run: Run) -> bool:
         """The change got past one fault, and uncovered another."""
         before = {self._runs[key_of(configuration[:n])][0].cause for n in range(len(configuration))}
-        return run.cause is not None and run.cause not in {*before, *_SIDE_EFFECTS}
+        return run.cause is not None and run.cause not in before and not run.is_side_effect
 
     def _smallest(self, configuration: Configuration) -> Configuration:
         for change in configuration:
@@ -124,10 +129,16 @@ class Search:
         return configuration
 
     def _prove(self, configuration: Configuration, original: Run) -> Cure | None:
+        """The cure, if it keeps passing while the original, run again, still fails."""
         if original.is_measured:
             if self._again(configuration).failure is not None:
                 return None
-            return Cure(configuration, "The cause was measured, and the cure passed twice.")
+            if self._again(()).cause == original.cause:
+                return Cure(
+                    configuration,
+                    "The cause was measured, the cure passed twice, and the original then failed "
+                    "again in the same way.",
+                )
         place = list(self._runs).index(key_of(configuration))
         failures = passes = 0
         while failures + passes < MAX_PAIRS:
@@ -135,6 +146,12 @@ class Search:
                 passes += 1
             else:
                 failures += 1
+            if not failures and passes >= _PASSES_TO_GIVE_UP:
+                raise NoLongerFails(
+                    f"the job as it is has now passed {passes} times in a row, so no change can be "
+                    "called its cure. If a run leaves files that the next one uses, remove them "
+                    "with --before-trial"
+                )
             if self._again(configuration).failure is not None:
                 return None
             chance = chance_of_luck(failures, passes, place)

@@ -5,8 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from mpidoctor.diagnose.watched.growth import check_growth
-from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.diagnose.judge import growth_in
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launch.alarms import Alarms
 from mpidoctor.record import store
@@ -14,8 +13,6 @@ from mpidoctor.record.log import LogEvidence
 
 REPEATING, GROWING, LEVEL = "repeating", "growing", "level"
 _REPEAT_SECONDS = 5.0
-# A program may well fill its heap for a while as it starts; it seldom pins ever more.
-_GROWTH_SECONDS = {"regcache-growth": 5.0, "heap-growth": 60.0, "kernel-memory-growth": 60.0}
 _LOOK_SECONDS = 1.0
 
 
@@ -23,6 +20,7 @@ class Stopper:
     def __init__(self, folder: Path, knowledge: Knowledge, short_seconds: float | None) -> None:
         self.reason: str | None = None
         self._folder, self._short_seconds = folder, short_seconds
+        self._knowledge = knowledge
         self._alarms = Alarms(folder, knowledge)
         self._started = self._next_look = time.monotonic()
         self._repeating: tuple[float, int] | None = None
@@ -45,13 +43,13 @@ class Stopper:
         return REPEATING if count > before and now - since >= _REPEAT_SECONDS else None
 
     def _grows(self, now: float) -> str | None:
-        watches = store.load_record(self._folder).watches
-        causes = {
-            each.subject for watch in watches for each in check_growth(watch, lives_of(watch))
-        }
-        growing = causes & _GROWTH_SECONDS.keys()
+        causes = self._knowledge.causes
+        findings = growth_in(store.load_record(self._folder), self._knowledge)
+        growing = {each.cause for each in findings if causes[each.cause].settles_seconds}
         self._growing_since = {cause: self._growing_since.get(cause, now) for cause in growing}
-        if any(now - since >= _GROWTH_SECONDS[c] for c, since in self._growing_since.items()):
+        if any(
+            now - since >= causes[c].settles_seconds for c, since in self._growing_since.items()
+        ):
             return GROWING
         is_long_enough = self._short_seconds and now - self._started >= self._short_seconds
         return LEVEL if is_long_enough and not growing else None

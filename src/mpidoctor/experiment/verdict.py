@@ -5,12 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.processes import rank_processes
+from mpidoctor.detect.evidence.transport import transport_of
 from mpidoctor.diagnose.judge import judge, remedies_without_finding
-from mpidoctor.diagnose.watched.lives import lives_of
-from mpidoctor.diagnose.watched.transport import transport_of
 from mpidoctor.experiment import candidates, stopper
 from mpidoctor.experiment.changes import (
-    LIMIT_NAMES,
     Change,
     Configuration,
     raised_limits,
@@ -18,14 +17,12 @@ from mpidoctor.experiment.changes import (
 )
 from mpidoctor.experiment.search import Run
 from mpidoctor.gather import gather_case
-from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.record import Record
 
-_GROWTH = ("regcache-growth", "heap-growth", "kernel-memory-growth")
-_SPLIT_WORLD = ("library-mismatch", "pmi-mismatch")
 # With one of these notes and no finding, no setting of MPI's will help.
 _NOT_OURS = ("application-", "launch-error", "file-error", "gpu-error")
 
@@ -33,6 +30,7 @@ _NOT_OURS = ("application-", "launch-error", "file-error", "gpu-error")
 class Judged(NamedTuple):
     case: Case
     diagnosis: Diagnosis
+    knowledge: Knowledge
 
     @property
     def record(self) -> Record:
@@ -53,23 +51,24 @@ class Judged(NamedTuple):
 
     @property
     def growth(self) -> list[str]:
-        return self.claimed(_GROWTH)
+        return [cause.id for cause in self.sure_causes if cause.kind == "growth"]
 
     @property
     def ranks(self) -> int:
-        lives = (life for watch in self.record.watches for life in lives_of(watch))
-        return len({(life.node, life.process.rank) for life in lives})
+        ranks = (rank for watch in self.record.watches for rank in rank_processes(watch))
+        return len({(rank.node, rank.process.rank) for rank in ranks})
 
-    def claimed(self, causes: tuple[str, ...]) -> list[str]:
+    @property
+    def sure_causes(self) -> list[Cause]:
         sure = (each.cause for each in self.diagnosis.findings if each.confidence != "possible")
-        return [cause for cause in sure if cause in causes]
+        return [self.knowledge.causes[cause] for cause in sure]
 
     def failure(self, may_fill_heap: bool = False) -> str | None:
         ending, findings = self.record.manifest.ending, self.diagnosis.findings
         cause = f" ({findings[0].cause})" if findings else ""
         if ending is None:
             return "it left no record"
-        if self.claimed(_SPLIT_WORLD) and ending.status == 0:
+        if any(each.splits_world for each in self.sure_causes) and ending.status == 0:
             return f"every rank ran alone{cause}"
         growth = [each for each in self.growth if not (may_fill_heap and each == "heap-growth")]
         if ending.stopped_for == stopper.GROWING or (growth and ending.status == 0):
@@ -81,7 +80,7 @@ class Judged(NamedTuple):
 
 def judge_folder(folder: Path, knowledge: Knowledge) -> Judged:
     case = gather_case([str(folder)], knowledge)
-    return Judged(case, judge(case, knowledge))
+    return Judged(case, judge(case, knowledge), knowledge)
 
 
 def read_run(
@@ -102,6 +101,7 @@ def read_run(
         failure,
         first[0].cause if first else None,
         is_measured=bool(first) and first[0].confidence == "confirmed",
+        is_side_effect=bool(first) and knowledge.causes[first[0].cause].is_side_effect,
         next_changes=tuple(next_changes(judged, line, knowledge)),
     )
 
@@ -110,7 +110,9 @@ def next_changes(judged: Judged, line: LaunchLine, knowledge: Knowledge) -> list
     diagnosis, record = judged.diagnosis, judged.record
     if diagnosis.findings:
         return candidates.changes_for(diagnosis, record, line, knowledge)
-    if any(note.id.startswith(_NOT_OURS) for note in diagnosis.notes):
+    if diagnosis.ended_by == "program" or any(
+        note.id.startswith(_NOT_OURS) for note in diagnosis.notes
+    ):
         return []
     general = remedies_without_finding(judged.case, knowledge)
     return [
@@ -126,15 +128,15 @@ def _why_not_real(
     expected = line.ranks or original.ranks
     if 0 < judged.ranks < expected:
         return f"only {judged.ranks} of {expected} ranks ran"
-    ignored = [note.text for note in judged.diagnosis.notes if note.id == "setting-ignored"]
+    ignored = {name for note in judged.diagnosis.notes for name in note.ignored_settings}
     for name, value in settings_of(configuration).items():
-        if any(name in text for text in ignored):
+        if name in ignored:
             return f"this build ignores {name}"
         if any(node.environment.get(name, value) != value for node in judged.record.reports):
             return f"{name} did not reach the ranks"
-    lives = [life for watch in judged.record.watches for life in lives_of(watch)]
-    for name in (LIMIT_NAMES[flag] for flag in raised_limits(configuration)):
-        limits = (life.process.limits.get(name) for life in lives if life.process.is_mpi)
+    ranks = [rank for watch in judged.record.watches for rank in rank_processes(watch)]
+    for name in (resource.name for resource in raised_limits(configuration)):
+        limits = (rank.process.limits.get(name) for rank in ranks if rank.process.is_mpi)
         if any(limit and limit.soft != limit.hard for limit in limits):
             return f"the limit {name} was lowered again"
     return None

@@ -93,17 +93,26 @@ class Situation:
             results.append(result if result is None else result != term.negated)
         return True if True in results else None if None in results else False
 
+    def settings_named_by(self, condition: str) -> list[str]:
+        """The names of the job's settings that make a condition true."""
+        terms = [term for term in parse(condition) if term.test == "set" and not term.negated]
+        return [name for term in terms for name in self._settings_matching(term)]
+
+    def _settings_matching(self, term: Term) -> list[str]:
+        return [
+            name
+            for name, value in self.settings.items()
+            if name == term.name or (term.name[-1] == "*" and name.startswith(term.name[:-1]))
+            if re.search(term.operand or "", value)
+        ]
+
     def _test(self, term: Term) -> bool | None:
         if term.test == "seen":
             return term.name in self.seen
         if term.test == "uses":
             return self._is_used(term.name)
         if term.test == "set":
-            return any(
-                re.search(term.operand or "", value) is not None
-                for name, value in self.settings.items()
-                if name == term.name or (term.name[-1] == "*" and name.startswith(term.name[:-1]))
-            )
+            return bool(self._settings_matching(term))
         kind, operand = self.knowledge.facts[term.name].kind, term.operand or ""
         left = self.facts.get(term.name)
         is_fact = operand in self.knowledge.facts and kind != "text"

@@ -17,6 +17,18 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+# Code relies on these, so a site's version of a cause keeps the ones that it does not state.
+_KEPT_OF_A_CAUSE = (
+    "kind",
+    "prior",
+    "depends_on",
+    "counts_connections",
+    "splits_world",
+    "is_side_effect",
+    "try_own_launcher",
+    "settles_seconds",
+)
+
 
 def parse_files(folders: list[list[Path]]) -> Knowledge:
     """Merge the files of each folder. A later folder's entry replaces an earlier one's."""
@@ -24,7 +36,7 @@ def parse_files(folders: list[list[Path]]) -> Knowledge:
     origins: dict[tuple[str, str], Path] = {}
     for paths in folders:
         for path in paths:
-            for table, entry in _entries(path):
+            for table, entry in _entries(path, knowledge):
                 earlier = origins.get((table, entry.id))
                 if earlier in paths:
                     raise KnowledgeError(f"{path}: {table} {entry.id!r} is also in {earlier}")
@@ -40,7 +52,7 @@ def parse_files(folders: list[list[Path]]) -> Knowledge:
     return knowledge
 
 
-def _entries(path: Path) -> list[tuple[str, Entry]]:
+def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry]]:
     try:
         document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
@@ -57,6 +69,8 @@ def _entries(path: Path) -> list[tuple[str, Entry]]:
             is_table = isinstance(row, dict)
             if is_table and table == "signature":
                 row.setdefault("uses", uses)
+            if is_table and table == "cause" and (known := earlier.causes.get(str(row.get("id")))):
+                row = {**{name: getattr(known, name) for name in _KEPT_OF_A_CAUSE}, **row}
             try:
                 entries.append((table, msgspec.convert(row, TABLES[table])))
             except msgspec.ValidationError as error:

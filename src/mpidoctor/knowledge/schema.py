@@ -9,6 +9,7 @@ Text = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
 Role = Literal["fault", "symptom", "hint", "warning", "other", "harmless", "clue"]
 OneOrMore = Union[Text, Annotated[list[Text], Meta(min_length=1)]]
+USUAL_PRIOR = 0.02
 
 
 def each(value: OneOrMore) -> list[str]:
@@ -43,7 +44,20 @@ class Cause(Entry, frozen=True, kw_only=True):
     follows_others: bool = False
     try_unseen: bool = False
     decided_by: Literal["check", "run", "trace", "fix"] = "run"
+    kind: Literal["limit", "growth", "software", "other"] = "other"
+    prior: Annotated[float, Meta(gt=0, lt=0.5)] = USUAL_PRIOR
+    depends_on: list[str] = []
+    counts_connections: bool = False
+    splits_world: bool = False
+    is_side_effect: bool = False
+    try_own_launcher: bool = False
+    settles_seconds: Annotated[float, Meta(ge=0)] = 0
     remedy: Annotated[list[Remedy], Meta(min_length=1)]
+
+
+class Sentence(Entry, frozen=True, kw_only=True):
+    text: Text
+    remedy: Optional[Remedy] = None
 
 
 class Signature(Entry, frozen=True, kw_only=True):
@@ -107,6 +121,7 @@ class Pitfall(Entry, frozen=True, kw_only=True):
     when: list[str]
     text: Text
     source: Text
+    works_in_part: bool = False
 
 
 class Experiment(Entry, frozen=True, kw_only=True):
@@ -173,6 +188,7 @@ class Knowledge(Struct, frozen=True):
     """All files together, each table by id."""
 
     causes: dict[str, Cause] = {}
+    sentences: dict[str, Sentence] = {}
     signatures: dict[str, Signature] = {}
     calls: dict[str, Call] = {}
     facts: dict[str, Fact] = {}
@@ -183,10 +199,16 @@ class Knowledge(Struct, frozen=True):
     experiments: dict[str, Experiment] = {}
     launchers: dict[str, Launcher] = {}
 
+    def prior_of(self, hypothesis: str) -> float:
+        """Its chance before any evidence. The program's own fault has the usual one."""
+        cause = self.causes.get(hypothesis)
+        return cause.prior if cause else USUAL_PRIOR
+
 
 # A file's [[table]] name, and the type of its entries. Knowledge names it in the plural.
 TABLES: dict[str, type[Entry]] = {
     "cause": Cause,
+    "sentence": Sentence,
     "signature": Signature,
     "call": Call,
     "fact": Fact,

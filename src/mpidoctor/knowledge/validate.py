@@ -30,6 +30,8 @@ def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
         yield from _unknown("cause", entry.behind, knowledge.causes)
         for remedy in entry.remedy:
             yield from _conditions(remedy.when, knowledge)
+    elif isinstance(entry, schema.Sentence):
+        _placeholders(entry.text)
     elif isinstance(entry, schema.Call):
         yield from _unknown("call", entry.becomes, knowledge.calls)
         for pattern in entry.becomes.values():

@@ -5,9 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from mpidoctor.diagnose.judge import judge
-from mpidoctor.diagnose.watched.growth import check_growth
-from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.diagnose.judge import growth_in, judge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
@@ -50,11 +48,10 @@ class Alarms:
         if time.monotonic() < self._growth_due:
             return []
         cpu = time.thread_time()
-        watches = store.load_record(self._folder).watches
-        found = [each for watch in watches for each in check_growth(watch, lives_of(watch))]
+        found = growth_in(store.load_record(self._folder), self._knowledge)
         pause = max(_LEAST_PAUSE_SECONDS, (time.thread_time() - cpu) / _SHARE_OF_A_CORE)
         self._growth_due = time.monotonic() + pause
-        return [each.text for each in found if self._is_new(each.subject)]
+        return [each.summary for each in found if self._is_new(each.cause)]
 
     def _is_new(self, cause: str) -> bool:
         is_new = cause not in self._told

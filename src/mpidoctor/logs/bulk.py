@@ -82,6 +82,8 @@ class BulkReader:
         for kind, members in kinds.items():
             if self._hits.get(kind):
                 _count(self._hits[kind], [lines[i] for i in members if i not in covered])
+                for hit in self._hits[kind]:
+                    hit.last_line = max(hit.last_line, first_line + members[-1])
 
     def _kinds(
         self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool

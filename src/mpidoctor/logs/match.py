@@ -118,6 +118,8 @@ class Matcher:
             hit = _hit(signature.id, page, source, start, end)
             if groups.get("host") and is_host(groups["host"]):
                 hit.hosts = {groups["host"].rstrip(".")}
+            if groups.get("rank", "").isdecimal():
+                hit.rank = int(groups["rank"][:9])
             for name, template in signature.facts.items():
                 kind = self._knowledge.facts[name].kind
                 if value := values.normalise(kind, template.format_map(groups)):
@@ -192,6 +194,7 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
         page.line_number(start),
         page.piece_number(start),
         hosts={host} if host else set(),
+        last_line=page.line_number(start),
         debug_level=bool(_DEBUG_LEVEL.search(page.text, shown_from, end)),
     )
 

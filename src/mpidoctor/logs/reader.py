@@ -12,12 +12,12 @@ from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs import commands
 from mpidoctor.logs.bulk import MAX_HOSTS, BulkReader
+from mpidoctor.logs.complaints import complaints_in
 from mpidoctor.logs.inputs import LogInput, files_in
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.literals import LiteralSearch
 from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.paste import pages
-from mpidoctor.logs.suspicious import MAX_LINES, suspicious_lines
 from mpidoctor.probe.frames import FRAME_LINE, MARK, Receiver
 from mpidoctor.record.diagnosis import Note
 from mpidoctor.record.log import Hit, LogEvidence
@@ -30,6 +30,7 @@ _WHOLE_BYTES_IN_ALL = 1 << 20
 _END_BYTES = 16 << 10
 _VARIANTS_OF_A_SIGNATURE = 50
 _MAX_INPUT_NOTES = 5
+_MAX_COMPLAINTS = 200
 
 
 class LogReader:
@@ -99,14 +100,15 @@ class LogReader:
         elif len(head) <= WHOLE_BYTES and self._studied_bytes < _WHOLE_BYTES_IN_ALL:
             self._studied_bytes += len(head) + 1024
             self._study(head, 1)
-            self._keep_suspicious(head, 1)
+            self._keep_complaints(head, 1)
         else:
+            self._keep_complaints(head[:_END_BYTES], 1)
             line, last = 1, b""
             for last in chain([head], blocks):
                 self._bulk.read(last, line)
                 line += last.count(b"\n")
             self._bulk.end_log()
-            self._keep_suspicious(last[-_END_BYTES:], line - last[-_END_BYTES:].count(b"\n"))
+            self._keep_complaints(last[-_END_BYTES:], line - last[-_END_BYTES:].count(b"\n"))
         for damage in log.damage:
             self._note("input-truncated", f"{name} {damage}.")
 
@@ -127,11 +129,11 @@ class LogReader:
         if sum(note.id == note_id for note in self.evidence.notes) < _MAX_INPUT_NOTES:
             self.evidence.notes.append(Note(note_id, text))
 
-    def _keep_suspicious(self, text: bytes, first_line: int) -> None:
-        kept = self.evidence.suspicious
-        if len(kept) < MAX_LINES:
-            found = suspicious_lines(text.decode(errors="replace"), self._source, first_line)
-            kept += found[: MAX_LINES - len(kept)]
+    def _keep_complaints(self, text: bytes, first_line: int) -> None:
+        kept = self.evidence.complaints
+        if len(kept) < _MAX_COMPLAINTS:
+            found = complaints_in(text.decode(errors="replace"), self._source, first_line)
+            kept += [complaint for complaint in found if complaint not in kept]
 
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         readings = pages(text.decode(errors="ignore"), first_line)
@@ -159,6 +161,8 @@ class LogReader:
             return hit
         first = first or next(iter(variants.values()))
         first.count += 1
+        if hit.source == first.source:
+            first.last_line = max(first.last_line, hit.line)
         if len(first.hosts) < MAX_HOSTS:
             first.hosts |= hit.hosts
         return first

@@ -1,10 +1,11 @@
 """The verdict. These types are the public JSON format, so fields are only ever added."""
 
-from typing import Literal, Optional
+from typing import Literal, Optional, Union
 
 from msgspec import Struct
 
 Confidence = Literal["confirmed", "likely", "possible"]
+Verdict = Literal["confirmed", "likely", "possible", "ruled-out", "unsupported"]
 
 
 class Evidence(Struct, frozen=True):
@@ -44,6 +45,10 @@ class Finding(Struct, frozen=True):
     count: int = 1
     # For growth: the time from the last sample until the first limit is met.
     seconds_left: Optional[float] = None
+    # Such as "0-1,3". None when the evidence names no rank.
+    ranks: Optional[str] = None
+    # The summary's numbers, by name.
+    values: dict[str, Union[int, float]] = {}
 
 
 class RuledOut(Struct, frozen=True):
@@ -69,6 +74,30 @@ class Note(Struct, frozen=True):
     text: str
     nodes: Optional[str] = None
     evidence: list[Evidence] = []
+    # Of a `setting-ignored` note: the variables that have no effect at all.
+    ignored_settings: list[str] = []
+
+
+class Weight(Struct, frozen=True):
+    """One signal behind a candidate. Of each `group`, only the strongest `counts`."""
+
+    key: str
+    group: str
+    grade: str
+    log_odds: float
+    counts: bool
+    text: str
+
+
+class Weighing(Struct, frozen=True):
+    """How a candidate came by its `chance`: its prior, its signals and its strongest rival."""
+
+    cause: str
+    verdict: Verdict
+    prior_log_odds: float
+    signals: list[Weight]
+    rival: Optional[str]
+    chance: float
 
 
 class Difference(Struct, frozen=True):
@@ -90,3 +119,10 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     node_groups: list[NodeGroup] = []
     # Most telling first. None unless a good run was given to compare with.
     differences: Optional[list[Difference]] = None
+    # None when the evidence does not say.
+    job_failed: Optional[bool] = None
+    # What ended the job, when that is known and is none of our causes.
+    ended_by: Optional[Literal["program", "outside"]] = None
+    first_error: Optional[Evidence] = None
+    # Best first. None unless --why was given.
+    why: Optional[list[Weighing]] = None

@@ -4,6 +4,13 @@ from typing import Optional
 
 from msgspec import Struct
 
+_OUTSIDE_ENDINGS = {
+    "TIMEOUT": "time-limit",
+    "CANCELLED": "job-cancelled",
+    "NODE_FAIL": "node-failure",
+}
+_FAILED = ("FAILED", "OUT_OF_MEMORY", "BOOT_FAIL", "DEADLINE", "PREEMPTED", *_OUTSIDE_ENDINGS)
+
 
 class JobAccount(Struct, frozen=True, kw_only=True):
     id: str
@@ -13,3 +20,19 @@ class JobAccount(Struct, frozen=True, kw_only=True):
     # As Slurm prints it, since its suffix can mean "a CPU" or "a node".
     requested_memory: Optional[str] = None
     peak_resident_bytes: Optional[int] = None
+
+    @property
+    def has_failed(self) -> Optional[bool]:
+        """None for a job that has not ended."""
+        if self.state in _FAILED or self.ran_out_of_memory or "FAILED" in self.step_states:
+            return True
+        return False if self.state == "COMPLETED" else None
+
+    @property
+    def ran_out_of_memory(self) -> bool:
+        return "OUT_OF_MEMORY" in (self.state, *self.step_states)
+
+    @property
+    def outside_ending(self) -> Optional[str]:
+        """The id of the note on how the scheduler ended it, if it did."""
+        return _OUTSIDE_ENDINGS.get(self.state)

@@ -1,10 +1,10 @@
 """What a reading of job output found, before any judging."""
 
-from typing import Optional
+from typing import Literal, Optional
 
 from msgspec import Struct
 
-from mpidoctor.record.diagnosis import Evidence, Note
+from mpidoctor.record.diagnosis import Note
 
 
 class Hit(Struct):
@@ -26,10 +26,27 @@ class Hit(Struct):
     count: int = 1
     hosts: set[str] = set()
     debug_level: bool = False
+    # The rank that the first occurrence names.
+    rank: Optional[int] = None
+    # Of the last occurrence in the same log.
+    last_line: int = 0
 
     @property
     def place(self) -> tuple[str, int, int]:
         return self.source, self.line, self.piece
+
+
+class Complaint(Struct, frozen=True):
+    """A line that sounds like a failure, whether or not a signature knows it."""
+
+    text: str
+    source: str
+    line: int
+    # It says that the job ends, as "fatal" does; the rest may be warnings.
+    is_grave: bool
+    # program: the input or the numerics. open, allocate: that operation failed.
+    # unable: something failed, and the line does not say what.
+    subject: Optional[Literal["program", "open", "allocate", "unable"]]
 
 
 class LogEvidence(Struct):
@@ -39,7 +56,7 @@ class LogEvidence(Struct):
     # Environment variables; an MCA parameter stands as OMPI_MCA_name.
     settings: dict[str, str] = {}
     facts: dict[str, str] = {}
-    suspicious: list[Evidence] = []
+    complaints: list[Complaint] = []
     notes: list[Note] = []
     # Where a launcher's command line stands, as a log's name and a line.
     launches: list[tuple[str, int]] = []

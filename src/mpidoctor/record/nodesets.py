@@ -39,3 +39,14 @@ def process_name(node: str, pid: int, rank: int | None) -> str:
 def short_name(host: str) -> str:
     """Logs, launchers and schedulers differ in whether they add the domain."""
     return host.partition(".")[0]
+
+
+def fold_ranks(ranks: Iterable[int]) -> str | None:
+    """Ranks as in "0-1,3", or None for none."""
+    runs: list[list[int]] = []
+    for rank in sorted(set(ranks)):
+        if runs and runs[-1][1] == rank - 1:
+            runs[-1][1] = rank
+        else:
+            runs.append([rank, rank])
+    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs) or None

@@ -20,6 +20,8 @@ class TracedProcess(Struct, frozen=True, kw_only=True):
     pid: int = 0
     rank: Optional[int] = None
     executable: str = ""
+    # As Unix time. All other times count from it.
+    started: Optional[float] = None
     seconds: float = 0
     # When its histories were taken.
     times: list[float] = []

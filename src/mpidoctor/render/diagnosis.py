@@ -13,9 +13,15 @@ from mpidoctor.record.diagnosis import (
     RuledOut,
 )
 from mpidoctor.render.terminal import Screen
+from mpidoctor.render.why import show_why
 
 _STYLES = {"confirmed": "bold red", "likely": "bold red", "possible": "bold yellow"}
 _MAIN_TRAITS = ("kernel", "memory", "rdma", "memlock", "container")
+_FAILED = {
+    "program": "The job failed, with an error of the program's own.",
+    "outside": "The job failed: it was ended from outside.",
+    None: "The job failed, and its cause is not known.",
+}
 _DIFFERENCES = 10
 _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
@@ -26,11 +32,10 @@ def show_diagnosis(
 ) -> None:
     findings = diagnosis.findings
     if not findings:
-        screen.heading(
-            "There was nothing to read."
-            if _is_empty(diagnosis)
-            else "No memory or transport problem found."
-        )
+        screen.heading(headline_without_finding(diagnosis))
+        if diagnosis.first_error:
+            screen.line("Its first error:", "bold", 2)
+            _show_evidence(screen, diagnosis.first_error, 2)
     elif findings[0].confidence == "possible" and len(findings) > 1:
         screen.heading(f"{len(findings)} causes fit, and the evidence does not single one out.")
     already_shown: set[object] = set()
@@ -52,7 +57,7 @@ def show_diagnosis(
     if diagnosis.notes:
         screen.heading("Notes")
         for note in diagnosis.notes:
-            _show_note(screen, note)
+            _show_note(screen, note, None if findings else diagnosis.first_error)
     for group in diagnosis.node_groups[: None if everything else 1]:
         shown = [name for name in group.traits if everything or name in _MAIN_TRAITS]
         traits = ", ".join(f"{name} {group.traits[name]}" for name in shown)
@@ -60,11 +65,19 @@ def show_diagnosis(
     if diagnosis.stack:
         versions = ", ".join(f"{name} {version}" for name, version in diagnosis.stack.items())
         screen.heading(f"Versions: {versions}", "dim")
+    if diagnosis.why is not None:
+        show_why(screen, diagnosis.why)
 
 
-def _is_empty(diagnosis: Diagnosis) -> bool:
-    notes = {note.id for note in diagnosis.notes} - {"nothing-recognised"}
-    return notes == {"input-empty"} and not diagnosis.node_groups
+def headline_without_finding(diagnosis: Diagnosis) -> str:
+    notes = {note.id for note in diagnosis.notes}
+    if notes - {"nothing-recognised"} == {"input-empty"} and not diagnosis.node_groups:
+        return "There was nothing to read."
+    if diagnosis.job_failed:
+        return _FAILED[diagnosis.ended_by]
+    if diagnosis.job_failed is None and "nothing-recognised" in notes:
+        return "No failure was recognised in this output."
+    return "No memory or transport problem found."
 
 
 def _show_differences(screen: Screen, differences: list[Difference], everything: bool) -> None:
@@ -103,6 +116,8 @@ def _show_finding(screen: Screen, finding: Finding, already_shown: set[object]) 
         screen.paragraph(finding.summary, indent=2)
     if finding.nodes and finding.nodes not in already_shown:
         screen.paragraph(finding.nodes, indent=2, label="Nodes: ")
+    if finding.ranks and not finding.ranks.isdecimal():
+        screen.paragraph(finding.ranks, indent=2, label="Ranks: ")
     for evidence in finding.evidence:
         if evidence not in already_shown and evidence.text != finding.summary:
             _show_evidence(screen, evidence, 2)
@@ -141,11 +156,12 @@ def show_remedy(screen: Screen, remedy: Remedy) -> None:
         screen.line(line, "green", 6)
 
 
-def _show_note(screen: Screen, note: Note) -> None:
+def _show_note(screen: Screen, note: Note, already_shown: Evidence | None) -> None:
     where = f" Nodes: {note.nodes}" if note.nodes else ""
     _show_item(screen, note.text, f"{where} [{note.id}]", 2, "- ")
     for evidence in note.evidence:
-        _show_evidence(screen, evidence, 4)
+        if evidence != already_shown:
+            _show_evidence(screen, evidence, 4)
 
 
 def _show_item(screen: Screen, text: str, ending: str, indent: int, label: str) -> None:
@@ -167,6 +183,6 @@ def _show_evidence(screen: Screen, evidence: Evidence, indent: int) -> None:
 
 def show_next_step(screen: Screen, step: NextStep | None) -> None:
     if step:
-        screen.heading(f"Next, {step.why}:")
+        screen.heading(f"Next, {step.why}{':' if step.commands else '.'}")
         for command in step.commands:
             screen.line(command, "green", 4)

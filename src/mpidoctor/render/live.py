@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from mpidoctor.diagnose.watched.growth import check_growth
-from mpidoctor.diagnose.watched.lives import Life, lives_of
+from mpidoctor.detect.evidence.processes import RankProcess, rank_processes
+from mpidoctor.diagnose.judge import growth_in
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.record import Record
 from mpidoctor.render.terminal import Screen
@@ -12,21 +13,20 @@ _MAX_ROWS = 12
 _SIZES = ("resident_kib", "pinned_kib", "virtual_kib")
 
 
-def show_ranks(screen: Screen, record: Record) -> None:
-    watched = [(watch, lives_of(watch)) for watch in record.watches]
-    running = [life for _, lives in watched for life in lives if life.exit is None and life.samples]
-    running.sort(key=lambda life: -(life.last("resident_kib") or 0))
+def show_ranks(screen: Screen, record: Record, knowledge: Knowledge) -> None:
+    ranks = (rank for watch in record.watches for rank in rank_processes(watch))
+    running = [rank for rank in ranks if rank.exit is None and rank.samples]
+    running.sort(key=lambda rank: -(rank.last("resident_kib") or 0))
     head = ["rank", "node", "command", "resident", "pinned", "virtual", "maps", "files"]
     screen.table([head, *map(_row, running[:_MAX_ROWS])], left=(1, 2))
     if running[_MAX_ROWS:]:
         screen.line(f"and {len(running) - _MAX_ROWS:,} smaller ones", "dim", 2)
-    growth = [each.text for watch, lives in watched for each in check_growth(watch, lives)]
-    for text in growth[:3]:
-        screen.paragraph(text, "yellow", 2)
+    for finding in growth_in(record, knowledge):
+        screen.paragraph(finding.summary, "yellow", 2)
 
 
-def _row(life: Life) -> list[str]:
-    sizes = [format_size(kib * 1024) if (kib := life.last(name)) else "-" for name in _SIZES]
-    counts = [f"{n:,}" if (n := life.last(name)) else "-" for name in ("mappings", "descriptors")]
-    rank = "-" if life.process.rank is None else str(life.process.rank)
-    return [rank, life.node, life.process.command, *sizes, *counts]
+def _row(rank: RankProcess) -> list[str]:
+    sizes = [format_size(kib * 1024) if (kib := rank.last(name)) else "-" for name in _SIZES]
+    counts = [f"{n:,}" if (n := rank.last(name)) else "-" for name in ("mappings", "descriptors")]
+    number = "-" if rank.process.rank is None else str(rank.process.rank)
+    return [number, rank.node, rank.process.command, *sizes, *counts]

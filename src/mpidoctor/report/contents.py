@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpidoctor.diagnose.judge import Judgement
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.diagnose.judge import diagnosis_of
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
@@ -24,6 +25,7 @@ _MOST_LISTINGS = 20
 
 class Contents(NamedTuple):
     case: Case
+    knowledge: Knowledge
     diagnosis: Diagnosis
     lead: list[tuple[str, str]]
     command: str
@@ -40,8 +42,8 @@ class Contents(NamedTuple):
 
 def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     case = material.case
-    judgement = Judgement(case, knowledge)
-    diagnosis = judgement.diagnosis()
+    parsed = ParsedCase(case, knowledge)
+    diagnosis = diagnosis_of(parsed)
     logs = {log.name: log.lines() for log in material.logs}
     cited, pasted = cited_lines(diagnosis), pasted_listings(logs)
     output = _without_listings(logs, pasted, {each.source for each in cited})
@@ -55,12 +57,13 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     listings = _chosen_listings(material.listings, [example.node.name for example in examples])
     missing = [
         *_missing_evidence(case, command, bool(output), examples, bool(diagnosis.findings)),
-        *missing_listings(listings + [x.listing for x in pasted], reports, judgement.situation),
+        *missing_listings(listings + [x.listing for x in pasted], reports, parsed.situation),
     ]
     shown = {(excerpt.source, line.number) for excerpt in excerpts for line in excerpt.lines}
     listings += [x.listing for x in pasted if any((x.source, n) not in shown for n in x.numbers)]
     return Contents(
         case=case,
+        knowledge=knowledge,
         diagnosis=diagnosis,
         lead=lead_of(diagnosis, command, fix, case.observations),
         command=command,

@@ -31,6 +31,7 @@ class Excerpt(NamedTuple):
 
 def cited_lines(diagnosis: Diagnosis) -> list[Evidence]:
     evidence = [line for finding in diagnosis.findings for line in finding.evidence]
+    evidence += [diagnosis.first_error] if diagnosis.first_error else []
     evidence += [line for note in diagnosis.notes for line in note.evidence]
     return [each for each in evidence if each.line]
 

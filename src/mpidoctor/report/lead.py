@@ -9,6 +9,7 @@ from mpidoctor.record.case import Observation
 from mpidoctor.record.diagnosis import Diagnosis, Finding
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.nodesets import expand_nodes
+from mpidoctor.render.diagnosis import headline_without_finding
 from mpidoctor.report.excerpts import cited_lines
 
 _LONGEST_TEXT, _LONGEST_NODE_SET = 500, 120
@@ -47,7 +48,7 @@ def _in_one_line(text: str) -> str:
 def _verdict(diagnosis: Diagnosis) -> list[tuple[str, str]]:
     if not diagnosis.findings:
         notes = [("Note", note.text) for note in diagnosis.notes[:_NOTES]]
-        return [("Result", "No memory or transport problem was found."), *notes]
+        return [("Result", headline_without_finding(diagnosis)), *notes]
     first, *others = diagnosis.findings
     if first.confidence == "possible":
         causes = "; ".join(f"{each.title} ({each.cause})" for each in diagnosis.findings)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpidoctor.diagnose.checks.stack import mpi_title
-from mpidoctor.diagnose.checks.traits import format_limit
-from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.detect.evidence.processes import rank_processes
+from mpidoctor.detect.evidence.software import mpi_title
+from mpidoctor.detect.evidence.traits import format_limit
 from mpidoctor.knowledge.settings import is_noise
 from mpidoctor.knowledge.values import format_size, rough_size
 from mpidoctor.probe.records.node import Limit, NodeReport
@@ -49,9 +49,11 @@ class Row(NamedTuple):
 
 def blamed_nodes(case: Case, diagnosis: Diagnosis) -> dict[str, int]:
     """By short name, with 0 for those of the first finding."""
-    lives = [life for record in case.records for each in record.watches for life in lives_of(each)]
+    ranks = [
+        rank for record in case.records for each in record.watches for rank in rank_processes(each)
+    ]
     groups = [expand_nodes(finding.nodes or "") for finding in diagnosis.findings]
-    groups.append([life.node for life in lives if life.has_failed])
+    groups.append([rank.node for rank in ranks if rank.has_failed])
     ranked = [(short_name(name), place) for place, names in enumerate(groups) for name in names]
     return dict(reversed(ranked))
 
@@ -73,8 +75,10 @@ def example_nodes(case: Case, blamed: dict[str, int]) -> list[Example]:
 
 def _limits_on(node: NodeReport, case: Case) -> dict[str, Limit]:
     watches = (each for record in case.records for each in record.watches if each.name == node.name)
-    lives = sorted((x for each in watches for x in lives_of(each)), key=lambda x: not x.has_failed)
-    return {**node.limits, **(lives[0].process.limits if lives else {})}
+    ranks = sorted(
+        (x for each in watches for x in rank_processes(each)), key=lambda x: not x.has_failed
+    )
+    return {**node.limits, **(ranks[0].process.limits if ranks else {})}
 
 
 def comparison(examples: list[Example]) -> list[Row]:

@@ -140,6 +140,7 @@ def _process(table: RawTrace) -> TracedProcess:
         pid=table.pid,
         rank=table.rank,
         executable=table.executable,
+        started=table.started,
         seconds=table.seconds,
         times=sorted({seconds for stack in table.stacks for seconds, _ in stack.history}),
         objects=table.objects,

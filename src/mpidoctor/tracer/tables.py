@@ -60,6 +60,7 @@ class RawTrace(NamedTuple):
     pid: int
     rank: int | None
     executable: str
+    started: float
     seconds: float
     stacks: list[RawStack]
     failures: list[RawFailure]
@@ -140,6 +141,7 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
         pid,
         rank if rank >= 0 else None,
         paths.get(1, ""),
+        started_ns / 1e9,
         end_ns / 1e9,
         stacks,
         sorted(_failures(content, paths), key=lambda failure: failure.seconds),

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from mpidoctor.diagnose.watched.lives import Series
+from mpidoctor.detect.evidence.processes import Series
 from mpidoctor.knowledge.values import format_duration, format_size
 
 WIDTH, HEIGHT = 400, 150

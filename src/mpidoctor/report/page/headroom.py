@@ -5,8 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from mpidoctor.diagnose.watched.headroom import Headroom, headrooms, node_headrooms
-from mpidoctor.diagnose.watched.lives import lives_of
+from mpidoctor.detect.evidence.gauges import Gauge, node_gauges, peak_gauges
+from mpidoctor.detect.evidence.processes import rank_processes
+from mpidoctor.diagnose.sentences import write
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import NodeState
 from mpidoctor.record.nodesets import short_name
@@ -32,16 +34,19 @@ class Overview(NamedTuple):
     every: list[NodeRoom]
 
 
-def headroom_by_node(records: list[Record], blamed: dict[str, int]) -> Overview | None:
-    found: list[Headroom] = []
+def headroom_by_node(
+    records: list[Record], blamed: dict[str, int], knowledge: Knowledge
+) -> Overview | None:
+    found: list[Gauge] = []
     for record in records:
-        found += [x for watch in record.watches for x in headrooms(watch, lives_of(watch))]
-        found += [x for n in record.nodes for x in node_headrooms(n.name, n, [_state_of(n)])]
+        found += [x for watch in record.watches for x in peak_gauges(watch, rank_processes(watch))]
+        found += [x for n in record.nodes for x in node_gauges(n.name, n, [_state_of(n)])]
     silent = (item for record in records for item in record.manifest.silent_nodes.items())
     rooms = {name: NodeRoom(name, 0, f"no figures: {why}", "silent", False) for name, why in silent}
-    for each in sorted(found, key=lambda each: each.share):
+    tightest = {each.node: each for each in sorted(found, key=lambda each: each.share)}
+    for each in tightest.values():
         level = next((level for least, level in _LEVELS if each.share >= least), "ample")
-        words = f"{each.words} in {each.life.who}" if each.life else each.words
+        words = write(each.amounts, knowledge) + (f" in {each.rank.who}" if each.rank else "")
         percent = round(100 * min(max(each.share, 0), 1), 1)
         rooms[each.node] = NodeRoom(
             each.node, percent, words, level, short_name(each.node) in blamed

@@ -8,6 +8,7 @@ import jinja2
 
 from mpidoctor.knowledge.values import counted, format_size
 from mpidoctor.record.reports import SIGNATURE
+from mpidoctor.render.diagnosis import headline_without_finding
 from mpidoctor.render.terminal import printable
 from mpidoctor.report.contents import Contents
 from mpidoctor.report.lead import nodes_in_short
@@ -28,13 +29,14 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
         lstrip_blocks=True,
     )
     environment.filters.update(size=format_size, counted=counted, in_short=nodes_in_short)
-    records = contents.case.records
+    records, knowledge = contents.case.records, contents.knowledge
     return environment.get_template("page.html").render(
         contents=contents,
         diagnosis=contents.diagnosis,
-        timeline=timeline_of(records),
-        headroom=headroom_by_node(records, contents.blamed),
-        stacks=stacks_of(records),
+        headline=headline_without_finding(contents.diagnosis),
+        timeline=timeline_of(records, knowledge),
+        headroom=headroom_by_node(records, contents.blamed, knowledge),
+        stacks=stacks_of(records, knowledge),
         width=charts.WIDTH,
         height=charts.HEIGHT,
         signature=SIGNATURE,

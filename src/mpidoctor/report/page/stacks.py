@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mpidoctor.diagnose.traced.holders import Holder, holders_of
-from mpidoctor.diagnose.traced.owners import stack_lines
+from mpidoctor.detect.evidence.call_paths import stack_lines
+from mpidoctor.detect.evidence.call_sites import CallSite, call_sites_of
+from mpidoctor.diagnose.sentences import write
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.record import Record
 from mpidoctor.report.page.charts import sparkline
 
@@ -14,25 +16,27 @@ _MOST_GROWING, _MOST_LARGEST = 6, 3
 
 class ShownStack(NamedTuple):
     # In the rank where it grows fastest.
-    holder: Holder
+    site: CallSite
+    source: str
     ranks: int
     frames: list[str]
     curve: str
 
 
-def stacks_of(records: list[Record]) -> list[ShownStack]:
+def stacks_of(records: list[Record], knowledge: Knowledge) -> list[ShownStack]:
     """Each call site once. The largest stand in when none grows."""
-    holders = [each for record in records if record.trace for each in holders_of(record.trace)]
-    growing = [holder for holder in holders if holder.rate]
-    sites: dict[object, list[Holder]] = {}
-    for holder in growing or holders:
-        sites.setdefault(holder.place, []).append(holder)
+    sites = [each for record in records if record.trace for each in call_sites_of(record.trace)]
+    growing = [site for site in sites if site.rate]
+    places: dict[object, list[CallSite]] = {}
+    for site in growing or sites:
+        places.setdefault(site.place, []).append(site)
     return [
         ShownStack(
             first,
+            write(first.path.source, knowledge),
             1 + len(others),
             stack_lines(first.frames),
             sparkline(first.series, 160, 40) if first.series else "",
         )
-        for first, *others in list(sites.values())[: _MOST_GROWING if growing else _MOST_LARGEST]
+        for first, *others in list(places.values())[: _MOST_GROWING if growing else _MOST_LARGEST]
     ]

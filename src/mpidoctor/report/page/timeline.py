@@ -5,36 +5,42 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from mpidoctor.diagnose.watched import resources
-from mpidoctor.diagnose.watched.headroom import (
+from mpidoctor.detect.ending import ending_of
+from mpidoctor.detect.evidence.gauges import (
     Use,
     cgroup_use,
     commit_use,
+    in_base_units,
+    limit_of,
     memory_use,
-    rank_headrooms,
+    rank_gauges,
     shm_use,
 )
-from mpidoctor.diagnose.watched.lives import Life, lives_of
-from mpidoctor.diagnose.watched.resources import Resource
+from mpidoctor.detect.evidence.processes import RankProcess, rank_processes
+from mpidoctor.diagnose.sentences import write
+from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import NodeState
+from mpidoctor.probe.resources import RESOURCES
 from mpidoctor.record.record import Record
 from mpidoctor.record.watch import Watch
 from mpidoctor.report.page.charts import Chart, Clock, Track, chart_of
 
 _MAX_LINES, _MAX_FAILED = 5, 2
-_RESIDENT = Resource("out-of-memory", "resident_kib", "", "resident")
+_RESIDENT = "resident_kib"
+# By the field of a sample.
 _ALWAYS = {
     _RESIDENT: "Resident memory of a rank",
-    resources.MAPPINGS: "Mappings of a rank",
-    resources.PINNED: "Pinned memory of a rank",
+    "mappings": "Mappings of a rank",
+    "pinned_kib": "Pinned memory of a rank",
 }
 _NEAR_THEIR_LIMIT = {
-    resources.ADDRESS_SPACE: "Address space of a rank",
-    resources.DATA: "Private data of a rank",
-    resources.LOCKED: "Locked memory of a rank",
-    resources.DESCRIPTORS: "Descriptors of a rank",
+    "virtual_kib": "Address space of a rank",
+    "data_kib": "Private data of a rank",
+    "locked_kib": "Locked memory of a rank",
+    "descriptors": "Descriptors of a rank",
 }
+_LIMITED_BY = {field: resource for resource in RESOURCES for field, _ in resource.readings}
 
 _OF_A_NODE = {
     "Memory of a node": memory_use,
@@ -45,7 +51,7 @@ _OF_A_NODE = {
 
 
 class Rank(NamedTuple):
-    life: Life
+    process: RankProcess
     watch: Watch
     # How much later than the first one its watcher started.
     delay: float
@@ -53,8 +59,8 @@ class Rank(NamedTuple):
 
     @property
     def end(self) -> float:
-        last_sample = self.life.samples[-1][0] if self.life.samples else 0
-        return self.delay + (self.life.exit.seconds if self.life.exit else last_sample)
+        last_sample = self.process.samples[-1][0] if self.process.samples else 0
+        return self.delay + (self.process.exit.seconds if self.process.exit else last_sample)
 
 
 class Timeline(NamedTuple):
@@ -64,7 +70,7 @@ class Timeline(NamedTuple):
     death: str | None
 
 
-def timeline_of(records: list[Record]) -> Timeline | None:
+def timeline_of(records: list[Record], knowledge: Knowledge) -> Timeline | None:
     """Of one job: the first that failed, or else the first that was watched."""
     jobs = [ranks for record in records if (ranks := _ranks_of(record))]
     if not jobs:
@@ -73,16 +79,16 @@ def timeline_of(records: list[Record]) -> Timeline | None:
     dead = sorted((rank for rank in ranks if rank.has_died), key=lambda rank: rank.end)
     clock = Clock(max(rank.end for rank in ranks) or 1, dead[0].end if dead else None)
     shown = _telling_ranks(ranks, dead)
-    colours = {id(rank.life): colour for colour, rank in enumerate(shown)}
+    colours = {id(rank.process): colour for colour, rank in enumerate(shown)}
     charts = [
         chart_of(
             title,
-            [_rank_track(rank, resource, colours.get(id(rank.life))) for rank in ranks],
+            [_rank_track(rank, field, colours.get(id(rank.process))) for rank in ranks],
             clock,
-            resource.is_size,
-            only_near_limit=resource in _NEAR_THEIR_LIMIT,
+            field.endswith("_kib"),
+            only_near_limit=field in _NEAR_THEIR_LIMIT,
         )
-        for resource, title in {**_ALWAYS, **_NEAR_THEIR_LIMIT}.items()
+        for field, title in {**_ALWAYS, **_NEAR_THEIR_LIMIT}.items()
     ]
     if charts[0]:
         charts[0] = charts[0]._replace(caption=f"{charts[0].caption}, which a node's ranks share")
@@ -91,58 +97,61 @@ def timeline_of(records: list[Record]) -> Timeline | None:
         charts.append(
             chart_of(title, tracks, clock, True, only_near_limit=use in (commit_use, shm_use))
         )
-    legend = [rank.life.who for rank in shown]
+    legend = [rank.process.who for rank in shown]
     return Timeline(
-        list(filter(None, charts)), legend, len(ranks), _death(dead[0]) if dead else None
+        list(filter(None, charts)), legend, len(ranks), _death(dead[0], knowledge) if dead else None
     )
 
 
 def _ranks_of(record: Record) -> list[Rank]:
     begin = min((watch.start.time for watch in record.watches if watch.start), default=0)
-    lives = [(watch, life) for watch in record.watches for life in lives_of(watch)]
+    processes = [(watch, process) for watch in record.watches for process in rank_processes(watch)]
     # Without ptrace, or after a kill that took the watcher too, no rank's status is known.
     ending = record.manifest.ending
-    is_unseen = bool(ending and ending.status) and not any(x.has_failed for _, x in lives)
+    is_unseen = bool(ending and ending.status) and not any(x.has_failed for _, x in processes)
     return [
         Rank(
-            life,
+            process,
             watch,
             watch.start.time - begin if watch.start else 0,
-            life.has_failed or (is_unseen and not life.is_exact),
+            process.has_failed or (is_unseen and not process.is_exact),
         )
-        for watch, life in lives
+        for watch, process in processes
     ]
 
 
-def _death(rank: Rank) -> str:
-    ending = rank.life.ending if rank.life.has_failed else "was last seen"
-    return f"{rank.life.who} {ending} after {rank.end:,.1f} s"
+def _death(rank: Rank, knowledge: Knowledge) -> str:
+    ending = (
+        write(ending_of(rank.process), knowledge) if rank.process.has_failed else "was last seen"
+    )
+    return f"{rank.process.who} {ending} after {rank.end:,.1f} s"
 
 
 def _telling_ranks(ranks: list[Rank], dead: list[Rank]) -> list[Rank]:
     """The first to die, the one nearest to a limit, and the largest."""
 
     def nearness(rank: Rank) -> float:
-        return max((each.share for each in rank_headrooms(rank.life, rank.watch)), default=0)
+        gauges = rank_gauges(rank.process, rank.process.peak)
+        return max((each.share for each in gauges), default=0)
 
-    largest = sorted(ranks, key=lambda rank: -(rank.life.peak("resident_kib") or 0))
+    largest = sorted(ranks, key=lambda rank: -(rank.process.peak("resident_kib") or 0))
     chosen = [*dead[:_MAX_FAILED], max(ranks, key=nearness), *largest[:_MAX_LINES]]
-    return list({id(rank.life): rank for rank in chosen}.values())[:_MAX_LINES]
+    return list({id(rank.process): rank for rank in chosen}.values())[:_MAX_LINES]
 
 
-def _rank_track(rank: Rank, resource: Resource, colour: int | None) -> Track:
-    life = rank.life
-    series = life.series(resource.field)
-    if life.exit and life.has_failed and (last := life.last(resource.field)) is not None:
-        series = [point for point in series if point[0] < life.exit.seconds]
-        series.append((life.exit.seconds, last))
-    limit = resource.limit(life, rank.watch.report)
-    if resource is _RESIDENT and rank.watch.samples:
+def _rank_track(rank: Rank, field: str, colour: int | None) -> Track:
+    process = rank.process
+    series = process.series(field)
+    if process.exit and process.has_failed and (last := process.last(field)) is not None:
+        series = [point for point in series if point[0] < process.exit.seconds]
+        series.append((process.exit.seconds, last))
+    limit = limit_of(process, _LIMITED_BY[field], field) if field in _LIMITED_BY else None
+    if field == _RESIDENT and rank.watch.samples:
         state, node = rank.watch.samples[-1].node, rank.watch.report
         uses = filter(None, (memory_use(state, node), cgroup_use(state, node)))
         limit = min((most for _, most in uses), default=None)
-    scaled = [(at + rank.delay, resource.scaled(value)) for at, value in series]
-    return Track(life.who, scaled, limit, rank.has_died, colour)
+    scaled = [(at + rank.delay, in_base_units(field, value)) for at, value in series]
+    return Track(process.who, scaled, limit, rank.has_died, colour)
 
 
 def _node_tracks(

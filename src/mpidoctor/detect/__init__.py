@@ -1,0 +1,1 @@
+"""Evidence to signals: one module a subject, whichever verb gathered the evidence."""

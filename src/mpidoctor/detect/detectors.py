@@ -1,0 +1,103 @@
+"""Every detector, with the causes that it may signal. Their order is that of the notes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Callable, NamedTuple
+
+from mpidoctor.detect import coverage, differences, ending, output, stated, summaries
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.growth import blame, sampled, traced
+from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
+from mpidoctor.detect.network import failed_calls, rdma, verbs
+from mpidoctor.detect.nodes import OnEachNode
+from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
+from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
+from mpidoctor.errors import KnowledgeError
+from mpidoctor.knowledge.schema import Knowledge
+
+# For a detector whose causes the knowledge or the evidence names.
+ANY = None
+
+
+class Detector(NamedTuple):
+    run: Callable[[ParsedCase], Iterable[Signal]]
+    causes: tuple[str, ...] | None = ()
+
+
+GROWTH_DETECTORS = [
+    Detector(traced.detect_traced_growth, blame.CAUSES),
+    Detector(sampled.detect_sampled_growth, sampled.CAUSES),
+]
+DETECTORS = [
+    Detector(output.detect_failure_messages, ANY),
+    Detector(output.detect_other_failures, (PROGRAM, OUTSIDE)),
+    Detector(ending.detect_first_failure, (PROGRAM, OUTSIDE)),
+    Detector(ending.detect_accounts, (kills.CAUSE, OUTSIDE)),
+    Detector(output.detect_remarks, ANY),
+    Detector(exhaustion.detect_exhaustion, exhaustion.CAUSES),
+    Detector(kills.detect_kills, (kills.CAUSE,)),
+    Detector(failed_calls.detect_failed_calls, ANY),
+    *GROWTH_DETECTORS,
+    Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),
+    Detector(OnEachNode(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),
+    Detector(OnEachNode(rdma.check_devices), ("device-unavailable",)),
+    Detector(
+        OnEachNode(verbs.check_verbs_trials),
+        ("driver-mismatch", "adapter-limit", "mtt-limit", "device-unavailable"),
+    ),
+    Detector(OnEachNode(rdma.check_rdma_cgroups), ("adapter-limit",)),
+    Detector(OnEachNode(rdma.check_translation_table), ("mtt-limit",)),
+    Detector(OnEachNode(verbs.check_qkey), ("privileged-qkey",)),
+    Detector(OnEachNode(rdma.check_peer_memory), ("gpu-registration",)),
+    Detector(
+        OnEachNode(rlimits.check_low_limits, with_watched=False),
+        ("address-space-limit", "open-files-limit", "map-count-limit"),
+    ),
+    Detector(OnEachNode(rlimits.check_processes), ("process-limit",)),
+    Detector(OnEachNode(rlimits.check_single_copy), ("cma-denied",)),
+    Detector(OnEachNode(memory.check_commit), ("overcommit-limit",)),
+    Detector(
+        OnEachNode(memory.check_free_memory, with_watched=False),
+        ("out-of-memory", "kernel-memory-growth"),
+    ),
+    Detector(OnEachNode(memory.check_huge_pages), ("hugepage-shortage",)),
+    Detector(OnEachNode(memory.check_shared_files), ("shm-space",)),
+    Detector(OnEachNode(memory.check_system_v), ("sysv-shm-limit",)),
+    Detector(OnEachNode(libraries.check_libraries), (libraries.CAUSE,)),
+    Detector(OnEachNode(pmi.check_pmi), ("pmi-mismatch",)),
+    Detector(OnEachNode(libraries.check_ofed), ("driver-mismatch",)),
+    Detector(OnEachNode(settings.check_settings), ("wrong-provider",)),
+    Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch", "wrong-provider")),
+    Detector(stated.detect_proven_cures, ANY),
+    Detector(stated.detect_rules, ANY),
+    Detector(stated.detect_tried_changes, ANY),
+    Detector(differences.detect_differences, ANY),
+    Detector(summaries.detect_peaks, (*exhaustion.CAUSES, kills.CAUSE)),
+    Detector(summaries.detect_trace_summary),
+    Detector(container.detect_unseen_containers),
+    Detector(OnEachNode(coverage.check_unreadable)),
+    Detector(coverage.detect_gaps_in_watches),
+    Detector(coverage.detect_gaps_in_records),
+    Detector(coverage.detect_odd_nodes),
+    Detector(coverage.detect_unlike_checks),
+    Detector(stated.detect_pitfalls),
+]
+
+
+def detect(parsed: ParsedCase, detectors: list[Detector] = DETECTORS) -> list[Signal]:
+    """All the signals of a case. A detector that signals a cause which it did not list is a bug."""
+    check_detectors(detectors, parsed.knowledge)
+    signals = []
+    for detector in detectors:
+        for signal in detector.run(parsed):
+            if signal.cause and detector.causes is not ANY and signal.cause not in detector.causes:
+                raise AssertionError(f"{detector.run} does not list {signal.cause}")
+            signals.append(signal)
+    return signals
+
+
+def check_detectors(detectors: list[Detector], knowledge: Knowledge) -> None:
+    listed = {cause for detector in detectors for cause in detector.causes or ()}
+    if unknown := listed - knowledge.causes.keys() - {PROGRAM, OUTSIDE}:
+        raise KnowledgeError(f"a detector lists {min(unknown)!r}, which no [[cause]] describes")

@@ -1,0 +1,82 @@
+"""How the job ended, by its watchers and the scheduler's accounts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
+from mpidoctor.detect.evidence.processes import RankProcess, signal_name
+from mpidoctor.detect.evidence.watched_job import Failure, Manner
+from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Grade, Phrase, Signal, note, phrase, signal
+from mpidoctor.record.nodesets import expand_nodes
+
+_FAULTS = {
+    4: "an illegal instruction",
+    7: "a bus error",
+    8: "an arithmetic error",
+    11: "a segmentation fault",
+}
+
+
+def detect_first_failure(parsed: ParsedCase) -> Iterator[Signal]:
+    """A note on the first rank to fail, and a signal where its ending has no cause of ours."""
+    for end in parsed.job_ends:
+        ending, failure = end.job.ending, end.job.failure
+        if ending and ending.timed_out and not ending.stopped_for:
+            # The timeout ended a job that was still running. Why it was is another matter.
+            found = signal(Grade.NOTE, OUTSIDE, "timed-out", after_seconds=ending.seconds)
+            yield found._replace(note_id="time-limit")
+        if failure and failure.manner is not Manner.STOPPED and end.job.has_failed:
+            yield from _first_to_fail(failure)
+            yield from _own_fault(end, failure)
+
+
+def detect_accounts(parsed: ParsedCase) -> Iterator[Signal]:
+    account = parsed.case.account
+    if account is None:
+        return
+    nodes = expand_nodes(account.nodes or "")
+    state = note(
+        account.outside_ending or "job-state",
+        "job-state",
+        job=account.id,
+        state=account.state,
+        peak_bytes=account.peak_resident_bytes or None,
+        requested=account.requested_memory,
+    )
+    yield state._replace(cause=OUTSIDE if account.outside_ending else None).on(*nodes)
+    if account.ran_out_of_memory:
+        kill = signal(Grade.PROOF, "out-of-memory", "scheduler-recorded-kill")
+        yield kill._replace(is_about_failure=True).on(*nodes)
+
+
+def ending_of(rank: RankProcess) -> Phrase:
+    if rank.fatal_signal in _FAULTS:
+        name = signal_name(rank.fatal_signal)
+        return phrase("crashed", fault=_FAULTS[rank.fatal_signal], signal=name)
+    if rank.fatal_signal:
+        return phrase("ended-by-signal", signal=signal_name(rank.fatal_signal))
+    return phrase("exited-with", code=str(rank.exit.code if rank.exit else "?"))
+
+
+def _first_to_fail(failure: Failure) -> Iterator[Signal]:
+    seen = [rank for rank in failure.ranks if rank.has_failed]
+    if failure.manner is Manner.KILLED and len(seen) > 1:
+        yield note("first-failure", "all-killed", who=seen[0].who, ending=ending_of(seen[0]))
+    elif seen and failure.manner is Manner.GAVE_UP and seen[0].fatal_signal == 9:
+        yield note("first-failure", "first-failure", who=seen[0].who, ending=phrase("aborted"))
+    elif seen:
+        yield note("first-failure", "first-failure", who=seen[0].who, ending=ending_of(seen[0]))
+
+
+def _own_fault(end: JobEnd, failure: Failure) -> Iterator[Signal]:
+    error = end.last_words.own_error
+    if failure.manner is Manner.BAD_INSTRUCTION:
+        rank = failure.ranks[0]
+        found = signal(
+            Grade.STRONG, PROGRAM, "bad-instruction", who=rank.who, ending=ending_of(rank)
+        )
+        yield found._replace(is_about_failure=True, note_id="application-crash")
+    elif error:
+        found = signal(Grade.STRONG, PROGRAM, "own-error")
+        yield found._replace(is_about_failure=True, note_id="application-error", lines=(error,))

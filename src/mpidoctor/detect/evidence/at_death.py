@@ -1,0 +1,63 @@
+"""The gauges of a rank, its node and its launcher as the job failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Callable
+
+from mpidoctor.detect.evidence.gauges import MIB, Gauge, node_gauges, rank_gauges
+from mpidoctor.detect.evidence.processes import RankProcess
+from mpidoctor.detect.evidence.watched_job import WatchedJob
+from mpidoctor.probe.records.node import UNLIMITED
+from mpidoctor.probe.records.watch import NodeState
+from mpidoctor.probe.resources import OPEN_FILES, PROCESSES
+
+# Under strict overcommit the kernel keeps 8 MiB for root, and 1/32 of a process's size, up to
+# 128 MiB, for the user's other processes.
+_ADMIN_RESERVE, _USER_RESERVE = 8 * MIB, 128 * MIB
+_COUNTED_CGROUPS = (
+    ("pids", "process-limit", "processes and threads of the cgroup"),
+    ("rdma", "adapter-limit", "RDMA handles or objects of the cgroup"),
+)
+_FEW_TASKS = 16
+_LAST_SAMPLES = 3
+
+
+def last_states(rank: RankProcess) -> list[NodeState]:
+    """The node as the rank ended, and in the samples before, since others clean up quickly."""
+    end = rank.exit.seconds if rank.exit else float("inf")
+    before = [sample.node for sample in rank.watch.samples if sample.seconds <= end]
+    return ([rank.exit.node] if rank.exit else []) + before[: -_LAST_SAMPLES - 1 : -1]
+
+
+def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Iterator[Gauge]:
+    """Of every limit that can refuse this rank a request. A full node kills, and is not one."""
+    yield from rank_gauges(rank, read)
+    states = last_states(rank)
+    for gauge in node_gauges(rank.node, rank.watch.report, states):
+        if gauge.cause == "overcommit-limit":
+            own = min((rank.last("virtual_kib") or 0) * 1024 / 32, _USER_RESERVE)
+            yield gauge._replace(rank=rank, reserved=_ADMIN_RESERVE + own)
+        elif gauge.cause == "shm-space":
+            yield gauge
+    for controller, cause, unit in _COUNTED_CGROUPS:
+        for level in (each for state in states for each in state.cgroups):
+            if level.resource.startswith(controller) and level.used is not None:
+                near = max(_FEW_TASKS, level.limit // 20)
+                yield Gauge(cause, level.used, level.limit, unit, False, rank.node, near=near)
+    limit = rank.process.limits.get(PROCESSES.name)
+    if rank.exit and rank.exit.user_tasks and limit and limit.soft != UNLIMITED:
+        # Its other threads may have gone already.
+        tasks = rank.exit.user_tasks + (rank.peak("threads") or 0) - (rank.last("threads") or 0)
+        amounts = (tasks, limit.soft, "processes and threads of the user", False, rank.node)
+        yield Gauge("process-limit", *amounts, near=_FEW_TASKS, resource=PROCESSES)
+
+
+def launcher_gauge(job: WatchedJob) -> Gauge | None:
+    """A launcher needs a few descriptors for each rank, so it runs out before they do."""
+    if not (job.ending and job.ending.launcher_descriptors):
+        return None
+    used, limit = job.ending.launcher_descriptors
+    host = job.record.manifest.submission.host or ""
+    unit = "descriptors of the launcher"
+    return Gauge("open-files-limit", used, limit, unit, False, host, near=OPEN_FILES.near)

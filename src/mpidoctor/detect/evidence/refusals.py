@@ -1,0 +1,173 @@
+"""What a watched job was refused, by its output and its trace, and whether it got over that."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from enum import Enum
+from typing import NamedTuple
+
+from mpidoctor.detect.evidence.call_paths import APPLICATION, call_path
+from mpidoctor.detect.evidence.messages import PROGRAM_ERROR, Message
+from mpidoctor.detect.evidence.processes import RankProcess
+from mpidoctor.detect.evidence.watched_job import Manner, WatchedJob
+from mpidoctor.knowledge.errnos import errno_name
+from mpidoctor.knowledge.schema import Call, Knowledge, Outcome
+from mpidoctor.logs.complaints import says_it_ends, says_it_goes_on
+from mpidoctor.record.diagnosis import Evidence
+from mpidoctor.record.log import Complaint
+from mpidoctor.record.nodesets import short_name
+from mpidoctor.record.trace import FailedCall, TracedProcess
+
+# A program that gives up over a refusal does so at once. A library may try for longer.
+_AT_ONCE_SECONDS, _LIBRARY_SECONDS = 0.75, 10.0
+# What a job printed this long before it failed is not its reason.
+_LAST_WORDS_SECONDS = 3.0
+_ENDLESS_REPEATS = 20
+_MAP_SHARED, _MAP_HUGETLB = 0x1, 0x40000
+
+
+class Aftermath(Enum):
+    FATAL = "fatal"
+    UNSURE = "unsure"
+    SURVIVED = "survived"
+
+
+class Refusal(NamedTuple):
+    # The chance of each cause, given the call and its errno.
+    causes: Mapping[str, float]
+    meaning: str
+    size_bytes: int | None
+    aftermath: Aftermath
+    # It comes from one of these two.
+    message: Message | None = None
+    traced: tuple[TracedProcess, FailedCall] | None = None
+
+    def may_be_of(self, rank: RankProcess) -> bool:
+        """False when it names another process or other nodes."""
+        if self.traced:
+            return (
+                self.traced[0].pid == rank.process.pid and self.traced[0].rank == rank.process.rank
+            )
+        report, hosts = rank.watch.report, self.message.hit.hosts if self.message else set()
+        names = {short_name(rank.node), short_name((report and report.host) or "")}
+        return not hosts or any(short_name(host) in names for host in hosts)
+
+
+class LastWords:
+    """What the job said as it failed."""
+
+    def __init__(
+        self, job: WatchedJob, messages: list[Message], complaints: list[Complaint]
+    ) -> None:
+        self.complaints = [each for each in complaints if _is_late(job, each.source, each.line)]
+        errors = [
+            Evidence(x.text, x.source, x.line) for x in self.complaints if x.subject == "program"
+        ]
+        errors += [
+            each.line
+            for each in messages
+            if each.note == PROGRAM_ERROR and _is_late(job, each.hit.source, each.hit.last_line)
+        ]
+        # A line that blames the input or the numerics.
+        self.own_error = next(iter(errors), None)
+
+    def are_about(self, subject: str) -> Evidence | None:
+        """The first line about this subject that no signature knows."""
+        found = (x for x in self.complaints if x.subject == subject)
+        return next((Evidence(x.text, x.source, x.line) for x in found), None)
+
+
+def _is_late(job: WatchedJob, source: str, line: int) -> bool:
+    time = job.time_of(source, line)
+    return job.failure is not None and (not time or job.failure.time - time < _LAST_WORDS_SECONDS)
+
+
+def refusals_of(
+    job: WatchedJob, messages: list[Message], last_words: LastWords, knowledge: Knowledge
+) -> Iterator[Refusal]:
+    """The failed calls that a limit can explain. Traced ones come first: they know their rank."""
+    trace = job.record.trace
+    for failure in sorted(trace.failures, key=lambda each: -each.seconds) if trace else ():
+        process = trace.processes[failure.process] if trace else TracedProcess()
+        if outcome := outcome_of(failure, knowledge.calls):
+            aftermath = _after_call(job, process, failure, last_words)
+            size = failure.arguments.get("length")
+            yield Refusal(
+                outcome.causes, outcome.meaning, size, aftermath, traced=(process, failure)
+            )
+    for message in messages:
+        lead = knowledge.causes.get(message.leading_cause or "")
+        is_failed_call = message.role in ("fault", "hint") or message.hit.call is not None
+        if lead and lead.kind == "limit" and is_failed_call and not message.hit.debug_level:
+            signature = knowledge.signatures.get(message.hit.signature or "")
+            is_librarys = bool(signature and signature.uses)
+            aftermath = _after_message(job, message, is_librarys, messages, last_words)
+            yield Refusal(
+                message.causes, message.meaning, message.hit.size_bytes, aftermath, message
+            )
+
+
+def _after_message(
+    job: WatchedJob,
+    message: Message,
+    is_librarys: bool,
+    messages: list[Message],
+    last_words: LastWords,
+) -> Aftermath:
+    hit, failure = message.hit, job.failure
+    if job.has_failed is False or (failure and failure.manner is Manner.BAD_INSTRUCTION):
+        return Aftermath.SURVIVED
+    if failure is None:
+        return Aftermath.UNSURE
+    if failure.manner is Manner.STOPPED:
+        is_stuck = is_librarys or hit.count >= _ENDLESS_REPEATS or says_it_ends(hit.text)
+        return Aftermath.FATAL if is_stuck else Aftermath.SURVIVED
+    endings = [x.hit for x in messages if x.role == "other" and x.hit.source == hit.source]
+    time = job.time_of(hit.source, hit.last_line)
+    times = [job.time_of(x.source, x.line) for x in endings if x.line >= hit.last_line]
+    delay = min([failure.time, *filter(None, times)]) - time if time else 0
+    has_gone_on = says_it_goes_on(hit.text) or (
+        delay > _AT_ONCE_SECONDS and not says_it_ends(hit.text)
+    )
+    if last_words.own_error:
+        is_later = hit.line > (last_words.own_error.line or 0)
+        return Aftermath.SURVIVED if has_gone_on or is_later else Aftermath.UNSURE
+    # A dying rank needs descriptors and memory for its backtrace and its help texts.
+    if any(x.place <= hit.place and _is_late(job, x.source, x.line) for x in endings):
+        return Aftermath.UNSURE
+    return Aftermath.UNSURE if has_gone_on and not is_librarys else Aftermath.FATAL
+
+
+def _after_call(
+    job: WatchedJob, process: TracedProcess, call: FailedCall, last_words: LastWords
+) -> Aftermath:
+    failure = job.failure
+    if failure is None or failure.manner is Manner.BAD_INSTRUCTION or last_words.own_error:
+        return Aftermath.SURVIVED
+    delay = process.seconds - call.seconds
+    if process.started and failure.time < float("inf"):
+        delay = failure.time - process.started - call.seconds
+    if call_path(call.frames, process.executable).owner != APPLICATION:
+        is_endless = failure.manner is not Manner.STOPPED or call.count >= _ENDLESS_REPEATS
+        return Aftermath.FATAL if delay <= _LIBRARY_SECONDS and is_endless else Aftermath.SURVIVED
+    if delay > _AT_ONCE_SECONDS or failure.manner is Manner.STOPPED:
+        return Aftermath.SURVIVED
+    # A line of the program that fails again and again has been getting over it.
+    return Aftermath.FATAL if call.count <= 2 else Aftermath.UNSURE
+
+
+def outcome_of(failure: FailedCall, calls: Mapping[str, Call]) -> Outcome | None:
+    """What the call's errno means. None for huge pages, which libraries try and do without."""
+    call = next((call for call in calls.values() if failure.call in call.names), None)
+    flags, size = failure.arguments.get("flags", 0), failure.arguments.get("length")
+    if failure.call == "mmap" and flags & (_MAP_SHARED | _MAP_HUGETLB):
+        call = None if flags & _MAP_HUGETLB else calls.get("mmap-shared")
+    errno = errno_name(str(failure.errno))
+    for outcome in call.outcome if call else ():
+        fits_errno = errno in outcome.errno if outcome.errno else errno == "ENOMEM"
+        fits_size = (outcome.min_size is None and outcome.max_size is None) or (
+            size is not None and (outcome.min_size or 0) <= size <= (outcome.max_size or size)
+        )
+        if fits_errno and fits_size and not outcome.context:
+            return outcome
+    return None

@@ -1,0 +1,73 @@
+"""Tell steady growth from a warm-up, a few steps and a sawtooth."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from mpidoctor.detect.evidence.processes import Series
+
+_WINDOWS = 5
+_LEAST_SECONDS, _LEAST_READINGS = 1.0, 8
+# The last parts of a life that are tried, longest first. The start is always left out.
+_SHARES = (0.8, 0.5, 1 / 3)
+# Libraries give memory back as they shut down, so the peak may come this much before the end.
+_SHUTDOWN_SHARE, _SHUTDOWN_SECONDS = 0.1, 0.5
+_EVEN = 0.4
+_NEARLY_THE_PEAK = 0.99
+
+
+class Trend(NamedTuple):
+    per_second: float
+    seconds: float
+    # Its part of the life up to the peak.
+    share: float
+    peak: float
+    # When the peak was reached.
+    end: float
+
+    @property
+    def rise(self) -> float:
+        return self.per_second * self.seconds
+
+
+def steady_growth(series: Series, least_rise: float) -> Trend | None:
+    """The longest growth whose floor rose evenly up to the end, or None."""
+    if len(series) < _WINDOWS:
+        return None
+    values = [value for _, value in series]
+    peak, lowest = max(values), min(values)
+    # A few more pages at the very end do not make the plateau before them growth.
+    top = next(i for i, x in enumerate(values) if x - lowest >= _NEARLY_THE_PEAK * (peak - lowest))
+    begin, end, last = series[0][0], series[top][0], series[-1][0]
+    if last - end > max(_SHUTDOWN_SHARE * (last - begin), _SHUTDOWN_SECONDS):
+        return None
+    for share in _SHARES:
+        start = end - share * (end - begin)
+        floors = _floors(series[: top + 1], start, end)
+        readings = sum(start <= seconds <= end for seconds, _ in series)
+        if end - start < _LEAST_SECONDS or len(floors) < _WINDOWS - 1 or readings < _LEAST_READINGS:
+            continue
+        (first_time, first), (last_time, latest) = floors[0], floors[-1]
+        if latest <= first or peak - first < least_rise:
+            continue
+        rate = (latest - first) / (last_time - first_time)
+        is_even = all(
+            _EVEN <= (later - earlier) / (then - before) / rate <= 1 / _EVEN
+            for (before, earlier), (then, later) in zip(floors, floors[1:])
+        )
+        # The last tooth of a saw rises evenly too, but no higher than those before it.
+        earlier_peak = max(value for seconds, value in series if seconds <= start)
+        if is_even and peak - earlier_peak >= (peak - first) / 2:
+            return Trend(rate, end - start, share, peak, end)
+    return None
+
+
+def _floors(series: Series, start: float, end: float) -> Series:
+    """The lowest reading in each window."""
+    lowest: dict[int, tuple[float, float]] = {}
+    for seconds, value in series:
+        if start <= seconds < end:
+            window = int((seconds - start) / (end - start) * _WINDOWS)
+            if window not in lowest or value < lowest[window][1]:
+                lowest[window] = (seconds, value)
+    return list(lowest.values())

@@ -1,0 +1,1 @@
+"""RDMA devices, and the verbs calls that were tried on them."""

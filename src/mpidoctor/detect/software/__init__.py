@@ -1,0 +1,1 @@
+"""Whether the program, its libraries, the launcher and the container fit together."""

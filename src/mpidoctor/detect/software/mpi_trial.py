@@ -1,0 +1,40 @@
+"""What the small MPI program of `check --mpi` showed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mpidoctor.detect.evidence.devices import has_active_port
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.signal import Grade, Signal, note, signal
+
+_TRANSPORTS = {
+    "rdma": "RDMA",
+    "adapter": "the RDMA adapter, it seems (it was open, but its port counters stood still)",
+    "tcp": "TCP",
+    "other": "neither TCP nor an RDMA adapter (shared memory or UDP)",
+    "none": "nothing, since one rank has no peer",
+}
+
+
+def detect_mpi_trial(parsed: ParsedCase) -> Iterator[Signal]:
+    for record in parsed.checks:
+        trial = record.manifest.mpi_trial
+        if trial is None:
+            continue
+        if trial.processes > trial.world_size:
+            is_srun = record.manifest.submission.launcher == "srun"
+            cause = "pmi-mismatch" if is_srun else "library-mismatch"
+            yield signal(
+                Grade.PROOF, cause, "world-split", mpicc=trial.compiler, worlds=trial.processes
+            )
+            continue
+        if trial.exit_status is None:
+            yield note("mpi-trial-failed", "mpi-trial-hung")
+        elif trial.exit_status:
+            yield note("mpi-trial-failed", "mpi-trial-failed", status=trial.exit_status)
+        if trial.processes:
+            used = tuple(_TRANSPORTS.get(name, name) for name in sorted(trial.transports))
+            yield note("mpi-trial", "mpi-trial", world=trial.world_size, transports=used)
+        if "tcp" in trial.transports and record.nodes and all(map(has_active_port, record.nodes)):
+            yield signal(Grade.SUPPORTS, "wrong-provider", "mpi-trial-used-tcp")

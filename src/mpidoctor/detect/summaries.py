@@ -1,0 +1,102 @@
+"""Notes that sum up a watched job: its peaks, its tightest limit and its trace."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from mpidoctor.detect.evidence.call_sites import CallSite
+from mpidoctor.detect.evidence.gauges import MIB, peak_gauges
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.evidence.watched_job import WatchedJob
+from mpidoctor.detect.signal import Signal, note, phrase
+from mpidoctor.record.trace import Trace
+
+_NEARLY_ALL = 0.95
+_MOST_SITES = 3
+_UNEXPLAINED_BYTES, _UNEXPLAINED_SHARE = MIB, 0.05
+
+
+def detect_peaks(parsed: ParsedCase) -> Iterator[Signal]:
+    for job in (each for each in parsed.jobs if each.processes):
+        gauges = (each for watch, ranks in job.by_node for each in peak_gauges(watch, ranks))
+        gauge = max(gauges, key=lambda each: each.share, default=None)
+        tightest = gauge and phrase(
+            "in-rank" if gauge.rank else "on-node",
+            amounts=gauge.amounts,
+            where=gauge.rank.who if gauge.rank else gauge.node,
+            share=min(gauge.share, 1.0),
+        )
+        if gauge and gauge.share >= _NEARLY_ALL:
+            key = "near-limit-in-a-failure" if job.has_failed else "near-limit"
+            yield note("near-limit", key, tightest=tightest)._replace(cause=gauge.cause)
+        largest = max(job.processes, key=lambda rank: rank.peak("resident_kib") or 0)
+        yield note(
+            "peak-use",
+            "peak-use",
+            ranks=job.size,
+            nodes=len({rank.node for rank in job.processes}),
+            who=largest.who,
+            resident_bytes=(largest.peak("resident_kib") or 0) * 1024,
+            pinned_bytes=max(x.peak("pinned_kib") or 0 for x in job.processes) * 1024 or None,
+            tightest=tightest,
+        )
+
+
+def detect_trace_summary(parsed: ParsedCase) -> Iterator[Signal]:
+    for job in parsed.jobs:
+        trace = job.record.trace
+        if trace is None:
+            continue
+        for name, why in list(trace.unreadable.items())[:1]:
+            files = len(trace.unreadable)
+            yield note("record-damaged", "trace-unreadable", files=files, name=name, why=why)
+        if not trace.processes:
+            key = "ran-untraced" if trace.skipped else "nothing-traced"
+            yield note("nothing-traced", key, why=trace.skipped)
+            continue
+        yield _overview(trace, parsed.call_sites(job))
+        yield from _unexplained_pinning(job, trace, parsed.call_sites(job))
+        if any(process.dropped for process in trace.processes):
+            yield note("trace-incomplete", "trace-incomplete")
+
+
+def _overview(trace: Trace, sites: list[CallSite]) -> Signal:
+    most = {
+        name: max(each.objects.get(name, 0) for each in trace.processes)
+        for name in ("qp", "cq", "srq")
+    }
+    largest: dict[object, CallSite] = {}
+    for site in sorted(sites, key=lambda site: -site.peak_bytes):
+        largest.setdefault(site.place, site)
+    details = tuple(
+        phrase(
+            "site-peak",
+            who=x.process.who,
+            amount=x.amount,
+            source=x.path.source,
+            owner=x.path.owner,
+        )
+        for x in list(largest.values())[:_MOST_SITES]
+    )
+    return note(
+        "trace-summary",
+        "trace-summary",
+        ranks=len({(each.node, each.rank) for each in trace.processes}),
+        objects=phrase("verbs-objects", **most) if any(most.values()) else None,
+        has_hooks=any(each.sees_mmap is False for each in trace.processes),
+    )._replace(details=details)
+
+
+def _unexplained_pinning(job: WatchedJob, trace: Trace, sites: list[CallSite]) -> Iterator[Signal]:
+    traced = Counter({(each.rank, each.pid): 0 for each in trace.processes})
+    for site in (each for each in sites if each.is_pinned):
+        traced[site.process.rank, site.process.pid] += site.peak_bytes
+    gaps = []
+    for rank in job.processes:
+        pinned, key = (rank.peak("pinned_kib") or 0) * 1024, (rank.process.rank, rank.process.pid)
+        gaps += [(pinned - traced[key], pinned, rank.who)] if key in traced else []
+    gap, pinned, who = max(gaps, default=(0, 0, ""))
+    if gap > max(_UNEXPLAINED_BYTES, _UNEXPLAINED_SHARE * pinned):
+        sizes = {"unexplained_bytes": gap, "pinned_bytes": pinned}
+        yield note("pinned-unexplained", "pinned-unexplained", who=who, **sizes)

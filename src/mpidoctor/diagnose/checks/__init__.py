@@ -1,1 +1,0 @@
-"""What the measurements of one node say about each cause."""

@@ -1,1 +1,0 @@
-"""What the call stacks of a traced job say about each cause."""

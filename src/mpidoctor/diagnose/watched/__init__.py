@@ -1,1 +1,0 @@
-"""What the samples and last states of a watched job say about each cause."""
