@@ -4,9 +4,9 @@ import os
 import statistics
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
-import msgspec
 from speed import measure
 
 from mpidoctor.probe.records.node import Limit
@@ -21,7 +21,7 @@ def simulated(report, index):
     memory = {**report.memory, "MemAvailable": report.memory["MemAvailable"] - index * 4096}
     limits = {**report.limits, **({"open_files": Limit(32, 32)} if index % 100 == 0 else {})}
     name = f"node{index:05}"
-    return msgspec.structs.replace(report, name=name, host=name, memory=memory, limits=limits)
+    return replace(report, name=name, host=name, memory=memory, limits=limits)
 
 
 def main():

@@ -13,7 +13,9 @@ from unittest import mock
 
 from mpidoctor.probe.procfs import table
 from mpidoctor.probe.watch import sampler
+from mpidoctor.probe.watch.clock import Clock
 from mpidoctor.probe.watch.journal import Journal
+from mpidoctor.probe.watch.process import WatchedProcess
 from mpidoctor.probe.watch.usage import NodeMeter
 
 PROGRAM = Path(__file__).parent.parent / "tests" / "programs" / "faulty.c"
@@ -79,8 +81,11 @@ def record_size(folder, ranks=128):
     with contextlib.ExitStack() as patches:
         patches.enter_context(mock.patch.object(sampler.time, "monotonic", lambda: now[0]))
         patches.enter_context(mock.patch.object(sampler.usage, "read_status", status))
-        subject = sampler.Sampler(Journal(folder, "node"), NodeMeter())
-        processes = [sampler.Process(5_000_000 + rank, rank, True, True) for rank in range(ranks)]
+        subject = sampler.Sampler(Journal(folder, "node"), NodeMeter(), Clock())
+        processes = [
+            WatchedProcess(5_000_000 + rank, rank, is_first=True, is_traced=True)
+            for rank in range(ranks)
+        ]
         while now[0] < DAY:
             subject.sample(processes)
             now[0] = subject.next_time

@@ -9,11 +9,11 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import normalise
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import LogReader
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record import store
 from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
-from mpidoctor.record.listing import Listing
 from mpidoctor.record.summaries import add_summaries
 
 

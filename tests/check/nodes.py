@@ -1,6 +1,6 @@
 """Reports of made-up nodes, for what the lab cannot produce."""
 
-import msgspec
+from dataclasses import replace
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.knowledge.loader import load_knowledge
@@ -36,7 +36,7 @@ HEALTHY = NodeReport(
 def node(name="n1", **changes):
     for table in ("limits", "sysctl", "memory"):
         changes[table] = {**getattr(HEALTHY, table), **changes.get(table, {})}
-    return msgspec.structs.replace(HEALTHY, name=name, host=name, **changes)
+    return replace(HEALTHY, name=name, host=name, **changes)
 
 
 def record_of(nodes, **submission):

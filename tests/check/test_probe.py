@@ -1,11 +1,14 @@
 import json
 import random
 
+import pytest
+
 from mpidoctor.launch.submission import without_secrets
 from mpidoctor.probe import frames
 from mpidoctor.probe.cgroups import cgroup_folders, cgroup_limits
 from mpidoctor.probe.environment import kept_variables
 from mpidoctor.probe.node import read_state
+from mpidoctor.probe.records.node import UNLIMITED, Limit
 from mpidoctor.probe.system import System
 
 
@@ -18,7 +21,7 @@ def tree(root, files):
 
 def limits(system):
     found = cgroup_limits(system, cgroup_folders(system))
-    return [(each["resource"], each["limit"], each["used"]) for each in found]
+    return [(each.resource, each.limit, each.used) for each in found]
 
 
 def test_version_2_limits_are_read_up_the_hierarchy(tmp_path):
@@ -48,8 +51,47 @@ def test_version_1_limits_are_read_inside_a_container(tmp_path):
 
 def test_what_cannot_be_read_is_absent_with_a_reason(tmp_path):
     system = System(str(tmp_path))
-    assert read_state(system)["sysctl"] == {}
+    assert read_state(system, "n1").sysctl == {}
     assert system.unreadable["/proc/sys/vm/max_map_count"] == "No such file or directory"
+
+
+@pytest.mark.parametrize("bad", ["many", "--5", "1.5", "9" * 5000], ids=lambda bad: bad[:5])
+def test_an_unparsable_value_costs_only_itself(tmp_path, bad):
+    files = {
+        "proc/self/limits": (
+            f"Max open files            {bad} 4096 files\n"
+            "Max locked memory         65536 unlimited bytes\n"
+            "Max stack size            8192\n"
+        ),
+        "proc/meminfo": f"MemTotal: {bad} kB\nMemAvailable: 4 kB\n",
+        "proc/sys/vm/max_map_count": bad,
+        "proc/sys/vm/overcommit_memory": "2",
+        "proc/sysvipc/shm": f"key shmid perms size\n0 1 600 {bad}\n0 2 600 4096\n",
+        "proc/self/status": "CapEff:\tunknown\n",
+        "proc/self/cgroup": f"{bad}\n0::/job\n",
+        "proc/self/mountinfo": f"{bad}\n30 20 0:26 / /cg rw - cgroup2 cgroup2 rw\n",
+        "cg/job/pids.max": "50",
+        "cg/job/pids.current": bad,
+        "cg/job/rdma.max": f"mlx5_0 hca_handle={bad}\n\nmlx5_1 hca_handle=2\n",
+    }
+    system = tree(tmp_path, files)
+    report = read_state(system, "n1")
+    assert report.limits == {"memlock": Limit(65536, UNLIMITED)}
+    assert report.memory == {"MemAvailable": 4096}
+    assert report.sysctl == {"vm.overcommit_memory": 2}
+    assert (report.sysv_segments, report.sysv_bytes) == (2, None)
+    assert limits(system) == [("pids", 50, None), ("rdma mlx5_1 hca_handle", 2, None)]
+    assert {what for what, why in system.unreadable.items() if "expected form" in why} == {
+        "open_files in /proc/self/limits",
+        "stack_size in /proc/self/limits",
+        "MemTotal in /proc/meminfo",
+        "/proc/sys/vm/max_map_count",
+        "a size in /proc/sysvipc/shm",
+        "CapEff in /proc/self/status",
+        "a line of /proc/self/cgroup",
+        "a line of /proc/self/mountinfo",
+        "/cg/job/pids.current",
+    }
 
 
 def test_documents_survive_labels_shuffling_and_a_torn_copy():

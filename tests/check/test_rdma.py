@@ -2,8 +2,8 @@
 
 import os
 import subprocess
+from dataclasses import replace
 
-import msgspec
 import pytest
 
 from mpidoctor.diagnose.checks import verbs as checks
@@ -69,7 +69,7 @@ def node_with(rdma, memlock=UNLIMITED, **fields):
 
 def gathered(root, try_verbs=False, **fields):
     system = System(str(root))
-    rdma = msgspec.convert(gather_rdma(system, try_verbs), Rdma)
+    rdma = gather_rdma(system, try_verbs)
     assert not system.unreadable
     return node_with(rdma, **fields)
 
@@ -98,7 +98,7 @@ def test_a_trial_tells_how_far_it_got_and_spares_the_others(tmp_path):
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
     subprocess.run(compiler, input=LIBRARY, text=True, check=True)
     ports = dict.fromkeys(["hangs", "crashes", "healthy", "limited", "unlisted"], 1)
-    trials = msgspec.convert(try_devices(ports, library, 3), dict[str, VerbsTrial])
+    trials = try_devices(ports, library, 3)
     assert {name: list(trial.steps.items())[-1] for name, trial in trials.items()} == {
         "hangs": ("alloc_pd", "timeout"),
         "crashes": ("create_cq", "SIGSEGV"),
@@ -114,7 +114,7 @@ def test_a_trial_tells_how_far_it_got_and_spares_the_others(tmp_path):
 
 def test_a_missing_library_is_no_pass(tmp_path):
     report = try_devices({"mlx5_0": 1}, str(tmp_path / "absent.so"))["mlx5_0"]
-    device = msgspec.structs.replace(tried(), trial=msgspec.convert(report, VerbsTrial))
+    device = replace(tried(), trial=report)
     node = node_with(Rdma([device]))
     assert complaints(node) == [("note", "verbs-untested")]
     assert results(node, "device-unavailable") == results(node, "privileged-qkey") == []
@@ -213,7 +213,7 @@ def test_an_absent_device_file_beside_a_working_device(tmp_path, other, expected
         (0, tried(registered=0, register="EPERM"), "fault"),
         (65536, tried(registered=0, create_cq="ENOMEM", register="ENOMEM"), "fault"),
         (8 * MIB, tried(registered=8 * MIB, register="ENOMEM"), "fault"),
-        (8 * MIB, msgspec.structs.replace(tried(), trial=None), "risk"),
+        (8 * MIB, replace(tried(), trial=None), "risk"),
         (100 * MIB, tried(registered=100 * MIB, register="ENOMEM"), "risk"),
         (4 * GIB, tried(), "suspect"),
     ],

@@ -15,7 +15,6 @@ from mpidoctor.diagnose.checks.stack import (
 )
 from mpidoctor.diagnose.checks.stack_settings import settings_in_effect
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.probe.records.stack import Stack
 from mpidoctor.probe.stack import gather_stack
 from mpidoctor.probe.system import System
 from mpidoctor.record.submission import Submission
@@ -53,7 +52,7 @@ def programs(tmp_path_factory):
 def probe(*program, launcher=None, environment=(), **options):
     environment = {"PATH": os.environ["PATH"], **dict(environment)}
     gathered = gather_stack(System(), environment, list(map(str, program)), launcher, **options)
-    return NodeReport(name="n1", environment=environment, stack=msgspec.convert(gathered, Stack))
+    return NodeReport(name="n1", environment=environment, stack=gathered)
 
 
 def results(node, submission=HYDRA):

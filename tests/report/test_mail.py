@@ -5,9 +5,9 @@ import pytest
 from markdown_it import MarkdownIt
 
 import mpidoctor
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.record import store
-from mpidoctor.record.listing import Listing
 from tests import support
 from tests.check.nodes import node, record_of
 from tests.facilities import needs

@@ -5,10 +5,10 @@ import pytest
 
 import mpidoctor
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record import store
 from mpidoctor.record.bundle import read_bundle
 from mpidoctor.record.case import Case
-from mpidoctor.record.listing import Listing
 from mpidoctor.report.kept_logs import KeptLog, Span
 from mpidoctor.report.material import Material
 from mpidoctor.report.redaction.redact import redact

@@ -7,8 +7,6 @@ import re
 import shutil
 from collections.abc import Mapping
 
-import msgspec
-
 from mpidoctor.launch import wrappers
 from mpidoctor.launch.options import Segment
 from mpidoctor.probe.container_command import ContainerCommand, read_container_command
@@ -51,7 +49,7 @@ def _host_mpi(launcher_path: str | None, environment: Mapping[str, str]) -> Mpi 
     if not launcher_path or os.path.basename(launcher_path) == "srun":
         launcher_path = shutil.which("mpirun", path=environment.get("PATH", os.defpath))
     library = mpi_of_launcher(launcher_path) if launcher_path else None
-    return msgspec.convert(describe_mpi(library, Elf(library), {}), Mpi) if library else None
+    return describe_mpi(library, Elf(library), {}) if library else None
 
 
 def with_settings_inside(segment: Segment, settings: dict[str, str]) -> Segment:

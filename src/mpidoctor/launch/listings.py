@@ -6,12 +6,9 @@ import contextlib
 import os
 from pathlib import Path
 
-import msgspec
-
 from mpidoctor.errors import InputError
 from mpidoctor.probe.listings import build_questions, device_questions, gather_listings
 from mpidoctor.record import store
-from mpidoctor.record.listing import Listing
 from mpidoctor.record.record import Record
 
 
@@ -21,9 +18,8 @@ def add_listings(folder: Path, record: Record) -> None:
     node = min(record.reports, key=lambda each: (not each.stack, each.host != host), default=None)
     if node is None:
         return
-    report = msgspec.to_builtins(node)
-    questions = list(build_questions(report))
-    questions += device_questions(report, in_full=True) if node.host == host else []
+    questions = list(build_questions(node))
+    questions += device_questions(node, in_full=True) if node.host == host else []
     found = gather_listings(node.name if node.host == host else host, questions, os.environ)
     with contextlib.suppress(InputError):
-        store.save_listings(folder, msgspec.convert(found, list[Listing]))
+        store.save_listings(folder, found)

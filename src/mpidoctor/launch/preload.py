@@ -50,8 +50,8 @@ def _obstacle(words: list[str], environment: Mapping[str, str]) -> str | None:
     if runtime := runtime_of(words):
         return f"the tracer is built for the host, and does not reach into {runtime}'s container"
     program, _ = find_program(words, environment)
-    if program["kind"] == "static":
-        return f"{program['name']} is statically linked, so nothing can be preloaded into it"
-    if program["kind"] == "dynamic" and Elf(program["path"]).mentions("libasan."):
-        return f"{program['name']} uses AddressSanitizer, which must be loaded first"
+    if program.kind == "static":
+        return f"{program.name} is statically linked, so nothing can be preloaded into it"
+    if program.kind == "dynamic" and program.path and Elf(program.path).mentions("libasan."):
+        return f"{program.name} uses AddressSanitizer, which must be loaded first"
     return None

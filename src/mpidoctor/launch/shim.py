@@ -1,7 +1,7 @@
 """The shell code in front of each rank. It finds the node's watcher, then becomes the program.
 
 It is a shell and not Python so that it costs nothing, leaves signals and the environment alone,
-and starts the program whatever happens to Python. probe/watch/meeting.py is the other side.
+and starts the program whatever happens to Python. probe/watch/rendezvous.py is the other side.
 """
 
 from __future__ import annotations

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import shlex
 from collections.abc import Callable
-
-import msgspec
 
 from mpidoctor.errors import InputError
 from mpidoctor.launch.command_line import LaunchLine
 from mpidoctor.launch.process import Captured
 from mpidoctor.launch.shipping import find_probe_code
 from mpidoctor.probe.frames import MARK, Receiver
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.record.listing import Listing
+from mpidoctor.record.decoding import decode_listing, decode_report
 from mpidoctor.record.nodesets import expand_nodes, short_name
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
@@ -43,11 +41,9 @@ class Survey:
             self._started.add(name.decode())
             self._node_lists.add(node_list)
         for document in self._receiver.take(line):
-            with contextlib.suppress(msgspec.MsgspecError):
-                report = msgspec.json.decode(document, type=NodeReport)
+            if report := decode_report(document):
                 self.reports.setdefault(report.name, report)
-            with contextlib.suppress(msgspec.MsgspecError):
-                listing = msgspec.json.decode(document, type=Listing)
+            elif listing := decode_listing(document):
                 self.listings.setdefault((listing.node, listing.command), listing)
 
     def silent_nodes(self) -> dict[str, str]:

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import posixpath
+import re
 from collections.abc import Iterator
 
 from . import procfs
-from .system import Json, System
+from .records.node import CgroupLimit
+from .system import System
 
 # Version 1 spells "no limit" as the largest multiple of the page size.
 _NO_LIMIT = 2**62
+_MEMBERSHIP = re.compile(r"\d+:([^:]*):(/.*)")
+_MOUNTINFO_FIELDS = 10
 _COUNTERS = [
     ("memory", "memory.max", "memory.current"),
     ("memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
@@ -21,11 +25,18 @@ def cgroup_folders(system: System, pid: int | str = "self") -> list[str]:
     """The process's cgroups and their ancestors, innermost first."""
     memberships = {}
     for line in (system.text(f"/proc/{pid}/cgroup") or "").splitlines():
-        _, controllers, path = line.split(":", 2)
-        memberships.update(dict.fromkeys(controllers.split(","), path))
+        if membership := _MEMBERSHIP.fullmatch(line):
+            controllers, path = membership.groups()
+            memberships.update(dict.fromkeys(controllers.split(","), path))
+        else:
+            system.note_unparsable(f"a line of /proc/{pid}/cgroup")
     folders = []
     for line in (system.text("/proc/self/mountinfo") or "").splitlines():
-        fields = line.split()
+        # A mount's source can be empty, so runs of spaces count.
+        fields = line.split(" ")
+        if len(fields) < _MOUNTINFO_FIELDS:
+            system.note_unparsable("a line of /proc/self/mountinfo")
+            continue
         if fields[-3] == "cgroup2":
             member_of = memberships.get("")
         elif fields[-3] == "cgroup":
@@ -42,21 +53,21 @@ def cgroup_folders(system: System, pid: int | str = "self") -> list[str]:
     return list(dict.fromkeys(folders))
 
 
-def cgroup_limits(system: System, folders: list[str]) -> list[Json]:
+def cgroup_limits(system: System, folders: list[str]) -> list[CgroupLimit]:
     return [limit for folder in folders for limit in _limits_at(system, folder)]
 
 
-def _limits_at(system: System, folder: str) -> Iterator[Json]:
+def _limits_at(system: System, folder: str) -> Iterator[CgroupLimit]:
     for resource, limit_file, used_file in _COUNTERS:
         limit = system.number(f"{folder}/{limit_file}")
         if limit is not None and limit < _NO_LIMIT:
             used = system.number(f"{folder}/{used_file}")
             if used and resource == "memory":
                 used = max(0, used - _reclaimable_bytes(system, folder))
-            yield {"resource": resource, "path": folder, "limit": limit, "used": used}
+            yield CgroupLimit(resource, folder, limit, used)
     in_use = _rdma_counts(system.text(f"{folder}/rdma.current"))
     for name, most in _rdma_counts(system.text(f"{folder}/rdma.max")).items():
-        yield {"resource": name, "path": folder, "limit": most, "used": in_use.get(name)}
+        yield CgroupLimit(name, folder, most, in_use.get(name))
 
 
 def _reclaimable_bytes(system: System, folder: str) -> int:
@@ -67,9 +78,10 @@ def _reclaimable_bytes(system: System, folder: str) -> int:
 
 
 def _rdma_counts(text: str | None) -> dict[str, int]:
+    """The numbers of lines such as "mlx5_0 hca_handle=2 hca_object=max", by resource."""
     counts = {}
-    for device, *pairs in map(str.split, (text or "").splitlines()):
-        for name, _, value in (pair.partition("=") for pair in pairs):
-            if value.isdecimal():
-                counts[f"rdma {device} {name}"] = int(value)
+    for line in (text or "").splitlines():
+        device, _, pairs = line.partition(" ")
+        for name, value in re.findall(r"(\w+)=(\d{1,20})(?!\S)", pairs):
+            counts[f"rdma {device} {name}"] = int(value)
     return counts

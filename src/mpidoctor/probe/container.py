@@ -10,15 +10,18 @@ import select
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from dataclasses import dataclass, is_dataclass, replace
+from typing import Any, cast
 
 from . import procfs, trials
 from .container_command import ContainerCommand
 from .elf import Elf
 from .environment import kept_variables
-from .libraries import GLIBC_LOADER, read_loader_output
+from .libraries import GLIBC_LOADER, Resolved, read_loader_output
+from .records.node import Inside, NodeReport, Space
+from .records.stack import Program, Stack
 from .stack import gather_stack
-from .system import Json, System
+from .system import System
 from .watch.family import children_of, environment_of, is_contained
 
 # By one of these an MPI library finds its launcher.
@@ -34,31 +37,42 @@ class NotEnteredError(Exception):
     pass
 
 
-def look_inside(pid: int, outside: Mapping[str, str]) -> Json:
-    """What only the living process can tell. Its root stays open for as long as we live."""
+@dataclass(frozen=True)
+class ContainerView:
+    """What only a living process can tell of its container."""
+
+    # A path that leads to the container's root for as long as the process that looked lives.
+    root: str
+    # After a plain chroot, mapped files keep their names of outside, which start with this.
+    chroot: str
+    runtime: str
+    inside: Inside
+    environment: dict[str, str]
+    shared_memory: Space
+
+
+def look_inside(pid: int, outside: Mapping[str, str]) -> ContainerView:
+    """The view of a process in a container. Raises OSError if it has ended."""
     root = f"/proc/{os.getpid()}/fd/{os.open(f'/proc/{pid}/root', os.O_PATH)}"
     environment = environment_of(pid)
     devices = [path for path in sorted(glob.glob("/dev/infiniband/uverbs*")) if _is_usable(path)]
     given = [name for name in _LAUNCHER_VARIABLES if name in outside]
-    inside: Json = {
-        "memlock": procfs.limits(System(), pid).get("memlock"),
-        "usable_devices": [path for path in devices if _is_usable(root + path)],
-        "hidden_devices": [path for path in devices if not _is_usable(root + path)],
-        "lost_variables": [] if any(name in environment for name in given) else given,
-    }
-    with contextlib.suppress(OSError):
-        shared = os.path.samestat(os.stat(f"{root}/dev/shm"), os.stat("/dev/shm"))
-        inside["has_own_shm"] = not shared
+    inside = Inside(
+        memlock=procfs.limits(System(), pid).get("memlock"),
+        usable_devices=[path for path in devices if _is_usable(root + path)],
+        hidden_devices=[path for path in devices if not _is_usable(root + path)],
+        has_own_shm=_has_own_shm(root),
+        lost_variables=[] if any(name in environment for name in given) else given,
+    )
     about_job = {name: value for name, value in outside.items() if name.startswith(_ABOUT_THE_JOB)}
-    view = {
-        "root": root,
-        # After a plain chroot, mapped files keep their names of outside.
-        "chroot": os.readlink(f"/proc/{pid}/root").rstrip("/"),
-        "container": "apptainer" if "SINGULARITY_CONTAINER" in environment else "other",
-        "inside": inside,
-        "environment": kept_variables({**about_job, **environment}),
-        "shared_memory": trials.try_space(System(root), "/dev/shm"),
-    }
+    view = ContainerView(
+        root=root,
+        chroot=os.readlink(f"/proc/{pid}/root").rstrip("/"),
+        runtime="apptainer" if "SINGULARITY_CONTAINER" in environment else "other",
+        inside=inside,
+        environment=kept_variables({**about_job, **environment}),
+        shared_memory=trials.try_space(System(root), "/dev/shm"),
+    )
     if not environment or not is_contained(pid):
         raise ProcessLookupError("it ended while it was read")
     return view
@@ -68,37 +82,63 @@ def _is_usable(device: str) -> bool:
     return os.access(device, os.R_OK | os.W_OK)
 
 
-def report_of_inside(view: Json, libraries: Iterable[str]) -> Json:
-    """The fields of a node's report that are the container's."""
-    root = view["root"]
-    paths = [root + path.removeprefix(view["chroot"]) for path in libraries]
-    stack = gather_stack(System(), view["environment"], [], None, paths, ask_tools=False)
-    stack["settings"] = []  # They came from the host's files.
-    fields = {name: view[name] for name in ("container", "inside", "environment", "shared_memory")}
-    return {**fields, "stack": _without(root, stack)}
+def _has_own_shm(root: str) -> bool:
+    try:
+        return not os.path.samestat(os.stat(f"{root}/dev/shm"), os.stat("/dev/shm"))
+    except OSError:
+        return False
 
 
-def _without(root: str, value: Any) -> Any:
+def stack_inside(view: ContainerView, libraries: Iterable[str]) -> Stack:
+    """The stack that these libraries make, with paths as the container sees them."""
+    paths = [view.root + path.removeprefix(view.chroot) for path in libraries]
+    stack = gather_stack(System(), view.environment, [], None, paths, ask_tools=False)
+    # The settings came from the host's files.
+    return cast(Stack, _without_prefix(view.root, replace(stack, settings=[])))
+
+
+def _without_prefix(root: str, value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _without(root, each) for key, each in value.items()}
+        return {key: _without_prefix(root, each) for key, each in value.items()}
     if isinstance(value, list):
-        return [_without(root, each) for each in value]
+        return [_without_prefix(root, each) for each in value]
+    if is_dataclass(type(value)):
+        return replace(value, **_without_prefix(root, vars(value)))
     return value.removeprefix(root) if isinstance(value, str) else value
 
 
-def inspect_image(command: ContainerCommand, outside: Mapping[str, str]) -> Json:
-    """As `report_of_inside`, for a job that is not running. Its program is not run."""
+def with_container(report: NodeReport, view: ContainerView, stack: Stack) -> NodeReport:
+    """The host's report, with the container's values where the ranks get those."""
+    return replace(
+        report,
+        container=view.runtime,
+        inside=view.inside,
+        environment=view.environment,
+        shared_memory=view.shared_memory,
+        stack=stack,
+    )
+
+
+def inspect_image(
+    report: NodeReport, command: ContainerCommand, outside: Mapping[str, str]
+) -> NodeReport:
+    """As `with_container`, for a job that is not running. Its program is not run."""
     try:
         with _shell_inside(command) as pid:
             view = look_inside(pid, outside)
             program = _find_program(command, pid)
-            found, missing = _libraries(command, view["root"], program)
-            fields = report_of_inside(view, found)
+            libraries = _libraries(command, view.root, program)
+            stack = stack_inside(view, libraries.found.values() if libraries else ())
     except (NotEnteredError, OSError, subprocess.TimeoutExpired) as error:
-        return {"inside": {"error": str(error)}}
-    is_known = missing or "mpi" in fields["stack"]
-    fields["stack"].update(program=program, missing=missing, origin="program" if is_known else None)
-    return fields
+        return replace(report, inside=Inside(error=str(error)))
+    if program.kind == "dynamic" and libraries is None:
+        program = replace(program, kind="unknown")
+    missing = libraries.missing if libraries else []
+    origin = "program" if missing or stack.mpi else None
+    if view.inside.memlock:
+        report = replace(report, limits={**report.limits, "memlock": view.inside.memlock})
+    stack = replace(stack, program=program, missing=missing, origin=origin)
+    return with_container(report, view, stack)
 
 
 @contextlib.contextmanager
@@ -138,11 +178,11 @@ def _waiting_shell(pid: int) -> int | None:
     return next(filter(None, map(_waiting_shell, children_of(pid))), None)
 
 
-def _find_program(command: ContainerCommand, pid: int) -> Json:
+def _find_program(command: ContainerCommand, pid: int) -> Program:
     if command.is_runscript:
-        return {"name": "The image's runscript", "kind": "script"}
+        return Program("The image's runscript", kind="script")
     if not command.program:
-        return {"name": "The program", "kind": "missing"}
+        return Program("The program", kind="missing")
     name, root = command.program[0], f"/proc/{pid}/root"
     folders = [""] if "/" in name else environment_of(pid).get("PATH", os.defpath).split(":")
     for folder in folders:
@@ -150,28 +190,28 @@ def _find_program(command: ContainerCommand, pid: int) -> Json:
         if os.path.isfile(root + path):
             elf = Elf(root + path, interpreter_only=True)
             kind = "dynamic" if elf.interpreter else "static" if elf.valid else "unknown"
-            return {"name": name, "path": path, "kind": kind}
-    return {"name": name, "kind": "missing"}
+            return Program(name, path, kind)
+    return Program(name, kind="missing")
 
 
-def _libraries(command: ContainerCommand, root: str, program: Json) -> tuple[list[str], list[str]]:
-    """Those that the image's own loader finds, and those that it does not."""
-    if program["kind"] != "dynamic":
-        return [], []
-    loader = Elf(root + program["path"], interpreter_only=True).interpreter or ""
-    if GLIBC_LOADER.fullmatch(os.path.basename(loader)):
-        done = subprocess.run(
-            command.executing(["/bin/sh", "-c", _LIST_LIBRARIES, "sh", loader, program["path"]]),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            timeout=_START_SECONDS,
-        )
-        if done.returncode == 0:
-            found, missing = read_loader_output(done.stdout.decode(errors="replace"))
-            return [_real_path(root, path) for path in found.values()], missing
-    program["kind"] = "unknown"
-    return [], []
+def _libraries(command: ContainerCommand, root: str, program: Program) -> Resolved | None:
+    """What the image's own loader finds and misses, or None if it cannot be asked."""
+    if program.kind != "dynamic" or not program.path:
+        return None
+    loader = Elf(root + program.path, interpreter_only=True).interpreter or ""
+    if not GLIBC_LOADER.fullmatch(os.path.basename(loader)):
+        return None
+    done = subprocess.run(
+        command.executing(["/bin/sh", "-c", _LIST_LIBRARIES, "sh", loader, program.path]),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        timeout=_START_SECONDS,
+    )
+    if done.returncode != 0:
+        return None
+    found, missing = read_loader_output(done.stdout.decode(errors="replace"))
+    return Resolved({name: _real_path(root, path) for name, path in found.items()}, missing)
 
 
 def _real_path(root: str, path: str) -> str:

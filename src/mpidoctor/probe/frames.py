@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import binascii
 import contextlib
-import json
 import os
 import re
 import zlib
 
-from .environment import os_text
-from .system import Json
+from .records.encoding import to_json
 
 MARK = "@mpidoctor"
 # Short enough for one atomic write, and for srun to label it as one line.
@@ -20,12 +18,9 @@ FRAME_LINE = re.compile(_FRAME.pattern + rb"\r?\n")
 _MAX_DOCUMENT_BYTES = 16 << 20
 
 
-def to_bytes(document: Json) -> bytes:
-    return os_text(json.dumps(document, separators=(",", ":"), ensure_ascii=False)).encode()
-
-
-def encode(document: Json) -> list[bytes]:
-    text = binascii.b2a_base64(zlib.compress(to_bytes(document)), newline=False).decode()
+def encode(document: object) -> list[bytes]:
+    """The lines that carry a record."""
+    text = binascii.b2a_base64(zlib.compress(to_json(document)), newline=False).decode()
     pieces = [text[at : at + _PIECE_CHARACTERS] for at in range(0, len(text), _PIECE_CHARACTERS)]
     name = os.urandom(6).hex()
     return [
@@ -34,7 +29,7 @@ def encode(document: Json) -> list[bytes]:
     ]
 
 
-def send(document: Json, descriptors: tuple[int, ...]) -> None:
+def send(document: object, descriptors: tuple[int, ...]) -> None:
     frames = encode(document)
     for descriptor in descriptors:
         with contextlib.suppress(OSError):

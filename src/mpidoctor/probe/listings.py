@@ -7,8 +7,11 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .libraries import Installation, Tool, named
-from .system import Json, System
-from .tools import run_tool, side_by_side
+from .records.listing import Listing
+from .records.node import NodeReport
+from .records.stack import Stack
+from .system import System
+from .tools import in_parallel, run_tool
 
 _TIMEOUT_SECONDS = 10
 # Under a low memlock limit, ucx_info -d repeats an error for ever.
@@ -25,39 +28,39 @@ class Question(NamedTuple):
     library: str | None = None
 
 
-def build_questions(report: Json) -> Iterator[Question]:
-    """Those whose answer is the same on every node."""
+def build_questions(report: NodeReport) -> Iterator[Question]:
+    """The questions whose answer is the same on every node."""
     stack = _host_stack(report)
-    if (mpi := stack.get("mpi")) and mpi.get("product") in _BUILD_TOOLS:
-        yield Question(_BUILD_TOOLS[mpi["product"]], mpi["path"])
-    if stack.get("ucx") and (libucs := named(stack.get("libraries", {}), "libucs")):
+    if stack.mpi and (tool := _BUILD_TOOLS.get(stack.mpi.product or "")):
+        yield Question(tool, stack.mpi.path)
+    if stack.ucx and (libucs := named(stack.libraries, "libucs")):
         yield Question("ucx_info -v", libucs)
-    if libfabric := named(stack.get("libraries", {}), "libfabric"):
+    if libfabric := named(stack.libraries, "libfabric"):
         yield Question("fi_info --version", libfabric)
 
 
-def device_questions(report: Json, in_full: bool) -> Iterator[Question]:
-    """Those that open the node's devices."""
-    if (report.get("rdma") or {}).get("devices"):
+def device_questions(report: NodeReport, in_full: bool) -> Iterator[Question]:
+    """The questions that open the node's devices."""
+    if report.rdma and report.rdma.devices:
         yield Question("ibv_devinfo -v" if in_full else "ibv_devinfo")
-    libraries = _host_stack(report).get("libraries", {}) if in_full else {}
+    libraries = _host_stack(report).libraries if in_full else {}
     for command, stem in ("ucx_info -d", "libucp"), ("fi_info", "libfabric"):
         if library := named(libraries, stem):
             yield Question(command, library)
 
 
-def _host_stack(report: Json) -> Json:
-    """A container's libraries have no tools out here."""
-    return {} if report.get("inside") else report.get("stack") or {}
+def _host_stack(report: NodeReport) -> Stack:
+    """The stack, or an empty one for a container: its libraries have no tools out here."""
+    return report.stack if report.stack and not report.inside else Stack()
 
 
 def gather_listings(
     node: str, questions: list[Question], environment: Mapping[str, str]
-) -> list[Json]:
-    """A tool that is not installed gives no listing."""
+) -> list[Listing]:
+    """A listing for each question whose tool is installed."""
     installation = Installation(System(), environment, ask_tools=True)
 
-    def ask(question: Question) -> Json | None:
+    def ask(question: Question) -> Listing | None:
         name, *arguments = question.command.split()
         if question.library:
             tool = installation.find_tool(name, question.library)
@@ -68,6 +71,6 @@ def gather_listings(
             return None
         command = [tool.path, *arguments]
         text, problem = run_tool(command, tool.environment, True, _TIMEOUT_SECONDS, _MOST_BYTES)
-        return {"node": node, "command": question.command, "text": text, "problem": problem}
+        return Listing(question.command, text, node, problem)
 
-    return list(filter(None, side_by_side(ask, questions)))
+    return list(filter(None, in_parallel(ask, questions)))

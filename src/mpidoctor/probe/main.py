@@ -15,8 +15,8 @@ def main(arguments: list[str]) -> None:
     task, *rest = arguments
     tasks: dict[str, Callable[..., None]] = {
         "survey": _survey,
-        "beside": _beside,
-        "inside": _inside,
+        "beside": _survey_running,
+        "inside": _survey_running_container,
         "watch": _watch,
         "attach": _attach,
         "rejoin": _rejoin,
@@ -25,7 +25,9 @@ def main(arguments: list[str]) -> None:
 
 
 def _survey(launcher_path: str, local_ranks: str, listing_rank: str, *program: str) -> None:
-    """`listing_rank` is our rank when the tools' listings are wanted, and else empty."""
+    """Send the node's report. `listing_rank` is our rank if listings are wanted, else empty."""
+    from dataclasses import replace
+
     from . import frames
     from .container_command import read_container_command
     from .node import gather_node
@@ -42,77 +44,76 @@ def _survey(launcher_path: str, local_ranks: str, listing_rank: str, *program: s
     if command and command.image:
         from .container import inspect_image
 
-        report.update(inspect_image(command, os.environ))
-        if memlock := report["inside"].get("memlock"):
-            report["limits"]["memlock"] = memlock
-    report["local_ranks"] = _local_ranks(local_ranks)
+        report = inspect_image(report, command, os.environ)
+    report = replace(report, local_ranks=_local_ranks(local_ranks))
     frames.send(report, (1, 2))
     # Afterwards, so that a tool that hangs cannot cost the report.
     if listing_rank.isdecimal():
         from .listings import build_questions, device_questions, gather_listings
 
-        in_full = int(listing_rank) < _NODES_LISTED_IN_FULL * (report["local_ranks"] or 1)
+        in_full = int(listing_rank) < _NODES_LISTED_IN_FULL * (report.local_ranks or 1)
         questions = [
             *(build_questions(report) if in_full else ()),
             *device_questions(report, in_full),
         ]
-        for listing in gather_listings(report["name"], questions, os.environ):
+        for listing in gather_listings(report.name, questions, os.environ):
             frames.send(listing, (1,))
 
 
-def _beside(try_operations: str, *mapped: str) -> None:
-    """The survey of a node whose job is running, for the watcher."""
+def _survey_running(try_operations: str, *mapped: str) -> None:
+    """Send the watcher the report of a node whose ranks have these files mapped."""
+    from dataclasses import replace
+
     from . import frames
     from .node import gather_node
+    from .records.stack import Stack
     from .stack import gather_stack
     from .system import System
 
     system = System()
-    report = gather_node(
-        system,
-        os.environ,
-        lambda: gather_stack(system, os.environ, [], None, list(mapped), False) if mapped else None,
-        try_operations == "1",
-    )
-    frames.send({**report, "mapped_libraries": [path for path in mapped if ".so" in path]}, (1,))
+
+    def mapped_stack() -> Stack:
+        return gather_stack(system, os.environ, [], None, list(mapped), ask_tools=False)
+
+    stack = mapped_stack if mapped else None
+    report = gather_node(system, os.environ, stack, try_operations == "1")
+    libraries = [path for path in mapped if ".so" in path]
+    frames.send(replace(report, mapped_libraries=libraries), (1,))
 
 
-def _inside(try_operations: str, view: str, *mapped: str) -> None:
-    """As `_beside`, for ranks in a container."""
-    import json
-
+def _survey_running_container(try_operations: str, view_json: str, *mapped: str) -> None:
+    """As `_survey_running`, for ranks in a container."""
     from . import frames
-    from .container import report_of_inside
+    from .container import ContainerView, stack_inside, with_container
     from .node import gather_node
+    from .records.decoding import from_json
     from .system import System
 
-    fields = report_of_inside(json.loads(view), mapped)
+    view, _ = from_json(os.fsencode(view_json), ContainerView)
+    stack = stack_inside(view, mapped)
     # An image's files can vanish with its last rank, and an earlier report must then stand.
-    if fields["stack"].get("mpi", {}).get("product"):
+    if stack.mpi and stack.mpi.product:
         report = gather_node(System(), os.environ, None, try_operations == "1")
-        frames.send({**report, **fields}, (1,))
+        frames.send(with_container(report, view, stack), (1,))
 
 
-def _watch(meeting: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:
+def _watch(rendezvous: str, folder: str, local_ranks: str, may_trace: str, *program: str) -> None:
     import signal
 
     from .environment import node_name
     from .procfs import limits
     from .system import System
     from .watch.family import command_objects_to_tracing
-    from .watch.meeting import Meeting
-    from .watch.watcher import Watcher, step_aside
+    from .watch.recorder import JobContext
+    from .watch.rendezvous import Rendezvous
+    from .watch.watcher import Watcher, shed_inherited_state
 
-    opening = {
-        "limits": limits(System()),
-        "local_ranks": _local_ranks(local_ranks),
-        "job": os.environ.get("SLURM_JOB_ID"),
-    }
-    step_aside()
+    job = JobContext(limits(System()), _local_ranks(local_ranks), os.environ.get("SLURM_JOB_ID"))
+    shed_inherited_state()
     use_ptrace = may_trace == "1" and not command_objects_to_tracing(list(program))
     # Short of memory, starting a thread can wait for ever. The ranks go on once we are gone.
     signal.alarm(_START_SECONDS)
-    watcher = Watcher(Meeting(meeting), folder, node_name(os.environ), opening, use_ptrace)
+    watcher = Watcher(Rendezvous(rendezvous), folder, node_name(os.environ), job, use_ptrace)
     signal.alarm(0)
     watcher.run()
     os._exit(0)  # The recorder's thread may be stuck in a file system that hangs.
@@ -131,7 +132,7 @@ def _rejoin(ticket: str, watcher: str, ignored_signals: str, *program: str) -> N
     from .watch.family import environment_of
 
     with contextlib.suppress(Exception):
-        from .watch.meeting import rejoin
+        from .watch.rendezvous import rejoin
 
         rejoin(ticket, int(watcher))
     for number in (signal.SIGPIPE, signal.SIGXFSZ):

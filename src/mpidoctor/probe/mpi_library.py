@@ -6,9 +6,10 @@ import glob
 import os
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 
 from .elf import Elf
-from .system import Json
+from .records.stack import Mpi
 
 _VERSION = r"\d+\.\d+[\w.]*"
 _PMI_OF_PLUGIN = {"s1": "libpmi", "s2": "pmi2", r"(pmix|ext)\d+x?": "pmix"}
@@ -16,10 +17,11 @@ _PMI_OF_PLUGIN = {"s1": "libpmi", "s2": "pmi2", r"(pmix|ext)\d+x?": "pmix"}
 _NEARBY_BYTES = 16384
 
 
-def describe_mpi(path: str, elf: Elf, environment: Mapping[str, str]) -> Json:
+def describe_mpi(path: str, elf: Elf, environment: Mapping[str, str]) -> Mpi:
+    """The product, version and PMIs of a library; only the path of an unknown one."""
     if elf.mentions("ompi_mpi_comm_world"):
-        return {"path": path, "product": "openmpi", **_openmpi(path, elf)}
-    build = _mpich_build(elf)
+        return _openmpi(path, elf)
+    build = _mpich_build(path, elf)
     if b"Intel(R) MPI Library" in elf.constants:
         # The version among the build's strings is that of the MPICH it derives from.
         version = elf.search(rb"Intel\(R\) MPI Library (20\d\d[.\d]*) ") or elf.search(
@@ -27,17 +29,17 @@ def describe_mpi(path: str, elf: Elf, environment: Mapping[str, str]) -> Json:
         )
         chosen = os.path.basename(environment.get("I_MPI_PMI_LIBRARY", ""))
         pmi = [_pmi_of_library(chosen) if chosen else "pmi1"]
-        return {"path": path, "product": "intelmpi", **build, "version": version, "pmi": pmi}
+        return replace(build, product="intelmpi", version=version, pmi=pmi)
     if b"CRAY MPICH" in elf.constants:
         version = elf.search(rb"CRAY MPICH version (\d[.\d]*)")
-        return {"path": path, "product": "craympich", **build, "version": version}
+        return replace(build, product="craympich", version=version)
     for product, title in (
         ("mvapich", rb"(MVAPICH)[\w-]* Version"),
         ("mpich", rb"(MPICH)2? Version"),
     ):
         if elf.search(title):
-            return {"path": path, "product": product, **build, "pmi": _mpich_pmi(elf)}
-    return {"path": path}
+            return replace(build, product=product, pmi=_mpich_pmi(elf))
+    return Mpi(path)
 
 
 def openmpi_plugins(library: str, pattern: str) -> list[str]:
@@ -53,7 +55,7 @@ def built_for_ofed(*texts: str | None) -> str | None:
     return found.group(1) if found else None
 
 
-def _openmpi(path: str, elf: Elf) -> Json:
+def _openmpi(path: str, elf: Elf) -> Mpi:
     version = elf.exported_text("ompi_version_string")
     if not re.fullmatch(_VERSION, version or ""):
         # A packager may replace the identity string.
@@ -66,18 +68,20 @@ def _openmpi(path: str, elf: Elf) -> Json:
     ]
     if not pmi and elf.mentions("PMIx_Init"):
         pmi = ["pmix"]
-    return {"version": version, "pmi": pmi}
+    return Mpi(path, product="openmpi", version=version, pmi=pmi)
 
 
-def _mpich_build(elf: Elf) -> Json:
+def _mpich_build(path: str, elf: Elf) -> Mpi:
+    """The version, device and configure options that MPICH and its relatives compile in."""
     for prefix in ("MPII", "MPIR"):
         version = elf.exported_text(f"{prefix}_Version_string")
         if version:
-            return {
-                "version": version,
-                "device": elf.exported_text(f"{prefix}_Version_device"),
-                "configure": elf.exported_text(f"{prefix}_Version_configure"),
-            }
+            return Mpi(
+                path,
+                version=version,
+                device=elf.exported_text(f"{prefix}_Version_device"),
+                configure=elf.exported_text(f"{prefix}_Version_configure"),
+            )
     # Most builds hide those symbols, but the strings stay together: version, date and ABI in a
     # row, in either direction, then the options and the device.
     for device in re.finditer(rb"\0(ch[34]:[\w :,;]+)(?=\0)", elf.constants):
@@ -91,12 +95,13 @@ def _mpich_build(elf: Elf) -> Json:
             for step in (1, -1):
                 if re.fullmatch(_VERSION, texts[index + 2 * step]):
                     options = texts[index - step]
-                    return {
-                        "version": texts[index + 2 * step],
-                        "device": device.group(1).decode(),
-                        "configure": options if "--" in options else None,
-                    }
-    return {}
+                    return Mpi(
+                        path,
+                        version=texts[index + 2 * step],
+                        device=device.group(1).decode(),
+                        configure=options if "--" in options else None,
+                    )
+    return Mpi(path)
 
 
 def _mpich_pmi(elf: Elf) -> list[str]:

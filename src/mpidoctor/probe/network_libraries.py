@@ -9,27 +9,29 @@ from collections.abc import Mapping
 
 from .elf import Elf
 from .libraries import prefixes
-from .system import Json
+from .records.stack import Libfabric, Ucx
 
 
-def describe_ucx(path: str, version_output: str | None, config_output: str | None) -> Json:
-    """From libucp and, where they were asked, `ucx_info -v` and `ucx_info -fa`."""
+def describe_ucx(path: str, version_output: str | None, config_output: str | None) -> Ucx:
+    """UCX's build, from libucp and, where they were asked, `ucx_info -v` and `ucx_info -fa`."""
     version = re.search(
         r"^# (?:Library version:|Version|UCT version=) ?(\d\S*)", version_output or "", re.M
     )
     configure = re.search(r"^# [Cc]onfigured with: (.*)", version_output or "", re.M)
     transports = re.findall(r"^# (\w+) transport configuration$", config_output or "", re.M)
-    return {
-        "path": path,
-        "version": version.group(1) if version else _only_version(Elf(path), rb"1\.\d+\.\d+"),
-        "configure": configure.group(1) if configure else None,
+    return Ucx(
+        path=path,
+        version=version.group(1) if version else _only_version(Elf(path), rb"1\.\d+\.\d+"),
+        configure=configure.group(1) if configure else None,
         # Every build has self, so a list without it was not understood.
-        "transports": sorted(set(transports)) if "self" in transports else None,
-    }
+        transports=sorted(set(transports)) if "self" in transports else None,
+    )
 
 
-def describe_libfabric(path: str, list_output: str | None, environment: Mapping[str, str]) -> Json:
-    """From the library and, where it was asked, `fi_info -l`."""
+def describe_libfabric(
+    path: str, list_output: str | None, environment: Mapping[str, str]
+) -> Libfabric:
+    """libfabric's build, from the library and, where it was asked, `fi_info -l`."""
     elf = Elf(path)
     search_path = environment.get("FI_PROVIDER_PATH") or f"{os.path.dirname(path)}/libfabric"
     folders = [folder.lstrip("@") for folder in search_path.split(":")]
@@ -39,18 +41,18 @@ def describe_libfabric(path: str, list_output: str | None, environment: Mapping[
     if b"-impi" in elf.constants and "FI_PROVIDER_PATH" not in environment:
         # Intel's providers are all plugins, and its MPI may yet say where they are.
         providers, has_psm3 = [], None
-    return {
-        "path": path,
-        "version": _only_version(elf, rb"(?<=\0)[12]\.\d+\.\d+(?:[a-z]+\d*(?:\.\d+)?)?(?:-impi)?"),
-        "providers": providers or None,
-        "has_psm3": has_psm3 if elf.valid else None,
-    }
+    return Libfabric(
+        path=path,
+        version=_only_version(elf, rb"(?<=\0)[12]\.\d+\.\d+(?:[a-z]+\d*(?:\.\d+)?)?(?:-impi)?"),
+        providers=providers or None,
+        has_psm3=has_psm3 if elf.valid else None,
+    )
 
 
-def embedded_libfabric(mpi_path: str, elf: Elf) -> Json | None:
+def embedded_libfabric(mpi_path: str, elf: Elf) -> Libfabric | None:
     if b"fi_prov_ini\0" not in elf.constants:
         return None
-    return {"path": mpi_path, "embedded": True, "has_psm3": _holds_psm3(elf)}
+    return Libfabric(mpi_path, embedded=True, has_psm3=_holds_psm3(elf))
 
 
 def intel_libfabric(mpi_path: str, environment: Mapping[str, str]) -> str | None:

@@ -4,20 +4,24 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
-from typing import Any, Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 from . import procfs, trials
 from .cgroups import cgroup_folders, cgroup_limits
 from .environment import kept_variables, node_name
 from .rdma import gather_rdma
-from .system import Json, System
+from .records.node import NodeReport
+from .records.stack import Stack
+from .system import System, parse_count
 
 _SYSCTLS = """vm.max_map_count vm.overcommit_memory vm.overcommit_ratio vm.overcommit_kbytes
 kernel.shmmax kernel.shmall kernel.shmmni kernel.threads-max""".split()  # noqa: SIM905
 _OPTIONAL_SYSCTLS = ["kernel.yama.ptrace_scope"]
 _MEMORY = """MemTotal MemAvailable SwapTotal SwapFree CommitLimit Committed_AS SUnreclaim Shmem
 HugePages_Total HugePages_Free Hugepagesize""".split()  # noqa: SIM905
+# Counts up to 2**64 mean "no limit", and would not fit a reader's integers.
+_LARGEST_SYSCTL = 2**62
 _CAPABILITY_BITS = {"net_raw": 13, "ipc_lock": 14, "sys_ptrace": 19}
 _CONTAINER_SIGNS = {
     "apptainer": "/.singularity.d",
@@ -29,72 +33,88 @@ _CONTAINER_SIGNS = {
 def gather_node(
     system: System,
     environment: Mapping[str, str],
-    gather_stack: Callable[[], Json | None] | None,
+    gather_stack: Callable[[], Stack] | None,
     try_operations: bool,
-) -> Json:
-    """Without `try_operations`, nothing is done that could take a resource from a running job."""
-    report = read_state(system)
-    report.update(
-        name=node_name(environment),
+) -> NodeReport:
+    """The node's report. Without `try_operations`, no resource is taken from a running job."""
+    attempt, temporary = system.attempt, environment.get("TMPDIR") or "/tmp"
+    return replace(
+        read_state(system, node_name(environment)),
         host=os.uname().nodename,
         is_root=os.getuid() == 0,
         environment=kept_variables(environment),
+        shared_memory=attempt("shared_memory", lambda: trials.try_space(system, "/dev/shm")),
+        temporary=attempt("temporary", lambda: trials.try_space(system, temporary)),
+        rdma=attempt("rdma", lambda: gather_rdma(system, try_verbs=try_operations)),
+        sysv_trial=attempt("sysv_trial", trials.try_sysv) if try_operations else None,
+        cma_trial=attempt("cma_trial", trials.try_cma) if try_operations else None,
+        stack=attempt("stack", gather_stack) if gather_stack else None,
+        unreadable=system.unreadable,
     )
-    parts: dict[str, Callable[[], Any]] = {
-        "shared_memory": lambda: trials.try_space(system, "/dev/shm"),
-        "temporary": lambda: trials.try_space(system, environment.get("TMPDIR") or "/tmp"),
-        "rdma": lambda: gather_rdma(system, try_verbs=try_operations),
-    }
-    if try_operations:
-        parts["sysv_trial"] = trials.try_sysv
-        parts["cma_trial"] = trials.try_cma
-    if gather_stack:
-        parts["stack"] = gather_stack
-    for name, gather in parts.items():
-        try:
-            report[name] = gather()
-        except Exception as error:  # One odd part must not cost the whole report.
-            system.unreadable[name] = f"{type(error).__name__}: {error}"
-    report["unreadable"] = system.unreadable
-    return report
 
 
-def read_state(system: System) -> Json:
-    """All that comes from reading files."""
-    memory = procfs.table(system.text("/proc/meminfo", expected=True))
-    sysctl = {
+def read_state(system: System, name: str) -> NodeReport:
+    """A report with all that comes from reading files."""
+    release = re.search(r'^PRETTY_NAME="?([^"\n]*)', system.text("/etc/os-release") or "", re.M)
+    signs = _CONTAINER_SIGNS.items()
+    container = next((kind for kind, sign in signs if os.path.exists(system.path(sign))), None)
+    sysv_segments, sysv_bytes = _sysv_use(system)
+    return NodeReport(
+        name=name,
+        kernel=system.text("/proc/sys/kernel/osrelease"),
+        distribution=release[1] if release else None,
+        container=container,
+        cpus=os.cpu_count(),
+        page_bytes=os.sysconf("SC_PAGE_SIZE"),
+        limits=procfs.limits(system),
+        # A System of its own, since it is no fault that another user's process is hidden.
+        container_limits=procfs.limits(System(system.path("")), 1) if container else {},
+        capabilities=_capabilities(system),
+        sysctl=_sysctls(system),
+        memory=_memory(system),
+        cgroups=cgroup_limits(system, cgroup_folders(system)),
+        user_tasks=count_user_tasks(system),
+        sysv_segments=sysv_segments,
+        sysv_bytes=sysv_bytes,
+    )
+
+
+def _sysctls(system: System) -> dict[str, int]:
+    values = {
         name: system.number(f"/proc/sys/{name.replace('.', '/')}", expected=name in _SYSCTLS)
         for name in _SYSCTLS + _OPTIONAL_SYSCTLS
     }
-    release = re.search(r'^PRETTY_NAME="?([^"\n]*)', system.text("/etc/os-release") or "", re.M)
-    signs = _CONTAINER_SIGNS.items()
-    report: Json = {
-        "kernel": system.text("/proc/sys/kernel/osrelease"),
-        "distribution": release and release[1],
-        "container": next(
-            (name for name, sign in signs if os.path.exists(system.path(sign))), None
-        ),
-        "cpus": os.cpu_count(),
-        "page_bytes": os.sysconf("SC_PAGE_SIZE"),
-        "limits": procfs.limits(system),
-        "capabilities": _capabilities(system),
-        # Counts up to 2**64 mean "no limit", and would not fit a reader's integers.
-        "sysctl": {name: min(value, 2**62) for name, value in sysctl.items() if value is not None},
-        "memory": {name: memory[name] for name in _MEMORY if name in memory},
-        "cgroups": cgroup_limits(system, cgroup_folders(system)),
-        "user_tasks": count_user_tasks(system),
-    }
-    if report["container"]:
-        report["container_limits"] = procfs.limits(System(system.path("")), 1)
-    segments = system.text("/proc/sysvipc/shm")
-    if segments is not None:
-        sizes = [int(line.split()[3]) for line in segments.splitlines()[1:]]
-        report.update(sysv_segments=len(sizes), sysv_bytes=sum(sizes))
-    return report
+    return {name: min(each, _LARGEST_SYSCTL) for name, each in values.items() if each is not None}
+
+
+def _memory(system: System) -> dict[str, int]:
+    text = system.text("/proc/meminfo", expected=True) or ""
+    numbers = procfs.table(text)
+    for name in _MEMORY:
+        if name not in numbers and f"{name}:" in text:
+            system.note_unparsable(f"{name} in /proc/meminfo")
+    return {name: numbers[name] for name in _MEMORY if name in numbers}
+
+
+def _sysv_use(system: System) -> tuple[int | None, int | None]:
+    """The count of System V segments and their bytes. One bad size leaves the sum unknown."""
+    text = system.text("/proc/sysvipc/shm")
+    if text is None:
+        return None, None
+    sizes = re.findall(r"^ *\S+ +\S+ +\S+ +(\S+)", text.partition("\n")[2], re.M)
+    known = [size for size in map(parse_count, sizes) if size is not None]
+    segments = text.count("\n")
+    if len(known) < segments:
+        system.note_unparsable("a size in /proc/sysvipc/shm")
+        return segments, None
+    return segments, sum(known)
 
 
 def _capabilities(system: System) -> list[str]:
-    found = re.search(r"^CapEff:\s*(\w+)", system.text("/proc/self/status") or "", re.M)
+    status = system.text("/proc/self/status") or ""
+    found = re.search(r"^CapEff:\s*([0-9a-f]+)$", status, re.M)
+    if not found and "CapEff:" in status:
+        system.note_unparsable("CapEff in /proc/self/status")
     # The kernel asks for these in the first user namespace, which maps every id.
     user_map = (system.text("/proc/self/uid_map") or "0 0 4294967295").split()
     if not found or user_map != ["0", "0", "4294967295"]:

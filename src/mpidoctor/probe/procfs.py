@@ -2,29 +2,32 @@
 
 from __future__ import annotations
 
-from .system import System
+from .records.node import UNLIMITED, Limit
+from .resources import RLIMITS
+from .system import System, parse_count
 
-UNLIMITED = -1
-_LIMITS = {
-    "Max locked memory": "memlock",
-    "Max address space": "address_space",
-    "Max data size": "data_size",
-    "Max stack size": "stack_size",
-    "Max open files": "open_files",
-    "Max processes": "processes",
-}
-_LIMIT_NAME_WIDTH = 25
+_RLIMIT_OF_TITLE = {resource.proc_title: name for name, resource in RLIMITS.items()}
+_TITLE_WIDTH = 25
 
 
-def limits(system: System, pid: int | str = "self") -> dict[str, list[int]]:
-    """Soft and hard limits by name."""
-    found = {}
-    for line in (system.text(f"/proc/{pid}/limits", expected=pid == "self") or "").splitlines():
-        name = _LIMITS.get(line[:_LIMIT_NAME_WIDTH].strip())
-        if name:
-            words = line[_LIMIT_NAME_WIDTH:].split()[:2]
-            found[name] = [UNLIMITED if word == "unlimited" else int(word) for word in words]
+def limits(system: System, pid: int | str = "self") -> dict[str, Limit]:
+    """A process's rlimits by name; empty if it is gone."""
+    path, found = f"/proc/{pid}/limits", {}
+    for line in (system.text(path, expected=pid == "self") or "").splitlines():
+        if name := _RLIMIT_OF_TITLE.get(line[:_TITLE_WIDTH].strip()):
+            if limit := _parse_limit(line[_TITLE_WIDTH:]):
+                found[name] = limit
+            else:
+                system.note_unparsable(f"{name} in {path}")
     return found
+
+
+def _parse_limit(columns: str) -> Limit | None:
+    words = columns.split()
+    if len(words) < 2:
+        return None
+    soft, hard = (UNLIMITED if word == "unlimited" else parse_count(word) for word in words[:2])
+    return None if soft is None or hard is None else Limit(soft, hard)
 
 
 def table(text: str | None) -> dict[str, int]:
@@ -32,6 +35,6 @@ def table(text: str | None) -> dict[str, int]:
     numbers = {}
     for line in (text or "").splitlines():
         words = line.split()
-        if len(words) > 1 and words[1].isdecimal():
-            numbers[words[0].rstrip(":")] = int(words[1]) * (1024 if words[-1] == "kB" else 1)
+        if len(words) > 1 and (number := parse_count(words[1])) is not None:
+            numbers[words[0].rstrip(":")] = number * (1024 if words[-1] == "kB" else 1)
     return numbers

@@ -8,7 +8,7 @@ import shutil
 from collections.abc import Mapping
 
 from .elf import Elf
-from .system import Json
+from .records.stack import Program
 
 _WRAPPERS = ("env", "numactl", "taskset")
 _NUMACTL_WITH_VALUE = re.compile(
@@ -18,18 +18,18 @@ _NUMACTL_WITH_VALUE = re.compile(
 _NUMACTL_ALONE = re.compile(r"-[lab]|--(localalloc|all|balancing)|--[\w-]+=.*|-[imNCpPw].+")
 
 
-def find_program(argv: list[str], environment: Mapping[str, str]) -> tuple[Json, dict[str, str]]:
+def find_program(argv: list[str], environment: Mapping[str, str]) -> tuple[Program, dict[str, str]]:
     """The program, and the variables that a leading `env` gives it."""
     assigned: dict[str, str] = {}
     name = past_wrappers(argv, assigned)[0]
     if os.path.basename(name) in _WRAPPERS:
-        return {"name": name, "kind": "unknown"}, {}
+        return Program(name, kind="unknown"), {}
     search_path = {**environment, **assigned}.get("PATH", os.defpath)
     # srun and Open MPI's mpirun also look in the working directory.
     path = name if "/" in name else shutil.which(name, path=f"{search_path}:.")
     if not path or not os.path.isfile(path):
-        return {"name": name, "kind": "missing"}, assigned
-    return {"name": name, "path": os.path.realpath(path), "kind": _kind(path)}, assigned
+        return Program(name, kind="missing"), assigned
+    return Program(name, os.path.realpath(path), _kind(path)), assigned
 
 
 def past_wrappers(argv: list[str], assigned: dict[str, str]) -> list[str]:

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import os
 import re
+from dataclasses import replace
 
-from .system import Json, System, errno_name
+from .records.rdma import Device, Port, Rdma, VerbsTrial
+from .system import System, errno_name
 
 _DEVICES = "/sys/class/infiniband"
 _UVERBS = "/sys/class/infiniband_verbs"
@@ -17,51 +19,50 @@ _GPU_MAKERS = {"0x10de": "nvidia", "0x1002": "amd", "0x8086": "intel"}
 _PEER_MEMORY_MODULES = ("nvidia_peermem", "nv_peer_mem", "efa_nv_peermem")
 
 
-def gather_rdma(system: System, try_verbs: bool = True) -> Json:
+def gather_rdma(system: System, try_verbs: bool = True) -> Rdma:
     files = {
         system.text(f"{_UVERBS}/{name}/ibdev"): f"/dev/infiniband/{name}"
         for name in system.names(_UVERBS)
     }
     devices = [_device(system, name, files.get(name)) for name in system.names(_DEVICES)]
-    if try_verbs:
-        _add_trials(devices)
+    trials = _try_verbs(devices) if try_verbs else {}
     modules = [name for name in system.names("/sys/module") if name in _PEER_MEMORY_MODULES]
-    return {
-        "devices": devices,
-        "mlx4_registrable_bytes": _mlx4_registrable_bytes(system),
-        "ofed": _ofed(system),
-        "gpus": _gpus(system),
-        "peer_memory_modules": modules + system.names("/sys/kernel/mm/memory_peers"),
-    }
+    return Rdma(
+        devices=[replace(device, trial=trials.get(device.name)) for device in devices],
+        mlx4_registrable_bytes=_mlx4_registrable_bytes(system),
+        ofed=_ofed(system),
+        gpus=_gpus(system),
+        peer_memory_modules=modules + system.names("/sys/kernel/mm/memory_peers"),
+    )
 
 
-def _device(system: System, name: str, uverbs: str | None) -> Json:
+def _device(system: System, name: str, uverbs: str | None) -> Device:
     folder = f"{_DEVICES}/{name}"
     numbers = sorted(int(port) for port in system.names(f"{folder}/ports") if port.isdecimal())
-    return {
-        "name": name,
-        "driver": _driver(system, f"{folder}/device"),
-        "firmware": system.text(f"{folder}/fw_ver") or None,
-        "ports": [_port(system, f"{folder}/ports/{number}", number) for number in numbers],
-        "uverbs": uverbs,
-        "access": _access(system.path(uverbs)) if uverbs else None,
-    }
+    return Device(
+        name=name,
+        driver=_driver(system, f"{folder}/device"),
+        firmware=system.text(f"{folder}/fw_ver") or None,
+        ports=[_port(system, f"{folder}/ports/{number}", number) for number in numbers],
+        uverbs=uverbs,
+        access=_access(system.path(uverbs)) if uverbs else None,
+    )
 
 
-def _port(system: System, folder: str, number: int) -> Json:
+def _port(system: System, folder: str, number: int) -> Port:
     def word(name: str) -> str | None:
         """States read like "4: ACTIVE"."""
         return (system.text(f"{folder}/{name}") or "").rpartition(": ")[2] or None
 
     state = word("state")
-    return {
-        "number": number,
-        "state": state,
-        "physical_state": word("phys_state"),
-        "link_layer": word("link_layer"),
+    return Port(
+        number=number,
+        state=state,
+        physical_state=word("phys_state"),
+        link_layer=word("link_layer"),
         # A port with no link may refuse to give one.
-        "rate": word("rate") if state != "DOWN" else None,
-    }
+        rate=word("rate") if state != "DOWN" else None,
+    )
 
 
 def _driver(system: System, folder: str) -> str | None:
@@ -80,25 +81,24 @@ def _access(path: str) -> str:
     return "ok"
 
 
-def _add_trials(devices: list[Json]) -> None:
-    def active(device: Json) -> list[int]:
-        return [port["number"] for port in device["ports"] if port["state"] == "ACTIVE"]
+def _try_verbs(devices: list[Device]) -> dict[str, VerbsTrial]:
+    """The trials by device name, of those with an active port first."""
+
+    def active(device: Device) -> list[int]:
+        return [port.number for port in device.ports if port.state == "ACTIVE"]
 
     # libibverbs would wait for seconds on a device file that it cannot open.
-    usable = [device for device in devices if device["access"] == "ok"]
+    usable = [device for device in devices if device.access == "ok"]
     chosen = sorted(usable, key=lambda device: not active(device))[:_MAX_TRIALS]
     if not chosen:
-        return
+        return {}
     try:
         from .verbs import try_devices
     except ImportError as error:
         # A Python built without libffi has no ctypes.
-        trial = {"steps": {"load": "failed"}, "load_error": str(error)}
-        trials = {device["name"]: trial for device in chosen}
-    else:
-        trials = try_devices({device["name"]: min(active(device), default=1) for device in chosen})
-    for device in chosen:
-        device["trial"] = trials[device["name"]]
+        trial = VerbsTrial(steps={"load": "failed"}, load_error=str(error))
+        return {device.name: trial for device in chosen}
+    return try_devices({device.name: min(active(device), default=1) for device in chosen})
 
 
 def _mlx4_registrable_bytes(system: System) -> int | None:

@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from collections.abc import Mapping
+from dataclasses import replace
 
 from . import stack_settings
 from .elf import Elf
@@ -13,8 +14,9 @@ from .libraries import MPI_LIBRARY, STACK_LIBRARY, Installation, Resolved, mpi_o
 from .mpi_library import built_for_ofed, describe_mpi, openmpi_plugins
 from .network_libraries import describe_libfabric, describe_ucx, embedded_libfabric, intel_libfabric
 from .program import find_program
-from .system import Json, System
-from .tools import side_by_side
+from .records.stack import Mpi, Program, Setting, Stack
+from .system import System
+from .tools import in_parallel
 
 # Up to version 4, Open MPI reaches the other libraries only through plugins.
 _OPENMPI_PLUGINS = ("pml_ucx", "mtl_ofi", "btl_openib", "pmix_ext*", "pmix_s[12]")
@@ -27,48 +29,49 @@ def gather_stack(
     launcher_path: str | None,
     mapped: list[str] | None = None,
     ask_tools: bool = True,
-) -> Json:
-    """`program` is inspected and never run. `mapped`, a live rank's files, replaces resolving."""
-    stack: Json = {}
-    assigned: dict[str, str] = {}
-    if program:
-        stack["program"], assigned = find_program(program, environment)
+) -> Stack:
+    """The stack of `program`, which is never run, or of a live rank that has `mapped` files."""
+    executable, assigned = find_program(program, environment) if program else (None, {})
     environment = {**environment, **assigned}
     installation = Installation(system, environment, ask_tools)
     if mapped is None:
-        origin, resolved = _resolve(installation, stack.get("program", {}), launcher_path)
+        origin, resolved = _resolve(installation, executable, launcher_path)
     else:
         # Of two installations' files with one name, both must stay.
         origin, resolved = "rank", Resolved({path: path for path in mapped}, [])
     files = {path: os.path.basename(name) for name, path in resolved.found.items()}
     libraries = {name: path for path, name in files.items() if STACK_LIBRARY.match(name)}
-    stack.update(libraries=libraries, missing=resolved.missing)
-    stack["settings"] = stack_settings.assigned_settings(assigned)
-    if origin:
-        stack["origin"] = origin
+    stack = Stack(
+        program=executable,
+        origin=origin,
+        libraries=libraries,
+        missing=resolved.missing,
+        settings=stack_settings.assigned_settings(assigned),
+    )
     mpi_files = {path: Elf(path) for path, name in files.items() if MPI_LIBRARY.match(name)}
     if not mpi_files:
         return stack
 
     mpi, *others = (describe_mpi(path, elf, environment) for path, elf in mpi_files.items())
-    stack.update(mpi=mpi, other_mpis=others)
-    if mapped is None:
-        stack["missing_for_plugins"] = _add_plugin_libraries(installation, mpi, libraries)
-    stack["settings"] = _file_settings(installation, mpi, libraries) + stack["settings"]
-    _add_builds(installation, stack)
-    if "libfabric" not in stack:
-        stack["libfabric"] = embedded_libfabric(mpi["path"], mpi_files[mpi["path"]])
-    stack["built_for_ofed"] = built_for_ofed(mpi["path"], mpi.get("configure"))
-    return stack
+    missing = _add_plugin_libraries(installation, mpi, libraries) if mapped is None else []
+    stack = replace(
+        stack,
+        other_mpis=others,
+        libraries=libraries,
+        missing_for_plugins=missing,
+        libfabric=embedded_libfabric(mpi.path, mpi_files[mpi.path]),
+        settings=_file_settings(installation, mpi, libraries) + stack.settings,
+    )
+    return _with_builds(installation, stack, mpi)
 
 
 def _resolve(
-    installation: Installation, program: Json, launcher_path: str | None
+    installation: Installation, program: Program | None, launcher_path: str | None
 ) -> tuple[str | None, Resolved]:
     """The program's libraries or, when it shows no MPI, those of the likeliest stand-in."""
     nothing = Resolved({}, [])
-    if program.get("kind") == "dynamic":
-        resolved = installation.resolve(program["path"]) or nothing
+    if program and program.path and program.kind == "dynamic":
+        resolved = installation.resolve(program.path) or nothing
         if resolved.missing or any(map(MPI_LIBRARY.match, resolved.found)):
             return "program", resolved
     search_path = installation.environment.get("PATH", os.defpath)
@@ -88,18 +91,18 @@ def _resolve(
 
 
 def _add_plugin_libraries(
-    installation: Installation, mpi: Json, libraries: dict[str, str]
+    installation: Installation, mpi: Mpi, libraries: dict[str, str]
 ) -> list[str]:
     """Adds the libraries that the MPI opens as it runs, and returns those that are missing."""
-    if mpi.get("product") == "intelmpi":
-        libfabric = intel_libfabric(mpi["path"], installation.environment)
+    if mpi.product == "intelmpi":
+        libfabric = intel_libfabric(mpi.path, installation.environment)
         if libfabric:
             libraries.setdefault("libfabric.so.1", libfabric)
-    if mpi.get("product") != "openmpi":
+    if mpi.product != "openmpi":
         return []
     missing = set()
     for pattern in _OPENMPI_PLUGINS:
-        for plugin in openmpi_plugins(mpi["path"], pattern):
+        for plugin in openmpi_plugins(mpi.path, pattern):
             resolved = installation.resolve(plugin) or Resolved({}, [])
             missing.update(resolved.missing)
             for name, path in resolved.found.items():
@@ -109,32 +112,34 @@ def _add_plugin_libraries(
     return sorted(missing - set(libraries))
 
 
-def _file_settings(installation: Installation, mpi: Json, libraries: dict[str, str]) -> list[Json]:
+def _file_settings(
+    installation: Installation, mpi: Mpi, libraries: dict[str, str]
+) -> list[Setting]:
     system, environment = installation.system, installation.environment
     settings = []
-    if mpi.get("product") == "openmpi":
+    if mpi.product == "openmpi":
         open_pal = named(libraries, "libopen-pal")
-        settings += stack_settings.mca_settings(system, environment, mpi["path"], open_pal)
+        settings += stack_settings.mca_settings(system, environment, mpi.path, open_pal)
     libucs = named(libraries, "libucs")
     if libucs:
         settings += stack_settings.ucx_settings(system, environment, libucs)
     return settings
 
 
-def _add_builds(installation: Installation, stack: Json) -> None:
-    """Adds UCX, libfabric and the settings that the builds do not know."""
-    mpi, libraries = stack["mpi"], stack["libraries"]
-    sources = {setting["name"]: setting["source"] for setting in stack["settings"]}
+def _with_builds(installation: Installation, stack: Stack, mpi: Mpi) -> Stack:
+    """The stack with the builds of MPI, UCX and libfabric, and the settings unknown to them."""
+    libraries = stack.libraries
+    sources = {setting.name: setting.source for setting in stack.settings}
     for name in installation.environment:
         if sources.get(name) != "the env command":
             sources[name] = "the environment"
     names = sorted(sources)
     ucp, libfabric = named(libraries, "libucp"), named(libraries, "libfabric")
-    asks_mca = mpi.get("product") == "openmpi" and any(map(stack_settings.is_checked_mca, names))
+    asks_mca = mpi.product == "openmpi" and any(map(stack_settings.is_checked_mca, names))
     asks_libfabric = any(map(stack_settings.is_checked_libfabric, names))
     ompi_info, ucx_version, ucx_config, providers, fi_variables = _ask_all(
         installation,
-        ("ompi_info --parsable --all --internal", mpi["path"] if asks_mca else None),
+        ("ompi_info --parsable --all --internal", mpi.path if asks_mca else None),
         ("ucx_info -v", named(libraries, "libucs") if ucp else None),
         ("ucx_info -fa", ucp),
         ("fi_info -l", libfabric),
@@ -142,24 +147,29 @@ def _add_builds(installation: Installation, stack: Json) -> None:
     )
     configure = re.search(r"^config:cli: *(.*)", ompi_info or "", re.MULTILINE)
     if configure:
-        mpi["configure"] = configure.group(1).replace("'", "")
-    if ucp:
-        stack["ucx"] = describe_ucx(ucp, ucx_version, ucx_config)
+        mpi = replace(mpi, configure=configure.group(1).replace("'", ""))
     if libfabric:
-        stack["libfabric"] = describe_libfabric(libfabric, providers, installation.environment)
+        build = describe_libfabric(libfabric, providers, installation.environment)
+        stack = replace(stack, libfabric=build)
     unaccepted = (
         stack_settings.unaccepted_mca(names, ompi_info)
         + stack_settings.unaccepted_ucx(names, ucx_config)
         + stack_settings.unaccepted_libfabric(names, fi_variables)
     )
-    stack["unaccepted"] = [{"name": name, "source": sources[name]} for name in unaccepted]
+    return replace(
+        stack,
+        mpi=mpi,
+        ucx=describe_ucx(ucp, ucx_version, ucx_config) if ucp else None,
+        built_for_ofed=built_for_ofed(mpi.path, mpi.configure),
+        unaccepted=[Setting(name, source=sources[name]) for name in unaccepted],
+    )
 
 
 def _ask_all(installation: Installation, *questions: tuple[str, str | None]) -> list[str | None]:
-    """Each question is a command and the library that it is about, or None to skip it."""
+    """Each command's output. It comes with the library that it is about, or None to skip it."""
 
     def ask(question: tuple[str, str | None]) -> str | None:
         (tool, *arguments), library = question[0].split(), question[1]
         return installation.ask(tool, library, arguments) if library else None
 
-    return side_by_side(ask, questions)
+    return in_parallel(ask, questions)

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Mapping
 from .elf import Elf
 from .environment import looks_secret
 from .libraries import prefixes
-from .system import Json, System
+from .records.stack import Setting
+from .system import System
 
 _FAMILIES = ("OMPI_MCA_", "UCX_", "FI_", "PSM2_", "PSM3_", "MPIR_CVAR_", "I_MPI_", "MV2_", "MVP_")
 # Other frameworks may be the launcher's, which sets parameters that ompi_info does not list.
@@ -27,7 +28,7 @@ _NOT_UCX_SETTINGS = re.compile(
 _UNLISTED_LIBFABRIC = ("FI_PSM3_", "FI_OPX_", "FI_CXI_")
 
 
-def assigned_settings(assigned: Mapping[str, str]) -> list[Json]:
+def assigned_settings(assigned: Mapping[str, str]) -> list[Setting]:
     return [
         _setting(name, value, "the env command", beats_environment=True)
         for name, value in assigned.items()
@@ -37,8 +38,8 @@ def assigned_settings(assigned: Mapping[str, str]) -> list[Json]:
 
 def mca_settings(
     system: System, environment: Mapping[str, str], library: str, open_pal: str | None
-) -> list[Json]:
-    """Weakest first."""
+) -> list[Setting]:
+    """The settings in Open MPI's parameter files, weakest first."""
     folder = _openmpi_folder(system, environment, library, open_pal)
     chosen = environment.get("OMPI_MCA_mca_base_param_files")
     if chosen:
@@ -56,15 +57,15 @@ def mca_settings(
     ]
 
 
-def ucx_settings(system: System, environment: Mapping[str, str], libucs: str) -> list[Json]:
-    """Weakest first. Sections that apply only to certain hardware are left out."""
+def ucx_settings(system: System, environment: Mapping[str, str], libucs: str) -> list[Setting]:
+    """The settings in ucx.conf files, weakest first, but for those of certain hardware only."""
     elf = Elf(libucs)
     if b"ucx.conf\0" not in elf.constants:
         return []
-    beside = elf.search(rb"(\.\./etc/[\w/]*ucx\.conf)\0")
+    relative = elf.search(rb"(\.\./etc/[\w/]*ucx\.conf)\0")
     folders = [
         elf.search(rb"\0((?:/[^\0]*)?/etc/ucx)/?\0"),
-        beside and os.path.join(os.path.dirname(libucs), os.path.dirname(beside)),
+        relative and os.path.join(os.path.dirname(libucs), os.path.dirname(relative)),
         environment.get("HOME"),
         environment.get("UCX_CONFIG_DIR"),
         ".",
@@ -150,10 +151,5 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
         yield name.strip(), value.strip()
 
 
-def _setting(name: str, value: str, source: str, beats_environment: bool = False) -> Json:
-    return {
-        "name": name,
-        "value": None if looks_secret(name) else value,
-        "source": source,
-        "beats_environment": beats_environment,
-    }
+def _setting(name: str, value: str, source: str, beats_environment: bool = False) -> Setting:
+    return Setting(name, None if looks_secret(name) else value, source, beats_environment)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import errno
 import os
-from typing import Any
+from collections.abc import Callable
+from typing import TypeVar
 
-Json = dict[str, Any]
+_Part = TypeVar("_Part")
+_MOST_DIGITS = 20
 
 
 class System:
@@ -28,8 +30,14 @@ class System:
             return None
 
     def number(self, path: str, expected: bool = False) -> int | None:
+        """The number that a file holds; None also for a cgroup's "max"."""
         text = self.text(path, expected)
-        return int(text) if text and text.lstrip("-").isdecimal() else None
+        if text is None or text == "max":
+            return None
+        number = parse_count(text)
+        if number is None:
+            self.note_unparsable(path)
+        return number
 
     def names(self, path: str) -> list[str]:
         try:
@@ -38,9 +46,34 @@ class System:
             self._failed(path, error, expected=False)
             return []
 
+    def attempt(self, name: str, gather: Callable[[], _Part]) -> _Part | None:
+        """What `gather` returns, or None if it raises: one odd part must not cost the report."""
+        try:
+            return gather()
+        except Exception as error:
+            self.unreadable[name] = f"{type(error).__name__}: {error}"
+            return None
+
+    def note_unparsable(self, what: str) -> None:
+        self.unreadable[what] = "it is not in the expected form"
+
     def _failed(self, path: str, error: OSError, expected: bool) -> None:
         if expected or not isinstance(error, (FileNotFoundError, NotADirectoryError)):
             self.unreadable[path] = error.strerror or str(error)
+
+
+def read_bytes(path: str) -> bytes:
+    """A file of /proc; empty for a process that is gone, or not ours to read."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except OSError:
+        return b""
+
+
+def parse_count(word: str) -> int | None:
+    """The number in a word of digits, or None for any other word."""
+    return int(word) if word.isdecimal() and len(word) <= _MOST_DIGITS else None
 
 
 def errno_name(number: int | None) -> str:

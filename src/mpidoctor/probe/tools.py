@@ -71,7 +71,7 @@ def _read_until(pipe: int, deadline: float, most_bytes: int) -> bytes:
     return bytes(output)
 
 
-def side_by_side(
+def in_parallel(
     ask: Callable[[_Question], _Answer], questions: Sequence[_Question]
 ) -> list[_Answer]:
     try:

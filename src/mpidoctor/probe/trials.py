@@ -8,7 +8,8 @@ import os
 import select
 import signal
 
-from .system import Json, System, errno_name
+from .records.node import Space
+from .system import System, errno_name
 
 _IPC_PRIVATE, _IPC_CREATE, _IPC_REMOVE = 0, 0o1000, 0
 _SEGMENT_BYTES = 4096
@@ -60,18 +61,19 @@ def try_cma() -> str:
         os.close(tell)
 
 
-def try_space(system: System, folder: str) -> Json:
-    space: Json = {"path": folder}
+def try_space(system: System, folder: str) -> Space:
+    """The size of a folder's file system, and whether a file can be written there."""
+    size_bytes = free_bytes = None
     path = system.path(f"{folder}/mpidoctor-{os.urandom(6).hex()}")
     try:
         usage = os.statvfs(system.path(folder))
         # A tmpfs without a size limit reports no blocks at all.
         if usage.f_blocks:
-            space["size_bytes"] = usage.f_blocks * usage.f_frsize
-            space["free_bytes"] = usage.f_bavail * usage.f_frsize
+            size_bytes = usage.f_blocks * usage.f_frsize
+            free_bytes = usage.f_bavail * usage.f_frsize
         with open(path, "xb", buffering=0) as file:
             os.unlink(path)
             file.write(b"\0")
     except OSError as error:
-        space["error"] = error.strerror
-    return space
+        return Space(folder, size_bytes, free_bytes, error.strerror)
+    return Space(folder, size_bytes, free_bytes)

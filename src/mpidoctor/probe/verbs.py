@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
-import json
 import mmap
 import os
 import resource
@@ -12,10 +11,14 @@ import select
 import signal
 import time
 from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
+from dataclasses import replace
 from typing import Any, NoReturn
 
 from . import verbs_layout as layout
-from .system import Json, errno_name
+from .records.decoding import from_json
+from .records.encoding import to_json
+from .records.rdma import VerbsTrial
+from .system import errno_name
 
 LIBRARY = "libibverbs.so.1"
 TIMEOUT_SECONDS = 10.0
@@ -44,8 +47,8 @@ _PROTOTYPES: dict[str, tuple[Any, ...]] = {
 
 def try_devices(
     ports: dict[str, int], library: str = LIBRARY, timeout_seconds: float = TIMEOUT_SECONDS
-) -> dict[str, Json]:
-    """A trial for each named device, on the given port. They run side by side."""
+) -> dict[str, VerbsTrial]:
+    """A trial for each named device, on the given port. They run in parallel."""
     try:
         buffer = mmap.mmap(-1, _BUFFER_BYTES)
     except OSError as error:
@@ -68,8 +71,8 @@ def try_devices(
     return trials
 
 
-def _not_started(error: OSError) -> Json:
-    return {"steps": {"start": errno_name(error.errno)}}
+def _not_started(error: OSError) -> VerbsTrial:
+    return VerbsTrial(steps={"start": errno_name(error.errno)})
 
 
 def _start(library: str, device: str, port: int, buffer: mmap.mmap) -> tuple[int, int]:
@@ -117,14 +120,14 @@ def _read_all(pipes: list[int], deadline: float) -> tuple[dict[int, bytes], set[
     return outputs, still_open
 
 
-def _last_report(output: bytes, ending: str) -> Json:
-    """The step that the child did not finish takes `ending` as its outcome."""
+def _last_report(output: bytes, ending: str) -> VerbsTrial:
+    """The child's last whole report, with `ending` as the outcome of an unfinished step."""
     reports = output.split(b"\n")[:-1]
-    trial: Json = json.loads(reports[-1]) if reports else {"steps": {"start": _UNFINISHED}}
-    for step, outcome in trial["steps"].items():
-        if outcome == _UNFINISHED:
-            trial["steps"][step] = ending
-    return trial
+    if not reports:
+        return VerbsTrial(steps={"start": ending})
+    trial, _ = from_json(reports[-1], VerbsTrial)
+    steps = {step: ending if each == _UNFINISHED else each for step, each in trial.steps.items()}
+    return replace(trial, steps=steps)
 
 
 def _reap(pid: int, deadline: float) -> str:
@@ -146,7 +149,7 @@ class _Trial:
     def __init__(self, pipe: int, buffer: mmap.mmap) -> None:
         self._pipe = pipe
         self._buffer = buffer
-        self._report: Json = {"steps": {"start": "ok"}}
+        self._report = VerbsTrial(steps={"start": "ok"})
 
     def run(self, library: str, name: str, port: int) -> None:
         device = self._load(library) and self._find(name)
@@ -155,7 +158,8 @@ class _Trial:
             return
         attributes = layout.ibv_device_attr()
         if self._call("query", "ibv_query_device", context, byref(attributes)):
-            self._report["limits"] = {limit: getattr(attributes, limit) for limit in _LIMITS}
+            limits = {limit: getattr(attributes, limit) for limit in _LIMITS}
+            self._report = replace(self._report, limits=limits)
         domain = self._create("alloc_pd", "ibv_alloc_pd", context)
         if not domain:
             return
@@ -177,7 +181,7 @@ class _Trial:
                 function = getattr(self._verbs, name)
                 function.restype, function.argtypes = result, arguments
         except (OSError, AttributeError) as error:
-            self._report["load_error"] = str(error)
+            self._report = replace(self._report, load_error=str(error))
             self._record("load", "failed")
             return False
         self._record("load", "ok")
@@ -218,9 +222,9 @@ class _Trial:
         while total < REGISTER_BYTES and size >= mmap.PAGESIZE:
             if self._create("register", "ibv_reg_mr", domain, address, size, access):
                 total += size
-                self._report["registered_bytes"] = total
+                self._report = replace(self._report, registered_bytes=total)
             elif outcome == "ok":
-                outcome = self._report["steps"]["register"]
+                outcome = self._report.steps["register"]
             if outcome != "ok":
                 size //= 2
         self._record("register", outcome)
@@ -244,5 +248,5 @@ class _Trial:
         return getattr(self._verbs, function)(*arguments)
 
     def _record(self, step: str, outcome: str) -> None:
-        self._report["steps"][step] = outcome
-        os.write(self._pipe, json.dumps(self._report).encode() + b"\n")
+        self._report.steps[step] = outcome
+        os.write(self._pipe, to_json(self._report) + b"\n")

@@ -14,9 +14,11 @@ from typing import IO, Any, Optional
 import msgspec
 
 from mpidoctor.errors import InputError
+from mpidoctor.probe.records.listing import Listing
+from mpidoctor.record.bundled_records import decode_record
 from mpidoctor.record.case import Observation
+from mpidoctor.record.encoding import encode
 from mpidoctor.record.job import JobAccount
-from mpidoctor.record.listing import Listing
 from mpidoctor.record.record import Record
 
 FORMAT = 1
@@ -71,7 +73,7 @@ def _head(path: str, size: int) -> bytes:
 def pack(bundle: Bundle) -> bytes:
     import tarfile
 
-    members = {INDEX: msgspec.json.encode(msgspec.structs.replace(bundle, logs={}))}
+    members = {INDEX: encode(msgspec.structs.replace(bundle, logs={}))}
     members.update({f"{_LOGS}/{name}": text.encode() for name, text in bundle.logs.items()})
     # With room for the headers, which count when it is read.
     if sum(len(data) + 2048 for data in members.values()) > MAX_BYTES:
@@ -95,10 +97,12 @@ def read_bundle(path: str) -> Bundle:
             raise InputError(
                 f"{path}: not a bundle or a text log, but a tar archive; unpack it first"
             )
-        version = msgspec.json.decode(members[index], type=dict[str, msgspec.Raw]).get("format")
-        if msgspec.json.decode(version or b"null", type=int) > FORMAT:
+        fields = msgspec.json.decode(members[index], type=dict[str, msgspec.Raw])
+        if msgspec.json.decode(fields.get("format", b"null"), type=int) > FORMAT:
             raise InputError(f"{path}: this bundle needs a newer mpidoctor")
-        bundle = msgspec.json.decode(members[index], type=Bundle)
+        records = msgspec.json.decode(fields.pop("records", b"[]"), type=list[msgspec.Raw])
+        bundle = msgspec.json.decode(msgspec.json.encode(fields), type=Bundle)
+        bundle.records = [decode_record(record) for record in records]
     except _OversizedError:
         raise InputError(f"{path}: too large: it unpacks to over {MAX_BYTES >> 20} MiB") from None
     except (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError) as error:

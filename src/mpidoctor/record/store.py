@@ -5,23 +5,27 @@ from __future__ import annotations
 import contextlib
 import os
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
 from mpidoctor.probe.environment import os_text
-from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.probe.records.watch import AnyRow
-from mpidoctor.record.listing import Listing
+from mpidoctor.probe.records.listing import Listing
+from mpidoctor.record.damage import Damage
+from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
+from mpidoctor.record.encoding import encode
 from mpidoctor.record.record import FORMAT, Manifest, Record
+from mpidoctor.record.rows import RowReader
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 from mpidoctor.version import __version__
+
+_Row = TypeVar("_Row")
 
 MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
@@ -80,7 +84,7 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
-    write_file(folder / MANIFEST, [msgspec.json.format(msgspec.json.encode(manifest)), b"\n"])
+    write_file(folder / MANIFEST, [msgspec.json.format(encode(manifest)), b"\n"])
 
 
 def save_record(folder: Path, record: Record, output: bytes) -> None:
@@ -91,7 +95,7 @@ def save_record(folder: Path, record: Record, output: bytes) -> None:
 
 
 def save_trace(folder: Path, trace: Trace) -> None:
-    _write_rows(folder / TRACE, [trace])
+    write_file(folder / TRACE, [msgspec.json.encode(trace), b"\n"])
 
 
 def save_listings(folder: Path, listings: list[Listing]) -> None:
@@ -100,11 +104,11 @@ def save_listings(folder: Path, listings: list[Listing]) -> None:
 
 
 def load_listings(folder: Path) -> list[Listing]:
-    return list(read_rows(folder / LISTINGS, Listing, []))
+    return _read_rows(folder / LISTINGS, decode_listing, [])
 
 
-def _write_rows(path: Path, rows: Iterable[msgspec.Struct]) -> None:
-    write_file(path, (msgspec.json.encode(row) + b"\n" for row in rows))
+def _write_rows(path: Path, rows: Iterable[object]) -> None:
+    write_file(path, (encode(row) + b"\n" for row in rows))
 
 
 def note_stop(folder: Path, reason: str) -> None:
@@ -119,16 +123,18 @@ def evidence_folder(folder: Path) -> Path:
     return original if is_record(str(original)) else folder
 
 
+@collector_paused()
 def load_record(folder: Path) -> Record:
     fix, folder = load_manifest(folder).fix, evidence_folder(folder)
     record = Record(manifest=replace(load_manifest(folder), fix=fix))
     if (folder / NODES).exists():
-        record.nodes += read_rows(folder / NODES, NodeReport, record.damage)
+        record.nodes += _read_rows(folder / NODES, decode_report, record.damage)
     for path in _watch_files(folder):
-        watch = Watch()
-        for row in read_rows(path, AnyRow, record.damage):
-            watch.add(row)
-        record.watches.append(watch)
+        reader = RowReader(path.name)
+        for line in _lines(path, reader.damage):
+            reader.add_line(line)
+        record.watches.append(reader.watch)
+        record.damage += reader.damage.sentences()
     if record.manifest.verb == "wrap":
         _keep_latest_job(record)
     record.trace = _load_trace(folder, record)
@@ -138,12 +144,19 @@ def load_record(folder: Path) -> Record:
 def _load_trace(folder: Path, record: Record) -> Trace | None:
     if not (folder / TRACE).exists():
         return Trace() if (folder / TABLES).is_dir() else None
-    trace: Trace | None = next(read_rows(folder / TRACE, Trace, record.damage), None)
+    trace = next(iter(_read_rows(folder / TRACE, _decode_trace, record.damage)), None)
     if trace is None:
         return None
     pids = {pid for watch in record.watches for pid in watch.processes}
     is_earlier = record.earlier_watches and not any(each.pid in pids for each in trace.processes)
     return None if is_earlier else trace
+
+
+def _decode_trace(line: bytes) -> Trace | None:
+    try:
+        return msgspec.json.decode(line, type=Trace)
+    except UNDECODABLE:
+        return None
 
 
 def _watch_files(folder: Path) -> list[Path]:
@@ -152,16 +165,18 @@ def _watch_files(folder: Path) -> list[Path]:
 
 def _keep_latest_job(record: Record) -> None:
     """Ranks cannot tell a folder that was used before from one that their peers just made."""
+    dated = [(watch.start, watch) for watch in record.watches if watch.start and watch.start.time]
+    # A watch that has lost its start cannot be shown to be of an earlier job.
+    undated = [watch for watch in record.watches if not (watch.start and watch.start.time)]
     latest: list[Watch] = []
     ended, job = 0.0, None
-    for watch in sorted(record.watches, key=lambda watch: watch.start.time if watch.start else 0):
-        if start := watch.start:
-            is_same = start.job == job if job or start.job else start.time <= ended
-            latest, job = latest if is_same else [], start.job
-            ended = max(ended, start.time + (watch.samples[-1].seconds if watch.samples else 0) + 1)
+    for start, watch in sorted(dated, key=lambda pair: pair[0].time):
+        is_same = start.job == job if job and start.job else start.time <= ended
+        latest, job = (latest, start.job or job) if is_same else ([], start.job)
+        ended = max(ended, start.time + (watch.samples[-1].seconds if watch.samples else 0) + 1)
         latest.append(watch)
-    record.earlier_watches = len(record.watches) - len(latest)
-    record.watches = latest
+    record.earlier_watches = len(dated) - len(latest)
+    record.watches = latest + undated
 
 
 def unfinished_watch_bytes(folder: Path) -> int | None:
@@ -190,17 +205,21 @@ def load_manifest(folder: Path) -> Manifest:
         raise InputError(f"{path}: not a valid record: {error}") from None
 
 
-def read_rows(path: Path, row_type: Any, damage: list[str]) -> Iterator[Any]:
-    """A file of JSON lines. A line that a kill cut short costs only itself."""
-    decoder, bad_lines = msgspec.json.Decoder(row_type), 0
+def _read_rows(path: Path, decode: Callable[[bytes], _Row | None], told: list[str]) -> list[_Row]:
+    """The rows of a file of JSON lines. A line that a kill cut short costs only itself."""
+    rows, damage = [], Damage(path.name)
+    for line in _lines(path, damage):
+        if (row := decode(line)) is None:
+            damage.lose_line()
+        else:
+            rows.append(row)
+    told += damage.sentences()
+    return rows
+
+
+def _lines(path: Path, damage: Damage) -> Iterator[bytes]:
     try:
         with path.open("rb") as file:
-            for line in filter(bytes.strip, file):
-                try:
-                    yield decoder.decode(line)
-                except (msgspec.MsgspecError, UnicodeDecodeError):
-                    bad_lines += 1
+            yield from filter(bytes.strip, file)
     except OSError as error:
-        damage.append(f"{path.name} could not be read: {error.strerror}.")
-    if bad_lines:
-        damage.append(f"{path.name} has {bad_lines} damaged line(s), which were left out.")
+        damage.lose_file(error)

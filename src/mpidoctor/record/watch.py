@@ -51,4 +51,6 @@ class Watch(Struct):
 
     @property
     def name(self) -> str:
-        return self.start.name if self.start else self.report.name if self.report else "unknown"
+        if self.start and self.start.name:
+            return self.start.name
+        return self.report.name if self.report else "unknown"

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.record.listing import Listing
 from mpidoctor.report.excerpts import Lines
 
 CHECK = "mpidoctor check --out nodes -- LAUNCHER ARGS PROGRAM"

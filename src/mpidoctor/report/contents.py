@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from mpidoctor.diagnose.judge import Judgement
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
-from mpidoctor.record.listing import Listing
 from mpidoctor.report import nodes
 from mpidoctor.report.asks import CHECK, Missing, Pasted, missing_listings, pasted_listings
 from mpidoctor.report.excerpts import Excerpt, Lines, cited_lines, command_in, excerpts_of

@@ -8,9 +8,9 @@ from msgspec import Struct
 
 from mpidoctor.gather import Gatherer
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record.bundle import Bundle
 from mpidoctor.record.case import Case
-from mpidoctor.record.listing import Listing
 from mpidoctor.report.kept_logs import KeptLog, LogKeeper
 
 

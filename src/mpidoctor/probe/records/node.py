@@ -1,23 +1,27 @@
 """What the probe gathers about one node. None means that it could not be read."""
 
-from typing import Optional
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple, Optional
 
-from msgspec import Struct
-
-from mpidoctor.probe.records.rdma import Rdma
-from mpidoctor.probe.records.stack import Stack
+from .bounds import UNSIGNED, Bounds, PageBytes, PerNode
+from .rdma import Rdma
+from .stack import Stack
 
 UNLIMITED = -1
+_LimitValue = Annotated[int, Bounds(UNLIMITED, UNSIGNED.most)]
 
 
-class Limit(Struct, frozen=True, array_like=True):
+class Limit(NamedTuple):
     """In bytes or in things, or UNLIMITED."""
 
-    soft: int
-    hard: int
+    soft: _LimitValue
+    hard: _LimitValue
 
 
-class Space(Struct, frozen=True):
+@dataclass(frozen=True)
+class Space:
+    """A folder's file system."""
+
     path: str
     size_bytes: Optional[int] = None
     free_bytes: Optional[int] = None
@@ -25,7 +29,8 @@ class Space(Struct, frozen=True):
     error: Optional[str] = None
 
 
-class CgroupLimit(Struct, frozen=True):
+@dataclass(frozen=True)
+class CgroupLimit:
     """A limit at one level of the hierarchy."""
 
     # "memory", "pids", or "rdma DEVICE hca_handle" and "rdma DEVICE hca_object".
@@ -35,43 +40,47 @@ class CgroupLimit(Struct, frozen=True):
     used: Optional[int] = None
 
 
-class Inside(Struct, frozen=True, kw_only=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Inside:
     """The ranks' container, as seen from the host."""
 
     # Why it could not be entered.
     error: Optional[str] = None
     memlock: Optional[Limit] = None
     # Of the verbs devices that the user can open on the host.
-    usable_devices: list[str] = []
-    hidden_devices: list[str] = []
+    usable_devices: list[str] = field(default_factory=list)
+    hidden_devices: list[str] = field(default_factory=list)
     has_own_shm: bool = False
     # Those by which a rank finds its launcher, if none of them gets in.
-    lost_variables: list[str] = []
+    lost_variables: list[str] = field(default_factory=list)
 
 
-class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
+@dataclass(frozen=True)
+class NodeReport:
+    """One node, as a rank would find it."""
+
     # The scheduler's name for the node, else its host name.
     name: str
     host: Optional[str] = None
     is_root: bool = False
-    page_bytes: int = 4096
+    page_bytes: PageBytes = 4096
     kernel: Optional[str] = None
     distribution: Optional[str] = None
     container: Optional[str] = None
     # With it, `stack`, `environment` and `shared_memory` are the container's.
     inside: Optional[Inside] = None
-    cpus: Optional[int] = None
-    local_ranks: Optional[int] = None
-    # memlock, address_space, data_size, stack_size, open_files, processes.
-    limits: dict[str, Limit] = {}
+    cpus: Optional[PerNode] = None
+    local_ranks: Optional[PerNode] = None
+    # By the names in resources.RLIMITS.
+    limits: dict[str, Limit] = field(default_factory=dict)
     # In a container, those of its first process.
-    container_limits: dict[str, Limit] = {}
+    container_limits: dict[str, Limit] = field(default_factory=dict)
     # Of ipc_lock, net_raw and sys_ptrace, those that the kernel would honour.
-    capabilities: list[str] = []
+    capabilities: list[str] = field(default_factory=list)
     user_tasks: Optional[int] = None
-    sysctl: dict[str, int] = {}
+    sysctl: dict[str, int] = field(default_factory=dict)
     # /proc/meminfo, in bytes but for the counts of huge pages.
-    memory: dict[str, int] = {}
+    memory: dict[str, int] = field(default_factory=dict)
     sysv_segments: Optional[int] = None
     sysv_bytes: Optional[int] = None
     # The errno's name, or "ok".
@@ -79,11 +88,12 @@ class NodeReport(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cma_trial: Optional[str] = None
     shared_memory: Optional[Space] = None
     temporary: Optional[Space] = None
-    cgroups: list[CgroupLimit] = []
+    cgroups: list[CgroupLimit] = field(default_factory=list)
     # The listed families of variables only, and none that looks like a secret.
-    environment: dict[str, str] = {}
+    environment: dict[str, str] = field(default_factory=dict)
     rdma: Optional[Rdma] = None
     stack: Optional[Stack] = None
     # All that a live rank had mapped, with links resolved.
-    mapped_libraries: list[str] = []
-    unreadable: dict[str, str] = {}
+    mapped_libraries: list[str] = field(default_factory=list)
+    # The reason, by file, command or field.
+    unreadable: dict[str, str] = field(default_factory=dict)

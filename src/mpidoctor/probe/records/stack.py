@@ -1,11 +1,11 @@
 """The MPI software on a node. None means that it is absent or could not be told."""
 
+from dataclasses import dataclass, field
 from typing import Optional
 
-from msgspec import Struct
 
-
-class Program(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Program:
     """What a rank would run, past any env, numactl or taskset."""
 
     name: str = ""
@@ -14,7 +14,10 @@ class Program(Struct, frozen=True, omit_defaults=True):
     kind: str = "unknown"
 
 
-class Mpi(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Mpi:
+    """One MPI library."""
+
     path: str = ""
     # openmpi, mpich, mvapich, intelmpi or craympich.
     product: Optional[str] = None
@@ -23,10 +26,13 @@ class Mpi(Struct, frozen=True, omit_defaults=True):
     device: Optional[str] = None
     configure: Optional[str] = None
     # pmi1 (the wire protocol), pmi2, pmix, or libpmi (whatever that library speaks).
-    pmi: list[str] = []
+    pmi: list[str] = field(default_factory=list)
 
 
-class Ucx(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Ucx:
+    """One build of UCX."""
+
     path: str = ""
     version: Optional[str] = None
     configure: Optional[str] = None
@@ -34,7 +40,10 @@ class Ucx(Struct, frozen=True, omit_defaults=True):
     transports: Optional[list[str]] = None
 
 
-class Libfabric(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Libfabric:
+    """One build of libfabric."""
+
     path: str = ""
     # Compiled into the MPI library, which `path` then names.
     embedded: bool = False
@@ -45,7 +54,8 @@ class Libfabric(Struct, frozen=True, omit_defaults=True):
     has_psm3: Optional[bool] = None
 
 
-class Setting(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Setting:
     """Named as an environment variable. The value is None when it may be a secret."""
 
     name: str = ""
@@ -55,22 +65,25 @@ class Setting(Struct, frozen=True, omit_defaults=True):
     beats_environment: bool = False
 
 
-class Stack(Struct, frozen=True, kw_only=True, omit_defaults=True):
+@dataclass(frozen=True)
+class Stack:
+    """The libraries and settings that a rank would get."""
+
     program: Optional[Program] = None
     # Where `mpi` was found: "program" or "rank" is certain, "launcher" or "path" a stand-in.
     origin: Optional[str] = None
     mpi: Optional[Mpi] = None
     # Further MPI libraries in the same process.
-    other_mpis: list[Mpi] = []
+    other_mpis: list[Mpi] = field(default_factory=list)
     # The communication libraries, from the name that is asked for to the file that answers.
-    libraries: dict[str, str] = {}
+    libraries: dict[str, str] = field(default_factory=dict)
     # Libraries, or symbol versions of them, that the loader does not find.
-    missing: list[str] = []
-    missing_for_plugins: list[str] = []
+    missing: list[str] = field(default_factory=list)
+    missing_for_plugins: list[str] = field(default_factory=list)
     ucx: Optional[Ucx] = None
     libfabric: Optional[Libfabric] = None
     built_for_ofed: Optional[str] = None
     # Those that the rank's environment does not show, weakest first.
-    settings: list[Setting] = []
+    settings: list[Setting] = field(default_factory=list)
     # Those that this build does not know, without their values.
-    unaccepted: list[Setting] = []
+    unaccepted: list[Setting] = field(default_factory=list)

@@ -1,13 +1,13 @@
 """The rows that a node's watcher writes. Sizes are in KiB, as /proc gives them."""
 
-from typing import Optional, Union
+from dataclasses import dataclass, field
+from typing import NamedTuple, Optional, Union
 
-from msgspec import Struct
+from .bounds import ExitCode, PerNode, Rank, Seconds, Signal
+from .node import CgroupLimit, Limit, NodeReport
 
-from mpidoctor.probe.records.node import CgroupLimit, Limit, NodeReport
 
-
-class Usage(Struct, frozen=True, array_like=True, gc=False):
+class Usage(NamedTuple):
     """One process at one moment. None was not read that time."""
 
     pid: int
@@ -23,7 +23,10 @@ class Usage(Struct, frozen=True, array_like=True, gc=False):
     descriptors: Optional[int] = None
 
 
-class NodeState(Struct, frozen=True, omit_defaults=True):
+@dataclass(frozen=True)
+class NodeState:
+    """The node at one moment."""
+
     available_kib: Optional[int] = None
     committed_kib: Optional[int] = None
     commit_limit_kib: Optional[int] = None
@@ -31,7 +34,7 @@ class NodeState(Struct, frozen=True, omit_defaults=True):
     anonymous_kib: Optional[int] = None
     shared_kib: Optional[int] = None
     shm_free_kib: Optional[int] = None
-    cgroups: list[CgroupLimit] = []
+    cgroups: list[CgroupLimit] = field(default_factory=list)
     # Counters since boot or since the cgroup was made; only differences mean anything.
     cgroup_oom_kills: Optional[int] = None
     oom_kills: Optional[int] = None
@@ -40,43 +43,59 @@ class NodeState(Struct, frozen=True, omit_defaults=True):
     rdma_objects: Optional[dict[str, int]] = None
 
 
-class Row(Struct, frozen=True, kw_only=True, tag=str.lower, omit_defaults=True):
-    pass
+class Row:
+    """One line of a watcher's file."""
+
+    @classmethod
+    def tag(cls) -> str:
+        """The value of "type" in its JSON."""
+        return cls.__name__.lower()
 
 
-class Start(Row, frozen=True, kw_only=True):
+@dataclass(frozen=True)
+class Start(Row):
+    """The first row. `time` plus another row's `seconds` is that row's time since the epoch."""
+
     name: str
-    time: float
+    time: Seconds
     node: NodeState
     job: Optional[str] = None
-    local_ranks: Optional[int] = None
+    local_ranks: Optional[PerNode] = None
 
 
-class Node(Row, frozen=True, kw_only=True):
+@dataclass(frozen=True)
+class Node(Row):
     """A later one knows more, and replaces an earlier one."""
 
     report: NodeReport
 
 
-class Process(Row, frozen=True, kw_only=True):
+@dataclass(frozen=True)
+class Process(Row):
     """Written again when something in it changes."""
 
     pid: int
-    rank: Optional[int] = None
+    rank: Optional[Rank] = None
     command: str = ""
-    limits: dict[str, Limit] = {}
+    limits: dict[str, Limit] = field(default_factory=dict)
     is_traced: bool = False
     is_mpi: bool = False
     is_wrapper: bool = False
 
 
-class Sample(Row, frozen=True, kw_only=True):
-    seconds: float
+@dataclass(frozen=True)
+class Sample(Row):
+    """The node and its ranks at one moment."""
+
+    seconds: Seconds
     node: NodeState
     processes: list[Usage]
 
 
-class MappingGroup(Struct, frozen=True):
+@dataclass(frozen=True)
+class MappingGroup:
+    """A process's mappings of one kind and file."""
+
     # anonymous, reserved (not writable), shared or file.
     kind: str
     file: str
@@ -84,36 +103,50 @@ class MappingGroup(Struct, frozen=True):
     size_bytes: int
 
 
-class Exit(Row, frozen=True, kw_only=True):
+@dataclass(frozen=True)
+class Exit(Row):
     """Without ptrace, only `pid`, `seconds` and `node` are known."""
 
     pid: int
-    seconds: float
+    # When it stopped to exit. Without ptrace, when it was found gone.
+    seconds: Seconds
     node: NodeState
-    code: Optional[int] = None
-    signal: Optional[int] = None
+    code: Optional[ExitCode] = None
+    signal: Optional[Signal] = None
     usage: Optional[Usage] = None
     peak_resident_kib: Optional[int] = None
     peak_virtual_kib: Optional[int] = None
     # The first fatal signal, which a handler may have turned into another ending.
-    fault_signal: Optional[int] = None
+    fault_signal: Optional[Signal] = None
+    fault_seconds: Optional[Seconds] = None
+    # Of the data, or for SIGILL and SIGFPE of the instruction. None if the kernel gave none.
+    fault_address: Optional[int] = None
     fault_file: Optional[str] = None
-    mapping_groups: list[MappingGroup] = []
-    descriptor_kinds: dict[str, int] = {}
+    mapping_groups: list[MappingGroup] = field(default_factory=list)
+    descriptor_kinds: dict[str, int] = field(default_factory=dict)
+    # The user's processes and threads on the node, if RLIMIT_NPROC could have bound.
+    user_tasks: Optional[int] = None
 
 
-class Trouble(Row, frozen=True, kw_only=True):
+@dataclass(frozen=True)
+class Trouble(Row):
+    """An error that cost the watcher a reading."""
+
     text: str
 
 
-class End(Row, frozen=True, kw_only=True):
-    seconds: float
+@dataclass(frozen=True)
+class End(Row):
+    """The last row of a watcher that was not killed."""
+
+    seconds: Seconds
 
 
 AnyRow = Union[Start, Node, Process, Sample, Exit, Trouble, End]
 
 
-class Summary(Struct, frozen=True):
+@dataclass(frozen=True)
+class Summary:
     """Rows sent over standard error by a watcher that could not write them."""
 
     watcher: str

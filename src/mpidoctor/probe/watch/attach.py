@@ -12,8 +12,8 @@ from ..environment import node_name
 from ..procfs import limits
 from ..system import System
 from .family import environment_of, is_alive
-from .recorder import Recorder
-from .sampler import Process
+from .process import WatchedProcess
+from .recorder import JobContext, Recorder
 
 _POLL_SECONDS, _SEARCH_SECONDS, _CLOSING_SECONDS = 0.25, 5.0, 5.0
 
@@ -32,14 +32,15 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
             for pid in filter(is_alive, pids):
                 recorder = recorder or _recorder(folder, pid)
                 rank = rank_of(pid, rank_variables)
-                recorder.processes.setdefault(pid, Process(pid, rank, True, False))
+                found = WatchedProcess(pid, rank, is_first=True, is_traced=False)
+                recorder.processes.setdefault(pid, found)
         for process in list(recorder.processes.values()) if recorder else []:
             if not process.is_described:
                 process.rank = rank_of(process.pid, rank_variables)
             if recorder and not is_alive(process.pid):
                 del recorder.processes[process.pid]
                 if process.is_described:
-                    recorder.exited(process, None, lambda: None)
+                    recorder.exited(process, None, recorder.clock.seconds())
         is_over = kind == "pid" and not (recorder and recorder.processes)
         if is_over or should_stop.wait(_POLL_SECONDS):
             break
@@ -54,9 +55,8 @@ def rank_of(pid: int, variables: list[str]) -> int | None:
 
 
 def _recorder(folder: str, pid: int) -> Recorder:
-    opening = {"limits": limits(System(), pid), "local_ranks": None}
-    recorder = Recorder(folder, node_name(os.environ), opening, pid)
-    recorder.journal.speaks_for_itself = True
+    recorder = Recorder(folder, node_name(os.environ), JobContext(limits(System(), pid)), pid)
+    recorder.journal.uses_own_stderr = True
     return recorder
 
 

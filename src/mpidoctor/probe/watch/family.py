@@ -7,7 +7,7 @@ import os
 import re
 import stat
 
-from .usage import read_bytes
+from ..system import read_bytes
 
 # Debuggers need ptrace themselves, and a traced process does not get a set-uid helper's rights.
 _TRACERS_AND_SETUID = re.compile(

@@ -13,6 +13,7 @@ WAIT_ALL = 0x40000000
 _SET_PTRACER = 0x59616D61
 _JOB_CONTROL = (signal.SIGSTOP, signal.SIGTSTP, signal.SIGTTIN, signal.SIGTTOU)
 _ADDRESS_OFFSET = 16
+_SI_KERNEL = 0x80
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.ptrace.argtypes = [ctypes.c_long, ctypes.c_long, ctypes.c_void_p, ctypes.c_void_p]
@@ -42,9 +43,13 @@ def event_message(pid: int) -> int | None:
 
 
 def fault_address(pid: int) -> int | None:
-    """Of the signal that stopped it; None for one that was sent and not caused."""
+    """The address that caused the signal that stopped it, or None if the kernel gives none."""
     info = ctypes.create_string_buffer(128)
-    if _libc.ptrace(_SIGNAL_INFO, pid, None, info) or struct.unpack_from("3i", info)[2] <= 0:
+    if _libc.ptrace(_SIGNAL_INFO, pid, None, info):
+        return None
+    _, _, code = struct.unpack_from("3i", info)
+    # Up to 0 a process sent it. SI_KERNEL, as for a non-canonical pointer, comes with a false 0.
+    if not 0 < code < _SI_KERNEL:
         return None
     return int(struct.unpack_from("P", info, _ADDRESS_OFFSET)[0])
 

@@ -26,7 +26,7 @@ def rdma_objects() -> dict[str, int] | None:
             summary = dict(_attributes(reply[_HEADER.size : header[0]])).get(_SUMMARY, b"")
             for _, entry in _attributes(summary):
                 fields = dict(_attributes(entry))
-                name = fields[_ENTRY_NAME].rstrip(b"\0").decode()
+                name = fields[_ENTRY_NAME].rstrip(b"\0").decode(errors="replace")
                 counts[name] += struct.unpack("Q", fields[_ENTRY_COUNT])[0]
             reply = reply[header[0] :]
     except (OSError, KeyError, struct.error):

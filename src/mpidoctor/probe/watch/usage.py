@@ -7,49 +7,43 @@ import glob
 import os
 import re
 from collections import Counter
-from typing import Optional
 
 from .. import procfs
 from ..cgroups import cgroup_folders, cgroup_limits
-from ..system import Json, System
+from ..records.watch import MappingGroup, NodeState, Usage
+from ..system import System
+from ..system import read_bytes as read_bytes
 from .rdma_objects import rdma_objects
 
-# A row of record.watch.Usage. Rows and not objects, since they are most of a record.
-Usage = list[Optional[int]]
-RESIDENT, MAPPINGS, DESCRIPTORS = 1, 9, 10
-_STATUS_FIELDS = b"VmRSS RssAnon RssShmem VmSize VmData VmPin VmLck Threads".split()
-_STATUS = re.compile(rb"\n(%s|VmHWM|VmPeak):\s+(\d+)" % b"|".join(_STATUS_FIELDS))
-_MEMINFO = {
-    "available_kib": "MemAvailable",
-    "committed_kib": "Committed_AS",
-    "commit_limit_kib": "CommitLimit",
-    "slab_kib": "SUnreclaim",
-    "anonymous_kib": "AnonPages",
-    "shared_kib": "Shmem",
-}
+_STATUS = re.compile(
+    rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak)|Rss(?:Anon|Shmem)|Threads):\s+(\d+)"
+)
+_IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
+_MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
 _PORT_COUNTERS = ("counters/port_rcv_packets", "hw_counters/rcvd_pkts")
 _LARGEST_GROUPS = 5
 _FILE_NUMBERS = re.compile(rb"[0-9a-f]*\d[0-9a-f]*")
-
-
-def read_bytes(path: str) -> bytes:
-    """Empty for a process that is gone, or not ours to read."""
-    try:
-        with open(path, "rb", buffering=0) as file:
-            return file.readall()
-    except OSError:
-        return b""
 
 
 def read_status(pid: int) -> dict[bytes, int]:
     return {name: int(value) for name, value in _STATUS.findall(read_bytes(f"/proc/{pid}/status"))}
 
 
-def usage_row(pid: int, status: dict[bytes, int]) -> Usage | None:
-    """None for a zombie. The counts that cost more are left to be filled in."""
-    if b"VmSize" not in status:
+def usage_of(pid: int, status: dict[bytes, int]) -> Usage | None:
+    """A process's usage without the counts that cost more to read, or None for a zombie."""
+    if b"VmSize" not in status and b"VmRSS" not in status:
         return None
-    return [pid, *map(status.get, _STATUS_FIELDS), None, None]
+    return Usage(
+        pid,
+        resident_kib=status.get(b"VmRSS"),
+        anonymous_kib=status.get(b"RssAnon"),
+        shared_kib=status.get(b"RssShmem"),
+        virtual_kib=status.get(b"VmSize"),
+        data_kib=status.get(b"VmData"),
+        pinned_kib=status.get(b"VmPin"),
+        locked_kib=status.get(b"VmLck"),
+        threads=status.get(b"Threads"),
+    )
 
 
 def descriptors(pid: int) -> list[str] | None:
@@ -87,10 +81,9 @@ class Mappings:
         self.count = count or None
 
     def _add(self, chunk: bytes, address: int | None) -> None:
-        for line in chunk.splitlines():
-            span, access, _, _, _, *name = line.split(None, 5)
-            start, end = (int(bound, 16) for bound in span.split(b"-"))
-            path = name[0].removesuffix(b" (deleted)") if name else b""
+        for low, high, access, name in _MAPPING.findall(chunk):
+            start, end = int(low, 16), int(high, 16)
+            path = name.removesuffix(b" (deleted)")
             if address is not None and start <= address < end:
                 self.file_at_address = os.fsdecode(path)
             if access.endswith(b"s"):
@@ -102,18 +95,17 @@ class Mappings:
             self._counts[key] += 1
             self._bytes[key] += end - start
 
-    def largest_groups(self) -> list[Json]:
-        largest = self._counts.most_common(_LARGEST_GROUPS) + self._bytes.most_common(
-            _LARGEST_GROUPS
-        )
+    def largest_groups(self) -> list[MappingGroup]:
+        """The groups with the most mappings, then those with the most bytes."""
+        most = self._counts.most_common(_LARGEST_GROUPS) + self._bytes.most_common(_LARGEST_GROUPS)
         return [
-            {
-                "kind": key[0].decode(),
-                "file": os.fsdecode(key[1]),
-                "count": self._counts[key],
-                "size_bytes": self._bytes[key],
-            }
-            for key in dict(largest)
+            MappingGroup(
+                kind=kind.decode(),
+                file=os.fsdecode(file),
+                count=self._counts[kind, file],
+                size_bytes=self._bytes[kind, file],
+            )
+            for kind, file in dict(most)
         ]
 
 
@@ -123,7 +115,7 @@ class NodeMeter:
     def __init__(self, pid: int | str = "self") -> None:
         self._system = System()
         folders = cgroup_folders(self._system, pid)
-        self._limited = list(dict.fromkeys(c["path"] for c in cgroup_limits(self._system, folders)))
+        self._limited = list(dict.fromkeys(c.path for c in cgroup_limits(self._system, folders)))
         names = ("memory.events", "memory.oom_control")
         events = (f"{folder}/{name}" for folder in folders for name in names)
         self._events = next(filter(os.path.exists, events), None)
@@ -133,27 +125,43 @@ class NodeMeter:
             for path in glob.glob(f"/sys/class/infiniband/*/ports/*/{name}")
         ]
 
-    def read(self, in_full: bool = False) -> Json:
+    def read(self, in_full: bool = False) -> NodeState:
+        """The node now; `in_full` adds the counters that are too costly for every sample."""
         system = self._system
         meminfo = procfs.table(system.text("/proc/meminfo"))
-        state: Json = {
-            key: meminfo[name] >> 10 for key, name in _MEMINFO.items() if name in meminfo
-        }
-        with contextlib.suppress(OSError):
-            shm = os.statvfs("/dev/shm")
-            if shm.f_blocks:
-                state["shm_free_kib"] = shm.f_bavail * shm.f_frsize >> 10
-        if self._limited:
-            state["cgroups"] = cgroup_limits(system, self._limited)
-        if self._events:
-            state["cgroup_oom_kills"] = procfs.table(system.text(self._events)).get("oom_kill")
-        if in_full:
-            state["oom_kills"] = procfs.table(system.text("/proc/vmstat")).get("oom_kill")
-            if self._counters:
-                state["rdma_packets"] = sum(system.number(path) or 0 for path in self._counters)
-                state["rdma_objects"] = rdma_objects()
-            octets = re.search(
-                r"InOctets.*\nIpExt:(?: \d+){6} (\d+)", system.text("/proc/net/netstat") or ""
-            )
-            state["ip_bytes"] = octets and int(octets[1])
-        return state
+        kib = {name: size >> 10 for name, size in meminfo.items()}
+        has_rdma = in_full and self._counters
+        return NodeState(
+            available_kib=kib.get("MemAvailable"),
+            committed_kib=kib.get("Committed_AS"),
+            commit_limit_kib=kib.get("CommitLimit"),
+            slab_kib=kib.get("SUnreclaim"),
+            anonymous_kib=kib.get("AnonPages"),
+            shared_kib=kib.get("Shmem"),
+            shm_free_kib=_shm_free_kib(),
+            cgroups=cgroup_limits(system, self._limited),
+            cgroup_oom_kills=self._oom_kills(self._events) if self._events else None,
+            oom_kills=self._oom_kills("/proc/vmstat") if in_full else None,
+            rdma_packets=self._rdma_packets() if has_rdma else None,
+            rdma_objects=rdma_objects() if has_rdma else None,
+            ip_bytes=self._ip_bytes() if in_full else None,
+        )
+
+    def _oom_kills(self, path: str) -> int | None:
+        return procfs.table(self._system.text(path)).get("oom_kill")
+
+    def _rdma_packets(self) -> int:
+        return sum(self._system.number(path) or 0 for path in self._counters)
+
+    def _ip_bytes(self) -> int | None:
+        found = _IP_BYTES.search(self._system.text("/proc/net/netstat") or "")
+        return int(found[1]) if found else None
+
+
+def _shm_free_kib() -> int | None:
+    """The room in /dev/shm, or None if it is absent or has no size limit."""
+    try:
+        shm = os.statvfs("/dev/shm")
+    except OSError:
+        return None
+    return shm.f_bavail * shm.f_frsize >> 10 if shm.f_blocks else None

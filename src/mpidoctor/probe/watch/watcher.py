@@ -11,13 +11,14 @@ import signal
 import threading
 import time
 
-from ..system import Json, System
+from ..resources import ADDRESS_SPACE, DATA_SIZE, OPEN_FILES, PROCESSES
+from ..system import System
 from . import family, ptrace
-from .meeting import Meeting
-from .recorder import Recorder
-from .sampler import Process
+from .process import WatchedProcess
+from .recorder import JobContext, Recorder
+from .rendezvous import Rendezvous
 
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT)
+_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 # How long an exit may wait for its record, if the file system hangs.
 _HOLD_SECONDS = 3.0
 _POLL_SECONDS = 0.25
@@ -28,10 +29,10 @@ _MAX_HELPER_EXITS = 200
 
 class Watcher:
     def __init__(
-        self, meeting: Meeting, folder: str, node: str, opening: Json, trace: bool
+        self, rendezvous: Rendezvous, folder: str, node: str, job: JobContext, trace: bool
     ) -> None:
-        self._meeting, self._trace, self._opening = meeting, trace, opening
-        self._recorder = Recorder(folder, node, opening)
+        self._rendezvous, self._trace, self._job = rendezvous, trace, job
+        self._recorder = Recorder(folder, node, job)
         self._processes = self._recorder.processes
         self._held: dict[int, float] = {}
         self._asked: set[int] = set()
@@ -42,9 +43,9 @@ class Watcher:
 
     def run(self) -> None:
         first_rank_due = time.monotonic() + _FIRST_RANK_SECONDS
-        ready = [self._meeting.bell]
+        ready = [self._rendezvous.bell]
         while True:
-            if self._meeting.bell in ready or not self._recorder.has_ranks():
+            if self._rendezvous.bell in ready or not self._recorder.has_ranks():
                 self._admit_ranks()
             self._answer_stops()
             self._notice_untraced_exits()
@@ -56,52 +57,60 @@ class Watcher:
                 each.is_traced for each in list(self._processes.values())
             )
             timeout = _POLL_SECONDS if is_polling or is_expecting else 5.0
-            ready = select.select([self._wakes, self._meeting.bell], [], [], timeout)[0]
+            ready = select.select([self._wakes, self._rendezvous.bell], [], [], timeout)[0]
             for descriptor in ready:
                 os.read(descriptor, 4096)
-        self._meeting.close()
+        self._rendezvous.close()
         self._recorder.finish(_HOLD_SECONDS)
 
     def _admit_ranks(self) -> None:
-        for ticket, pid, rank in self._meeting.waiting():
+        for ticket, pid, rank in self._rendezvous.waiting():
             refusal = ptrace.seize(pid) if self._trace else errno.ENOTSUP
             may_ask = refusal == errno.EPERM and pid not in self._asked and _yama_scope() == 1
-            self._processes[pid] = Process(pid, rank, is_first=True, is_traced=not refusal)
-            if may_ask and self._meeting.ask_permission(pid, ticket):
+            self._processes[pid] = WatchedProcess(pid, rank, is_first=True, is_traced=not refusal)
+            if may_ask and self._rendezvous.ask_permission(pid, ticket):
                 self._asked.add(pid)
             else:
                 self._admitted += 1
-            self._meeting.admit(ticket)
-        if self._admitted == self._opening.get("local_ranks"):
-            self._meeting.close()  # Now, so that nothing is left if we are killed.
+            self._rendezvous.admit(ticket)
+        if self._admitted == self._job.local_ranks:
+            self._rendezvous.close()  # Now, so that nothing is left if we are killed.
 
     def _answer_stops(self) -> None:
+        while changes := self._collect_changes():
+            for pid, status, seconds in changes:
+                if os.WIFSTOPPED(status):
+                    self._on_stop(pid, status >> 16, os.WSTOPSIG(status), seconds)
+                elif process := self._processes.pop(pid, None):
+                    self._recorder.exited(process, status, seconds)
+                else:
+                    self._held.pop(pid, None)
+
+    def _collect_changes(self) -> list[tuple[int, int, float]]:
+        """The pid, wait status and time of each tracee that has stopped or ended.
+
+        All are timed before any is answered, since an answer may read the whole node.
+        """
         # Only this thread's tracees: the recorder's children are its own to wait for.
         only_ours = 0x20000000
-        while True:
-            try:
+        changes = []
+        with contextlib.suppress(ChildProcessError):
+            while True:
                 pid, status = os.waitpid(-1, os.WNOHANG | ptrace.WAIT_ALL | only_ours)
-            except ChildProcessError:
-                return
-            if pid == 0:
-                return
-            if os.WIFSTOPPED(status):
-                self._on_stop(pid, status >> 16, os.WSTOPSIG(status))
-            elif process := self._processes.pop(pid, None):
-                self._recorder.exited(process, status, lambda: None)
-            else:
-                self._held.pop(pid, None)
+                if pid == 0:
+                    break
+                changes.append((pid, status, self._recorder.clock.seconds()))
+        return changes
 
-    def _on_stop(self, pid: int, event: int, stop_signal: int) -> None:
+    def _on_stop(self, pid: int, event: int, stop_signal: int, seconds: float) -> None:
         process = self._processes.get(pid)
         if process and event in (ptrace.FORK, ptrace.VFORK):
             child = ptrace.event_message(pid)
             if child and family.is_alive(child):
-                known = self._processes.setdefault(child, Process(child, None, False, True))
-                known.rank = process.rank
+                self._descendant(child).rank = process.rank
         elif event == ptrace.EXEC:
             # A child can get this far before its parent has reported the fork.
-            process = self._processes.setdefault(pid, Process(pid, None, False, True))
+            process = self._descendant(pid)
             process.is_described = False
             if family.program_objects_to_tracing(pid):
                 process.is_traced = False
@@ -112,14 +121,18 @@ class Watcher:
             status = ptrace.event_message(pid)
             if self._is_worth_a_record(process, status):
                 self._held[pid] = time.monotonic() + _HOLD_SECONDS
-                self._recorder.exited(process, status, lambda: self._on_recorded(pid))
+                self._recorder.exited(process, status, seconds, lambda: self._on_recorded(pid))
                 return
         elif process and not event and stop_signal in _FATAL and process.fault is None:
-            node = self._recorder.sampler.meter.read(in_full=True)
-            process.fault = (stop_signal, ptrace.fault_address(pid), node)
+            self._recorder.faulted(process, stop_signal, seconds, ptrace.fault_address(pid))
         ptrace.resume(pid, event, stop_signal)
 
-    def _is_worth_a_record(self, process: Process, status: int | None) -> bool:
+    def _descendant(self, pid: int) -> WatchedProcess:
+        """The traced process with this pid, which is added if it is new."""
+        new = WatchedProcess(pid, None, is_first=False, is_traced=True)
+        return self._processes.setdefault(pid, new)
+
+    def _is_worth_a_record(self, process: WatchedProcess, status: int | None) -> bool:
         """A script can start millions of helpers, and the record must stay bounded."""
         if process.is_first or process.is_mpi:
             return True
@@ -143,14 +156,14 @@ class Watcher:
             if not process.is_traced and not family.is_alive(process.pid):
                 del self._processes[process.pid]
                 if process.is_described:
-                    self._recorder.exited(process, None, lambda: None)
+                    self._recorder.exited(process, None, self._recorder.clock.seconds())
 
 
 def _yama_scope() -> int | None:
     return System().number("/proc/sys/kernel/yama/ptrace_scope")
 
 
-def step_aside() -> None:
+def shed_inherited_state() -> None:
     """Shed what the first rank handed down: its session, descriptors, limits and processor."""
     with contextlib.suppress(OSError):
         os.setsid()
@@ -161,12 +174,8 @@ def step_aside() -> None:
     # A scheduler signals every process of a job; we must outlive the ranks to record them.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
-    for limit in (
-        resource.RLIMIT_AS,
-        resource.RLIMIT_DATA,
-        resource.RLIMIT_NOFILE,
-        resource.RLIMIT_NPROC,
-    ):
+    for each in (ADDRESS_SPACE, DATA_SIZE, OPEN_FILES, PROCESSES):
+        limit = getattr(resource, f"RLIMIT_{each.rlimit}")
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     with contextlib.suppress(OSError):

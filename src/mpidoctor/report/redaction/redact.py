@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 from typing import Any, NamedTuple
 
 import msgspec
 
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.node import Limit, NodeReport
 from mpidoctor.probe.records.watch import Start, Usage
 from mpidoctor.record.case import Case
 from mpidoctor.record.store import identity
@@ -102,6 +103,8 @@ def _visit(value: Any, visitor: Visitor, change: Callable[[str], str] | None = N
     """A copy in which the visitor has changed every text."""
     if isinstance(value, str):
         return (change or visitor.text)(value)
+    if value is None or isinstance(value, (int, float, Limit, Usage)):
+        return value
     if isinstance(value, (list, tuple, set)):
         if isinstance(value, list) and value and isinstance(value[0], Usage):
             return value  # Most of a record, and only numbers.
@@ -113,13 +116,21 @@ def _visit(value: Any, visitor: Visitor, change: Callable[[str], str] | None = N
             for key, item in value.items()
         }
     if isinstance(value, msgspec.Struct):
-        fields = {
-            name: _visit(getattr(value, name), visitor, _for_field(value, name, visitor))
-            for name in value.__struct_fields__
-            if name not in _OURS
-        }
-        return msgspec.structs.replace(value, **fields)
-    return value
+        changed = _visit_fields(value, value.__struct_fields__, visitor)
+        return msgspec.structs.replace(value, **changed)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        names = [field.name for field in dataclasses.fields(value)]
+        return dataclasses.replace(value, **_visit_fields(value, names, visitor))
+    # Passing it on would publish whatever names it holds.
+    raise TypeError(f"cannot redact a {type(value).__name__}")
+
+
+def _visit_fields(owner: object, names: Iterable[str], visitor: Visitor) -> dict[str, Any]:
+    return {
+        name: _visit(getattr(owner, name), visitor, _for_field(owner, name, visitor))
+        for name in names
+        if name not in _OURS
+    }
 
 
 def _for_value_of(key: object, visitor: Visitor) -> Callable[[str], str] | None:

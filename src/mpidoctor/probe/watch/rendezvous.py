@@ -1,4 +1,4 @@
-"""The folder through which a node's ranks find their watcher. launch/shim.py is the other side.
+"""The folder through which a node's ranks find their watcher. The shim is the other side.
 
 A rank makes the file rank.PID.RANK and waits for it to go. It is empty, so a full disk is no
 obstacle. To have a rank grant us ptrace first, we leave a command in permit.PID.
@@ -12,13 +12,13 @@ import shlex
 import sys
 import time
 
+from ..system import read_bytes
 from . import ptrace
-from .usage import read_bytes
 
 _PATIENCE_SECONDS = 3.0
 
 
-class Meeting:
+class Rendezvous:
     def __init__(self, folder: str) -> None:
         self._folder = folder
         self.is_open = True

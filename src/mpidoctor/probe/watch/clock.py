@@ -1,0 +1,16 @@
+"""The one clock of a watcher's rows."""
+
+from __future__ import annotations
+
+import time
+
+
+class Clock:
+    """`start_time + seconds()` is the time since the epoch, unless the system's clock was set."""
+
+    def __init__(self) -> None:
+        self.start_time, self._origin = time.time(), time.monotonic()
+
+    def seconds(self) -> float:
+        """The time since the start, finely enough to order the ranks that die together."""
+        return round(time.monotonic() - self._origin, 4)
