@@ -1,4 +1,4 @@
-"""Collect the evidence that the user names: logs, records, bundles and a Slurm job."""
+"""Collect the evidence that the user names: logs, records, bundles and a scheduler's job."""
 
 from __future__ import annotations
 
@@ -66,7 +66,7 @@ class Gatherer:
         return self._bundled_listings + saved
 
     def _outputs_of(self, job: str) -> list[str]:
-        from mpidoctor.launch.slurm import find_job
+        from mpidoctor.schedulers.known import find_job
 
         self.case.account, outputs = find_job(job)
         if not outputs:

@@ -8,7 +8,7 @@ import pytest
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.command_line import read_command_line
+from mpidoctor.launchers.command_line import read_command_line
 from tests.check.test_identify import installed, script
 
 ANSWERS = {

@@ -7,8 +7,9 @@ import pytest
 
 from mpidoctor.errors import InputError, KnowledgeError
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.command_line import read_command_line
-from mpidoctor.launch.identify import identify, known_launchers
+from mpidoctor.launchers.command_line import read_command_line
+from mpidoctor.launchers.families import known_launchers
+from mpidoctor.launchers.identify import identify
 from tests.facilities import needs
 
 PACKAGES = {"mpirun.openmpi": "openmpi-bin", "mpiexec.mpich": "mpich", "srun": "slurm-client"}

@@ -6,10 +6,10 @@ import subprocess
 
 import pytest
 
-from mpidoctor.diagnose.advice import spell
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.scale import with_ranks
-from mpidoctor.launch.survey import survey_nodes
+from mpidoctor.launchers.families import spell
+from mpidoctor.supervise.survey import survey_nodes
 from tests.check.test_command_line import read
 from tests.check.test_identify import script
 

@@ -1,12 +1,12 @@
 import json
 import random
 
-from mpidoctor.launch.submission import without_secrets
 from mpidoctor.probe import frames
 from mpidoctor.probe.cgroups import cgroup_folders, cgroup_limits
 from mpidoctor.probe.environment import kept_variables
 from mpidoctor.probe.node import read_state
 from mpidoctor.probe.system import System
+from mpidoctor.supervise.submission import without_secrets
 
 
 def tree(root, files):

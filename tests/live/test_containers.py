@@ -7,10 +7,10 @@ import pytest
 
 from mpidoctor.diagnose.checks.container import check_container, container_notes
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.command_line import read_command_line
-from mpidoctor.launch.submission import describe_submission
+from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.probe.records.node import Inside, NodeReport
 from mpidoctor.record.submission import Submission
+from mpidoctor.supervise.submission import describe_submission
 from tests.facilities import needs
 from tests.facilities.container import LIBRARIES, build_image
 from tests.support import explained, found, mpidoctor, notes_named

@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 
 from mpidoctor import explain
-from mpidoctor.launch.shim import shim
 from mpidoctor.probe.watch.family import is_alive
 from mpidoctor.probe.watch.usage import read_bytes
 from mpidoctor.record import store
+from mpidoctor.supervise.shim import shim
 from tests.facilities import needs, programs
 from tests.support import MPIDOCTOR, ROOT, causes, verdict
 

@@ -4,10 +4,10 @@ import pytest
 
 from mpidoctor import explain
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.kept_output import KeptOutput
-from mpidoctor.launch.relay import Relay
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.probe import frames
+from mpidoctor.supervise.kept_output import KeptOutput
+from mpidoctor.supervise.relay import Relay
 from tests.support import LOGS, verdict
 
 NOISE = b"step 1 is done, residual 0.001\n" * 2000
@@ -24,7 +24,7 @@ def output(path):
 
 
 def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
-    first, second = output.inlet(), output.inlet()
+    first, second = output.open_stream(), output.open_stream()
     first(b"one ")
     second(b"error\n")
     first(b"line\n\xff last")
@@ -34,7 +34,7 @@ def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)
 def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
-    listen = output.inlet()
+    listen = output.open_stream()
     for block in [b"first\n", *[NOISE] * 40, log.read_bytes(), *[NOISE] * 40, b"last\n"]:
         listen(block)
     output.close()
@@ -46,7 +46,7 @@ def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
 
 
 def test_output_without_newlines_is_bounded(output, path):
-    listen = output.inlet()
+    listen = output.open_stream()
     for _ in range(200):
         listen(b"x" * 50_000)
     output.close()
@@ -55,7 +55,7 @@ def test_output_without_newlines_is_bounded(output, path):
 
 def test_a_full_disk_is_no_error():
     output = KeptOutput("/dev/full", LogReader(load_knowledge()))
-    output.inlet()(b"text\n")
+    output.open_stream()(b"text\n")
     output.close()
 
 

@@ -11,14 +11,14 @@ from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError, LaunchError
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.mpi_trial import run_mpi_trial
-from mpidoctor.launch.script import first_launch
-from mpidoctor.launch.submission import describe_submission
-from mpidoctor.launch.survey import survey_nodes
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
 from mpidoctor.record.record import Record
+from mpidoctor.supervise.mpi_trial import run_mpi_trial
+from mpidoctor.supervise.script import first_launch
+from mpidoctor.supervise.submission import describe_submission
+from mpidoctor.supervise.survey import survey_nodes
 
 EXAMPLES = """examples:
   mpidoctor check                              this machine

@@ -1,7 +1,6 @@
 from __future__ import annotations
 
 import argparse
-import os
 import signal
 import sys
 import time
@@ -25,12 +24,7 @@ from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import counted, format_duration
-from mpidoctor.launch import slurm
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.listings import add_listings
-from mpidoctor.launch.script import first_launch
-from mpidoctor.launch.submission import describe_submission
-from mpidoctor.launch.survey import survey_nodes
+from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record import store
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
@@ -39,6 +33,11 @@ from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
+from mpidoctor.schedulers.known import allocated_nodes, seconds_left
+from mpidoctor.supervise.listings import add_listings
+from mpidoctor.supervise.script import first_launch
+from mpidoctor.supervise.submission import describe_submission
+from mpidoctor.supervise.survey import survey_nodes
 
 EXAMPLES = """examples:
   mpidoctor fix -- mpirun -np 40 ./app
@@ -113,7 +112,7 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _budget(arguments: argparse.Namespace) -> Budget:
-    left = slurm.seconds_left()
+    left = seconds_left()
     if left is not None and left - _MARGIN_SECONDS < arguments.budget:
         words = "the allocation is about to end; the same --out resumes in another"
         return Budget(arguments.timeout, time.monotonic() + left - _MARGIN_SECONDS, words)
@@ -121,10 +120,13 @@ def _budget(arguments: argparse.Namespace) -> Budget:
     return Budget(arguments.timeout, time.monotonic() + arguments.budget, words)
 
 
+def _node_count(line: LaunchLine) -> int:
+    stated = line.nodes or str(allocated_nodes() or "")
+    return int(stated) if stated.isdecimal() else len(line.hosts) or 1
+
+
 def _ask_consent(arguments: argparse.Namespace, line: LaunchLine, budget: Budget) -> None:
-    is_srun = line.launcher is not None and line.launcher.family == "srun"
-    stated = (is_srun and line.option_value("nodes", "N")) or os.environ.get("SLURM_JOB_NUM_NODES")
-    nodes = int(stated) if stated and stated.isdecimal() else len(line.hosts) or 1
+    nodes = _node_count(line)
     span = max(0, budget.deadline - time.monotonic())
     tell(
         f"this runs the job again and again: up to {arguments.max_trials} configurations and their "

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import argparse
+import shlex
 import sys
 from typing import Any
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.script import Script, batch_script, is_outside_allocation, read_job, script_of
+from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.render.terminal import printable
+from mpidoctor.supervise.script import Script, read_job, script_of
 
 
 def add_job_command(
@@ -36,14 +37,15 @@ def read_job_line(
     """Keeps a batch script off a login node."""
     line = read_job(words, knowledge, needs_program)
     script = script_of(line, knowledge)
-    if script and script.directives and not script.submitter and is_outside_allocation():
+    scheduler = script.scheduler if script else None
+    if script and scheduler and not script.submitter and scheduler.is_outside_allocation():
         verb, *rest = sys.argv[1:] or [""]
         agreed = ["--yes"] if verb == "fix" and "--yes" not in rest else []
         ours = [sys.executable, "-m", "mpidoctor", verb, *agreed, *rest]
-        for text in batch_script(script, ours).splitlines():
+        for text in scheduler.batch_script(script.directives, shlex.join(ours)).splitlines():
             print(printable(text), file=sys.stderr if "--json" in rest else sys.stdout)
         raise InputError(
             f"{script.path} is a batch script, and this is outside an allocation. Nothing was run "
-            "or queued; save the script above and give it to sbatch"
+            f"or queued; save the script above and give it to {scheduler.batch_command}"
         )
     return line, script

@@ -15,13 +15,13 @@ from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.alarms import Alarms
-from mpidoctor.launch.job import TIMED_OUT, WatchedRun
-from mpidoctor.launch.listings import add_listings
-from mpidoctor.launch.preload import tracing_prefix
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.terminal import Screen
+from mpidoctor.supervise.alarms import Alarms
+from mpidoctor.supervise.listings import add_listings
+from mpidoctor.supervise.preload import tracing_prefix
+from mpidoctor.supervise.watched_run import TIMED_OUT, WatchedRun
 
 EXAMPLES = """examples:
   mpidoctor run -- mpirun -np 40 ./app input.dat

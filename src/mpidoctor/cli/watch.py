@@ -14,14 +14,15 @@ from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch import attach
-from mpidoctor.launch.process import Captured
 from mpidoctor.probe.frames import Receiver
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.render.live import show_ranks
 from mpidoctor.render.terminal import Screen
+from mpidoctor.schedulers.known import find_running_job
+from mpidoctor.supervise import attach
+from mpidoctor.supervise.process import Captured
 
 EXAMPLES = """examples:
   mpidoctor watch --job 1234
@@ -48,16 +49,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge, span = load_knowledge(), arguments.timeout or _A_YEAR
-    job = attach.RunningJob(arguments.job) if arguments.job is not None else None
+    job = find_running_job(arguments.job) if arguments.job is not None else None
     if job is None:
         attach.require_own_process(arguments.pid)
     folder = record_folder(arguments.out)
     (folder / store.WATCHES).mkdir(mode=0o700)
     store.save_manifest(folder, store.new_manifest("watch", Submission()))
     if job:
-        command = attach.beside_job(job, folder, span, knowledge)
+        command = attach.command_for_job(job, folder, span, knowledge)
     else:
-        command = attach.beside_process(arguments.pid, folder, span, knowledge)
+        command = attach.command_for_process(arguments.pid, folder, span, knowledge)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with Captured(command) as watcher:
         with contextlib.suppress(KeyboardInterrupt):

@@ -12,13 +12,13 @@ from mpidoctor.cli.job_command import add_job_command
 from mpidoctor.cli.options import add_trace_option, add_watch_options
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
-from mpidoctor.knowledge.launchers import innermost_first
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.launch.preload import tracing_prefix
-from mpidoctor.launch.shim import shim
+from mpidoctor.launchers.families import innermost_first
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
+from mpidoctor.supervise.preload import tracing_prefix
+from mpidoctor.supervise.shim import shim
 
 EXAMPLES = """examples:
   aprun -n 128 mpidoctor wrap --out run1 -- ./app input.dat

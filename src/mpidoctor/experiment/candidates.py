@@ -11,7 +11,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import LIMIT_NAMES, Change, raised_limits
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import ULIMIT
-from mpidoctor.launch.command_line import LaunchLine, read_command_line
+from mpidoctor.launchers.command_line import LaunchLine, read_command_line
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.probe.records.node import Limit, NodeReport
 from mpidoctor.record.diagnosis import Diagnosis, Remedy

@@ -6,11 +6,11 @@ import dataclasses
 import shlex
 from typing import NamedTuple
 
-from mpidoctor.diagnose.advice import spell
 from mpidoctor.knowledge.settings import ULIMIT
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.options import Segment
-from mpidoctor.launch.wrappers import Wrapper
+from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.launchers.families import spell
+from mpidoctor.launchers.options import Segment
+from mpidoctor.launchers.wrappers import Wrapper
 
 LIMIT_NAMES = {
     "L": "memlock",

@@ -12,7 +12,7 @@ from mpidoctor.experiment.runner import Runner
 from mpidoctor.experiment.scale import find_scale
 from mpidoctor.experiment.search import Cure, OutOfBudget, Search
 from mpidoctor.experiment.verdict import Judged
-from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.record.fix import FixResult
 

@@ -15,10 +15,10 @@ from mpidoctor.experiment.search import OutOfBudget, Run
 from mpidoctor.experiment.stopper import Stopper
 from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.job import WatchedRun
-from mpidoctor.launch.script import Script
+from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record import store
+from mpidoctor.supervise.script import Script
+from mpidoctor.supervise.watched_run import WatchedRun
 
 # Enough to show that growth has stopped, next to the time in which it showed.
 _SHORT_TRIAL_FACTOR, _SHORTEST_TRIAL_SECONDS = 3, 20

@@ -9,8 +9,8 @@ from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import Judged
 from mpidoctor.knowledge.values import counted, format_size
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.options import Option, Segment
+from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.launchers.options import Option, Segment
 from mpidoctor.record.fix import Scale
 
 # Each with the least rise that is worth telling.

@@ -8,9 +8,9 @@ from pathlib import Path
 from mpidoctor.diagnose.watched.growth import check_growth
 from mpidoctor.diagnose.watched.lives import lives_of
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.alarms import Alarms
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.supervise.alarms import Alarms
 
 REPEATING, GROWING, LEVEL = "repeating", "growing", "level"
 _REPEAT_SECONDS = 5.0

@@ -19,7 +19,7 @@ from mpidoctor.experiment.changes import (
 from mpidoctor.experiment.search import Run
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.command_line import LaunchLine
+from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.record import Record

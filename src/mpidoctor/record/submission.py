@@ -25,7 +25,7 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the job was started, and what the starting shell had."""
 
     command: list[str] = []
-    # srun, openmpi, hydra, pals or mpirun_rsh; None with no launcher or an unknown one.
+    # The family's name, such as srun or openmpi; None with no launcher or an unknown one.
     launcher: Optional[str] = None
     # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.
     launcher_product: Optional[str] = None

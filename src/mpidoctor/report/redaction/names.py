@@ -9,7 +9,7 @@ import pwd
 import re
 from collections.abc import Callable, Iterable, Mapping
 
-from mpidoctor.launch.named_hosts import LIST_ITEM
+from mpidoctor.launchers.hosts import LIST_ITEM
 from mpidoctor.logs.hosts import is_host
 from mpidoctor.report.redaction.places import ACCOUNT, FOLDER, HOST, MAIL, PLACES, SITE, USER, Place
 

@@ -1,1 +1,0 @@
-"""Read a launcher's command line, put the probe in front of each rank, and supervise."""

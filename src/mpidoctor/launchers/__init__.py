@@ -1,0 +1,1 @@
+"""Read a launcher's command line and write it again, with one class for each family."""

@@ -1,0 +1,37 @@
+"""Open MPI's mpirun, and PRRTE's prterun."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Mapping
+
+from mpidoctor.knowledge.settings import MCA
+from mpidoctor.launchers.family import Family
+from mpidoctor.launchers.options import Option, Segment
+
+# mpirun reads these itself, and passes them to the ranks unasked.
+_MCA_PREFIXES = (MCA, "PMIX_MCA_", "PRTE_MCA_")
+
+
+class OpenMpi(Family):
+    name = "openmpi"
+    command = "mpirun"
+    launcher_only_prefixes = ("PRTE_MCA_",)
+    output_label = rb"\[\d+,\d+\]<stderr>: ?"
+
+    def launcher_settings(self, settings: dict[str, str]) -> dict[str, str]:
+        return {k: v for k, v in settings.items() if k.startswith(_MCA_PREFIXES)}
+
+    def forward(
+        self, segment: Segment, settings: dict[str, str], variables: Mapping[str, str]
+    ) -> Segment:
+        if f"{MCA}mca_base_env_list" in variables:
+            # Open MPI 4 refuses -x together with this list.
+            return super().forward(segment, settings, variables)
+        pairs = [f"{k}={v}" for k, v in settings.items() if not k.startswith(_MCA_PREFIXES)]
+        return segment.with_options([Option(["-x", pair], "x", (pair,)) for pair in pairs])
+
+    def spell_option(self, name: str, value: str) -> str:
+        if name.startswith(MCA):
+            return f"--mca {name.removeprefix(MCA)} {shlex.quote(value)}"
+        return f"-x {name}={shlex.quote(value)}"

@@ -1,0 +1,1 @@
+"""Ask the batch system about jobs and allocations, with one class for each scheduler."""

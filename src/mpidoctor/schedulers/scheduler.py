@@ -1,0 +1,72 @@
+"""What mpidoctor needs from a scheduler."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+from mpidoctor.record.job import JobAccount
+from mpidoctor.record.submission import Submission
+
+
+class FoundJob(NamedTuple):
+    # Its state, request and peak use; None when the scheduler has forgotten it.
+    accounting: JobAccount | None
+    # Those of its output files that exist.
+    outputs: list[str]
+
+
+class RunningJob(NamedTuple):
+    id: str
+    # Put before a program, these words start it once on each of the job's nodes.
+    on_each_node: list[str]
+
+
+class Scheduler(ABC):
+    """A batch system. Its methods are also called on machines that do not have it."""
+
+    # The command that queues a batch script, and all that queue a command, that one included.
+    batch_command: str
+    submitters: tuple[str, ...]
+    # The launchers that come with it, which a script that we cannot read may call.
+    launchers: tuple[str, ...] = ()
+
+    @abstractmethod
+    def find_job(self, job_id: str) -> FoundJob:
+        """Return what is known of a job, past or running. Raise InputError if nothing is."""
+
+    @abstractmethod
+    def find_running_job(self, job_id: str) -> RunningJob:
+        """Return how to attach to a job. Raise InputError unless it runs and is the user's."""
+
+    @abstractmethod
+    def is_outside_allocation(self) -> bool:
+        """Return whether we are on one of its clusters but in no job, as on a login node."""
+
+    @abstractmethod
+    def seconds_left(self) -> float | None:
+        """Return the time left to the allocation that we run in, if any and if it has an end."""
+
+    @abstractmethod
+    def allocated_nodes(self) -> int | None:
+        """Return the number of nodes of the allocation that we run in, if any."""
+
+    @abstractmethod
+    def read_directives(self, script: str) -> list[str]:
+        """Return the lines of a script that are addressed to the scheduler."""
+
+    @abstractmethod
+    def waiting_command(self, words: list[str]) -> list[str]:
+        """Return a submitter's command line in the form that waits for the job's end."""
+
+    @abstractmethod
+    def submitted_job_id(self, output: bytes) -> str | None:
+        """Return the job id, if this output of the batch command begins with one."""
+
+    @abstractmethod
+    def with_configuration(self, submission: Submission) -> Submission:
+        """Return the submission with those of the scheduler's settings that bear on it."""
+
+    def batch_script(self, directives: list[str], command: str) -> str:
+        """Return a batch script that runs the command."""
+        return "\n".join(["#!/bin/bash", *directives, command])

@@ -1,0 +1,89 @@
+"""Build a small MPI program with the site's compiler, and run it with the job's launcher."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+import tempfile
+from collections import Counter
+from pathlib import Path
+
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.settings import merged_settings
+from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.logs.commands import read_settings
+from mpidoctor.record.record import MpiTrial
+from mpidoctor.supervise.process import Captured
+
+_SOURCE = Path(__file__).with_suffix(".c")
+_RANK = re.compile(rb"@mpidoctor-rank:(\d+):(\d+):(\w+)@")
+_KEPT_LINES = 500
+_COMPILE_SECONDS = 120
+# Each library ignores the others' names.
+_NO_SHARED_MEMORY = {
+    "OMPI_MCA_btl": "^vader,sm,smcuda",
+    "UCX_TLS": "^sm,shm",
+    "MPIR_CVAR_NOLOCAL": "1",
+    "MV2_USE_SHARED_MEM": "0",
+    "I_MPI_SHM": "off",
+    "PSM2_DEVICES": "self,hfi",
+    "PSM3_DEVICES": "self,nic",
+    "FI_EFA_ENABLE_SHM_TRANSFER": "0",
+}
+
+
+def run_mpi_trial(line: LaunchLine, timeout: float) -> tuple[MpiTrial, list[bytes]]:
+    """Run the trial, and return its result and what it printed."""
+    compiler = _compiler(line)
+    present = {**os.environ, **read_settings(shlex.join(line.words))}
+    line = line.with_settings(merged_settings(_NO_SHARED_MEMORY, present))
+    output: list[bytes] = []
+    ranks: list[tuple[bytes, bytes, bytes]] = []
+    # The current folder is the one most likely to be on every node.
+    parent = "." if os.access(".", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix=".mpidoctor-", dir=parent) as folder:
+        program = os.path.abspath(os.path.join(folder, "mpi_trial"))
+        _build(compiler, program)
+        with Captured(line.with_program(lambda _: [program])) as job:
+            for text in job.lines(timeout):
+                ranks += _RANK.findall(text)
+                if not _RANK.search(text) and len(output) < _KEPT_LINES:
+                    output.append(text)
+    trial = MpiTrial(
+        compiler=shlex.join(compiler),
+        exit_status=None if job.timed_out else job.process.returncode,
+        processes=len(ranks),
+        world_size=min((int(size) for _, size, _ in ranks), default=0),
+        transports=dict(Counter(transport.decode() for _, _, transport in ranks)),
+    )
+    return trial, output
+
+
+def _compiler(line: LaunchLine) -> list[str]:
+    """Return $MPICC, else the mpicc that belongs to the launcher, else the one on PATH."""
+    try:
+        if chosen := shlex.split(os.environ.get("MPICC", "")):
+            return chosen
+    except ValueError as error:
+        raise InputError(f"MPICC is not a command: {error}") from None
+    candidates = ["mpicc"]
+    if line.launcher and not line.family.belongs_to_scheduler:
+        folder, name = os.path.split(line.path or "")
+        suffix = os.path.splitext(name)[1]
+        candidates = [f"{folder}/mpicc{suffix}", f"{folder}/mpicc", "mpicc"]
+    for candidate in candidates:
+        if path := shutil.which(candidate):
+            return [path]
+    raise InputError("--mpi needs mpicc: load your MPI module, or name the compiler in MPICC")
+
+
+def _build(compiler: list[str], program: str) -> None:
+    with Captured([*compiler, str(_SOURCE), "-o", program]) as build:
+        messages = [line.decode(errors="replace") for line in build.lines(_COMPILE_SECONDS)]
+    if build.process.returncode:
+        reason = next((text for text in messages if "rror" in text), " ".join(messages[:2]))
+        raise InputError(
+            f"{compiler[0]} cannot build the MPI trial (MPICC names another): {reason}"
+        )

@@ -1,0 +1,111 @@
+"""Job scripts and site wrappers: commands that call the launcher themselves."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from typing import NamedTuple
+
+from mpidoctor.errors import InputError
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launchers import identify, wrappers
+from mpidoctor.launchers.command_line import LaunchLine, read_command_line
+from mpidoctor.launchers.families import known_launchers
+from mpidoctor.launchers.options import MARK, Segment
+from mpidoctor.schedulers.known import SCHEDULERS, scheduler_with_submitter
+from mpidoctor.schedulers.scheduler import Scheduler
+
+_SHELLS = ("sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh")
+_LARGEST_BYTES = 1 << 20
+_WORD = re.compile(r"(?<![\w.-])[\w./${}+-]*(?:run|exec|_rsh)[\w.-]*")
+
+
+class Script(NamedTuple):
+    path: str
+    # The one that queues it, or else the one that its directives address.
+    scheduler: Scheduler | None
+    # A command such as sbatch, when the user's own command queues it.
+    submitter: str | None
+    directives: list[str]
+    # The lines that name a launcher, each from that name on.
+    launches: list[str]
+
+    @property
+    def launcher_words(self) -> list[str]:
+        return list(dict.fromkeys(_WORD.findall(launch)[0] for launch in self.launches))
+
+
+def read_job(words: list[str], knowledge: Knowledge, needs_program: bool) -> LaunchLine:
+    """Read a command line that may start with a submitter, which is then made to wait."""
+    leading, rest = wrappers.read_wrappers(words)
+    # Before any launcher is identified: sbatch and salloc give the same version text as srun.
+    scheduler = scheduler_with_submitter(os.path.basename(rest[0])) if rest else None
+    if scheduler is None or MARK in rest:
+        return read_command_line(words, knowledge, needs_program)
+    return LaunchLine([Segment([], scheduler.waiting_command(rest))], leading)
+
+
+def script_of(line: LaunchLine, knowledge: Knowledge) -> Script | None:
+    """Return the job script that the line runs or queues, if it has one."""
+    if line.has_launcher or not line.programs[0]:
+        return None
+    first, *rest = line.programs[0]
+    name = os.path.basename(first)
+    scheduler = scheduler_with_submitter(name)
+    submitter = name if scheduler else None
+    paths = rest if submitter or name in _SHELLS else [shutil.which(first) or first]
+    for path in filter(os.path.isfile, paths):
+        text = _text_of(path, needs_first_line=name not in _SHELLS)
+        if text is None:
+            continue
+        scheduler = scheduler or next((s for s in SCHEDULERS if s.read_directives(text)), None)
+        directives = scheduler.read_directives(text) if scheduler else []
+        launches = _launches_in(text, knowledge)
+        if scheduler or launches:
+            return Script(path, scheduler, submitter, directives, launches)
+        return None
+    return Script(first, scheduler, submitter, [], []) if submitter else None
+
+
+def _launches_in(text: str, knowledge: Knowledge) -> list[str]:
+    known = known_launchers(knowledge)
+    return [
+        row[word.start() :]
+        for row in text.replace("\\\n", " ").splitlines()
+        if not row.lstrip().startswith("#")
+        for word in _WORD.finditer(row)
+        if identify.has_launcher_name(word.group(), known)
+    ]
+
+
+def _text_of(path: str, needs_first_line: bool) -> str | None:
+    try:
+        with open(path, "rb") as file:
+            content = file.read(_LARGEST_BYTES)
+    except OSError:
+        return None
+    is_script = b"\0" not in content and (content.startswith(b"#!") or not needs_first_line)
+    return os.fsdecode(content) if is_script else None
+
+
+def first_launch(script: Script, knowledge: Knowledge) -> LaunchLine:
+    """Return the script's first launcher line that can be read without running the script."""
+    for launch in script.launches:
+        lexer = shlex.shlex(os.path.expandvars(launch), posix=True, punctuation_chars=True)
+        lexer.whitespace_split = True
+        words = []
+        try:
+            for word in lexer:
+                if set(word) <= set("();<>|&"):
+                    break
+                words.append(word)
+            if len(words) > 1 and not re.search(r"[$`]", " ".join(words)):
+                return read_command_line(words, knowledge, needs_program=False)
+        except ValueError:
+            continue
+    raise InputError(
+        f"no launcher line of {script.path} can be read without running it; put "
+        "'mpidoctor check --' before that line in the script"
+    )

@@ -1,0 +1,109 @@
+"""Ask every node of a job through the job's own launcher."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import shlex
+from collections.abc import Callable
+
+import msgspec
+
+from mpidoctor.errors import InputError
+from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.probe.frames import MARK, Receiver
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.record.listing import Listing
+from mpidoctor.record.nodesets import expand_nodes, short_name
+from mpidoctor.supervise.process import Captured
+from mpidoctor.supervise.shipping import find_probe_code
+
+_GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
+_KEPT_LINES = 200
+
+
+class Survey:
+    def __init__(self, expected: list[str]) -> None:
+        self.reports: dict[str, NodeReport] = {}
+        # What the launcher and the nodes printed, without our own lines.
+        self.output: list[bytes] = []
+        self.timed_out = False
+        self.listings: dict[tuple[str, str], Listing] = {}
+        self._expected = set(expected)
+        self._started: set[str] = set()
+        self._node_lists: set[bytes] = set()
+        self._receiver = Receiver()
+
+    def take(self, line: bytes) -> None:
+        if MARK.encode() not in line:
+            if line.strip() and len(self.output) < _KEPT_LINES:
+                self.output.append(line)
+            return
+        for name, node_list in _GREETING.findall(line):
+            self._started.add(name.decode())
+            self._node_lists.add(node_list)
+        for document in self._receiver.take(line):
+            with contextlib.suppress(msgspec.MsgspecError):
+                report = msgspec.json.decode(document, type=NodeReport)
+                self.reports.setdefault(report.name, report)
+            with contextlib.suppress(msgspec.MsgspecError):
+                listing = msgspec.json.decode(document, type=Listing)
+                self.listings.setdefault((listing.node, listing.command), listing)
+
+    def silent_nodes(self) -> dict[str, str]:
+        """Return the nodes without a report, each with what is known of the reason."""
+        answered = {
+            short_name(name)
+            for report in self.reports.values()
+            for name in (report.name, report.host or "")
+        }
+        listed = {name for names in self._node_lists for name in expand_nodes(names.decode())}
+        # A host list can use aliases and addresses, so a name alone does not show who is missing.
+        if len(self._expected) > len(self._started):
+            listed |= {name for name in self._expected if not re.match(r"localhost|[\d.]+$", name)}
+        ending = "hung until the timeout" if self.timed_out else "ended without a report"
+        silent = dict.fromkeys(sorted(listed), "the launcher did not start the probe there")
+        silent.update(dict.fromkeys(sorted(self._started), f"the probe started and {ending}"))
+        return {name: why for name, why in silent.items() if short_name(name) not in answered}
+
+
+def survey_nodes(
+    line: LaunchLine,
+    timeout: float,
+    with_listings: bool = False,
+    on_answer: Callable[[int], None] = lambda _: None,
+) -> Survey:
+    """Run the probe once on each node. `on_answer` is told how many have answered."""
+    if line.redirects_output:
+        raise InputError("the reports come back over the launcher's output; do not redirect it")
+    prefix = ["/bin/sh", "-c", _survey_code(line, with_listings), "mpidoctor"]
+    survey = Survey(line.hosts)
+    command = line.with_program(lambda program: prefix + program) if line.words else prefix
+    with Captured(command) as launcher:
+        for output_line in launcher.lines(timeout):
+            survey.take(output_line)
+            on_answer(len(survey.reports))
+    survey.timed_out = launcher.timed_out
+    return survey
+
+
+def _survey_code(line: LaunchLine, with_listings: bool) -> str:
+    """Return shell code with which the first rank of each node starts the probe.
+
+    All ranks exit with 0, or the launcher would end the others.
+    """
+    launcher = line.launcher
+    local_rank = f"${{{launcher.local_rank_variable}:-0}}" if launcher else "0"
+    local_size = launcher and launcher.local_size_variable and f"${launcher.local_size_variable}"
+    nodes_variable = line.family.node_list_variable
+    node_list = f"${nodes_variable}" if nodes_variable else ""
+    # The probe gathers listings only when it is told its rank.
+    rank = ""
+    if with_listings:
+        rank = f"${{{launcher.rank_variable}:-0}}" if launcher else "0"
+    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "{rank}" "$@"'
+    return (
+        f'[ "{local_rank}" = 0 ] || exit 0; '
+        f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {find_probe_code()}; '
+        f'"$y" -I -S -B "$p" survey {arguments}; exit 0'
+    )

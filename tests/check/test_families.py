@@ -1,0 +1,54 @@
+"""The table of launcher families against the knowledge files, and each family's advice."""
+
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from mpidoctor.errors import KnowledgeError
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.launchers.families import FAMILIES, innermost_first, known_launchers, spell
+
+SETTINGS = {"OMPI_MCA_pml": "ob1", "ULIMIT_L": "unlimited", "A": "b c", "SLURM_MPI_TYPE": "pmi2"}
+FOR_ALL = ["ulimit -l unlimited", "srun --mpi=pmi2 ..."]
+
+
+def test_every_family_has_a_bundled_launcher():
+    assert {entry.family for entry in known_launchers(load_knowledge())} == set(FAMILIES)
+
+
+@pytest.mark.parametrize("look_up", [known_launchers, innermost_first])
+def test_an_entry_whose_family_has_no_class_is_refused(look_up):
+    knowledge = load_knowledge()
+    odd = replace(knowledge.launchers["srun"], id="site", family="acme")
+    with pytest.raises(KnowledgeError, match="'site': unknown family 'acme'; known are srun, "):
+        look_up(replace(knowledge, launchers={**knowledge.launchers, "site": odd}))
+
+
+def test_a_schedulers_launcher_is_believed_last():
+    assert innermost_first(load_knowledge())[-1].family == "srun"
+
+
+@pytest.mark.parametrize(
+    ("family", "command"),
+    [
+        ("openmpi", "mpirun --mca pml ob1 -x A='b c' ..."),
+        ("hydra", "mpiexec -genv OMPI_MCA_pml ob1 -genv A 'b c' ..."),
+        ("mpirun_rsh", """mpirun_rsh ... OMPI_MCA_pml=ob1 A=''"'"'b c'"'"'' PROGRAM"""),
+    ],
+)
+def test_settings_are_spelled_as_options(family, command):
+    assert spell(SETTINGS, family).splitlines() == [*FOR_ALL, command]
+
+
+@pytest.mark.parametrize("family", ["srun", "pals", "acme", None])
+def test_settings_are_otherwise_exported(family):
+    lines = ["export OMPI_MCA_pml=ob1", FOR_ALL[0], "export A='b c'", FOR_ALL[1]]
+    assert spell(SETTINGS, family).splitlines() == lines
+
+
+def test_spelling_imports_nothing_slow():
+    code = "import sys, mpidoctor.launchers.families; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"dataclasses", "subprocess", "ClusterShell"} & set(loaded)
