@@ -1,8 +1,9 @@
 """What a verb records. docs/formats.md describes the folder."""
 
+import re
 from typing import Optional
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.fix import FixResult
@@ -11,6 +12,8 @@ from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
 
 FORMAT = 1
+UNKNOWN_TIME = 0.0
+_INDENTED_LINE_TIME = re.compile(rb"\[\n +(\d+),\n +(\d+\.\d+)\n +\]")
 
 
 class MpiTrial(Struct, frozen=True, kw_only=True):
@@ -31,6 +34,9 @@ class Ending(Struct, frozen=True, kw_only=True):
     stopped_for: Optional[str] = None
     # The most that the launcher was seen to have open, and its limit.
     launcher_descriptors: Optional[tuple[int, int]] = None
+    # Ascending pairs of a line of output.log, counted from 1, and a time.time(): that line and
+    # those up to the next pair arrived at about that time, which may be UNKNOWN_TIME.
+    line_times: list[tuple[int, float]] = []
 
 
 class Manifest(Struct, kw_only=True):
@@ -48,6 +54,12 @@ class Manifest(Struct, kw_only=True):
     # Calls of a launcher in a script whose ranks were not reached, each with the reason.
     unwatched: list[str] = []
     fix: Optional[FixResult] = None
+
+
+def format_manifest(manifest: Manifest) -> bytes:
+    """Return indented JSON, in which a pair of `line_times` takes one line and not four."""
+    indented = json.format(json.encode(manifest))
+    return _INDENTED_LINE_TIME.sub(rb"[\1, \2]", indented) + b"\n"
 
 
 class Record(Struct, kw_only=True):

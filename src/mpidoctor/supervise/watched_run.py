@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Callable
 
+from msgspec.structs import replace
+
 from mpidoctor.errors import InputError, StartError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
@@ -23,7 +25,7 @@ from mpidoctor.probe.watch import usage
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
-from mpidoctor.record.record import Ending
+from mpidoctor.record.record import Ending, Manifest, format_manifest
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.supervise.interpose import interpose
 from mpidoctor.supervise.kept_output import KeptOutput
@@ -69,19 +71,23 @@ class WatchedRun:
         # A full disk must not keep the job from running.
         with contextlib.suppress(OSError, InputError):
             (self.folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
-            store.save_manifest(self.folder, manifest)
+            self._save(manifest)
         output = KeptOutput(self.folder / store.OUTPUT, self._reader)
         script = ScriptRun(self.script, self.folder) if self.script else None
         try:
-            manifest.ending = self._supervise(output, script)
+            ending = self._supervise(output, script)
             if script:
                 script.add_to_record(manifest, output)
         finally:
             output.close()
+        manifest.ending = replace(ending, line_times=output.line_times.pairs())
         with contextlib.suppress(InputError):
-            store.save_manifest(self.folder, manifest)
+            self._save(manifest)
         self._wait_for_watchers()
         return manifest.ending
+
+    def _save(self, manifest: Manifest) -> None:
+        store.write_file(self.folder / store.MANIFEST, [format_manifest(manifest)])
 
     def _command(self, script: ScriptRun | None) -> list[str]:
         line = self._line
