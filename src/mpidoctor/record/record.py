@@ -32,6 +32,8 @@ class Ending(Struct, frozen=True, kw_only=True):
     timed_out: bool = False
     # Why `fix` ended it before its timeout: repeating, growing or level.
     stopped_for: Optional[str] = None
+    # The time.time() at which we began to end the job, or SIGINT, SIGTERM or SIGHUP first came.
+    stopped_at: Optional[float] = None
     # The most that the launcher was seen to have open, and its limit.
     launcher_descriptors: Optional[tuple[int, int]] = None
     # Ascending pairs of a line of output.log, counted from 1, and a time.time(): that line and

@@ -21,6 +21,7 @@ _FORWARDED = [
     signal.SIGALRM,
     signal.SIGXCPU,
 ]
+_STOPPING = (signal.SIGHUP, signal.SIGINT, signal.SIGTERM)
 # A scheduler signals a job's processes one after another.
 _SETTLE_SECONDS = 0.05
 
@@ -54,13 +55,18 @@ class _Witness:
 
 
 @contextlib.contextmanager
-def forwarding(send: Callable[[int], None]) -> Iterator[None]:
-    """Call `send` for each signal that reaches us and has not reached the job by itself."""
+def forwarding(send: Callable[[int], None], on_stop: Callable[[], None]) -> Iterator[None]:
+    """Call `send` for each signal that reaches us and has not reached the job by itself.
+
+    `on_stop` is called at once for a signal that asks the job to end, whichever way it gets there.
+    """
     witness = _Witness()
     arrived: list[int] = []
 
     def on_signal(number: int, _frame: object) -> None:
         nonlocal witness
+        if number in _STOPPING:
+            on_stop()
         arrived.append(number)
         if len(arrived) > 1:  # This call interrupts another, which will see to it.
             return

@@ -61,6 +61,7 @@ class WatchedRun:
         self._reader = LogReader(knowledge)
         self._receiver = Receiver()
         self._should_end = False
+        self._stopped_at: float | None = None
         self._early_signals: list[int] = []
         self._descriptors: tuple[int, int] | None = None
         self._process: subprocess.Popen[bytes] | None = None
@@ -114,7 +115,8 @@ class WatchedRun:
         command = self._command(script)
         started, has_ended = time.monotonic(), threading.Event()
         reading = threading.Thread(target=self._read_along, args=(output, has_ended), daemon=True)
-        with contextlib.nullcontext() if self.is_quiet else forwarding(self._send_signal):
+        signals = forwarding(self._send_signal, self._note_stop)
+        with contextlib.nullcontext() if self.is_quiet else signals:
             try:
                 self._process = process = subprocess.Popen(
                     command,
@@ -148,6 +150,7 @@ class WatchedRun:
             status=TIMED_OUT if timed_out else status,
             seconds=round(seconds, 3),
             timed_out=timed_out,
+            stopped_at=self._stopped_at,
             launcher_descriptors=self._descriptors,
         )
 
@@ -169,7 +172,14 @@ class WatchedRun:
                 return False
             pause = min(2 * pause, _TICK_SECONDS)
             if self._should_end or (self.timeout and time.monotonic() - started > self.timeout):
+                self._note_stop()
                 return True
+
+    def _note_stop(self) -> None:
+        """Keep the time of the first attempt to end the job, unless it has already ended."""
+        has_ended = self._process is not None and self._process.returncode is not None
+        if self._stopped_at is None and not has_ended:
+            self._stopped_at = round(time.time(), 3)
 
     def _count_launcher_descriptors(self, pid: int) -> None:
         """Note how near the launcher is to its limit: it needs a few for each rank."""
