@@ -228,7 +228,8 @@ def test_so_they_are_without_a_launcher(verb, record, odd_names):
     ],
 )
 def test_the_environment_is_kept(verb, record, extra):
-    kept = {name: os.environ[name] for name in ("PATH", "XDG_CACHE_HOME")}
+    names = ("PATH", "XDG_CACHE_HOME", "PYTHONPATH")
+    kept = {name: os.environ[name] for name in names if name in os.environ}
     options = {"env": {**kept, "LANG": "C", "PWD": os.getcwd(), "SHLVL": "1", **extra}}
     watched, bare = (
         finish([*start, "printenv", "-0"], **options) for start in (under(verb, record), [])
