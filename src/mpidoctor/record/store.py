@@ -18,7 +18,7 @@ from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record.damage import Damage
 from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
 from mpidoctor.record.encoding import encode
-from mpidoctor.record.record import FORMAT, Manifest, Record
+from mpidoctor.record.record import FORMAT, Manifest, Record, format_manifest
 from mpidoctor.record.rows import RowReader
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
@@ -84,7 +84,7 @@ def write_file(path: Path, chunks: Iterable[bytes]) -> None:
 
 
 def save_manifest(folder: Path, manifest: Manifest) -> None:
-    write_file(folder / MANIFEST, [msgspec.json.format(encode(manifest)), b"\n"])
+    write_file(folder / MANIFEST, [format_manifest(manifest)])
 
 
 def save_record(folder: Path, record: Record, output: bytes) -> None:
