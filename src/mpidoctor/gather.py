@@ -1,4 +1,4 @@
-"""Collect the evidence that the user names: logs, records, bundles and a Slurm job."""
+"""Collect the evidence that the user names: logs, records, bundles and a scheduler's job."""
 
 from __future__ import annotations
 
@@ -9,11 +9,11 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import normalise
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import LogReader
+from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record import store
 from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
-from mpidoctor.record.listing import Listing
 from mpidoctor.record.summaries import add_summaries
 
 
@@ -67,7 +67,7 @@ class Gatherer:
         return self._bundled_listings + saved
 
     def _outputs_of(self, job: str) -> list[str]:
-        from mpidoctor.launch.slurm import find_job
+        from mpidoctor.schedulers.known import find_job
 
         self.case.account, outputs = find_job(job)
         if not outputs:

@@ -1,9 +1,9 @@
 """Verdicts on stacks that Debian does not ship."""
 
 import pytest
-
 from mpidoctor.diagnose.checks.psm3 import would_use_affected_psm3
 from mpidoctor.diagnose.checks.stack import check_stack
+
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.stack import Libfabric, Mpi, Program, Stack
 from mpidoctor.record.submission import Submission

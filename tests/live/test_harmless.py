@@ -15,10 +15,10 @@ from pathlib import Path
 import pytest
 
 from mpidoctor import explain
-from mpidoctor.launch.shim import shim
 from mpidoctor.probe.watch.family import is_alive
 from mpidoctor.probe.watch.usage import read_bytes
 from mpidoctor.record import store
+from mpidoctor.supervise.shim import shim
 from tests.facilities import needs, programs
 from tests.support import MPIDOCTOR, ROOT, causes, verdict
 
@@ -228,7 +228,8 @@ def test_so_they_are_without_a_launcher(verb, record, odd_names):
     ],
 )
 def test_the_environment_is_kept(verb, record, extra):
-    kept = {name: os.environ[name] for name in ("PATH", "XDG_CACHE_HOME")}
+    names = ("PATH", "XDG_CACHE_HOME", "PYTHONPATH")
+    kept = {name: os.environ[name] for name in names if name in os.environ}
     options = {"env": {**kept, "LANG": "C", "PWD": os.getcwd(), "SHLVL": "1", **extra}}
     watched, bare = (
         finish([*start, "printenv", "-0"], **options) for start in (under(verb, record), [])

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from mpidoctor import explain
-from mpidoctor.diagnose.watched.trend import steady_growth
+from mpidoctor.detect.evidence.trend import steady_growth
 from tests.support import ROOT, causes
 
 SHAPES = {

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
-from collections.abc import Mapping
-
 from msgspec.structs import replace
 
 from mpidoctor.knowledge import conditions, schema
 from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.knowledge.settings import MCA, ULIMIT, merged_settings
+from mpidoctor.knowledge.settings import merged_settings
+from mpidoctor.launchers.families import spell
 from mpidoctor.record.case import Observation
 from mpidoctor.record.diagnosis import Remedy
 
@@ -60,30 +58,3 @@ def launcher_of(situation: Situation) -> str | None:
     if "hydra" in situation.uses:
         return "hydra"
     return "openmpi" if "openmpi" in situation.uses and "slurm" not in situation.uses else None
-
-
-def spell(settings: Mapping[str, str], launcher: str | None) -> str:
-    """Shell lines that give the ranks these settings. Most launchers pass an export on."""
-    lines, options = [], []
-    for name, value in settings.items():
-        quoted = shlex.quote(value)
-        if name.startswith(ULIMIT):
-            lines.append(f"ulimit -{name.removeprefix(ULIMIT).lower()} {quoted}")
-        elif name == "SLURM_MPI_TYPE":
-            lines.append(f"srun --mpi={quoted} ...")
-        elif launcher == "openmpi" and name.startswith(MCA):
-            options.append(f"--mca {name.removeprefix(MCA)} {quoted}")
-        elif launcher == "openmpi":
-            options.append(f"-x {name}={quoted}")
-        elif launcher == "hydra":
-            options.append(f"-genv {name} {quoted}")
-        elif launcher == "mpirun_rsh":
-            # The remote shell reads the value once more.
-            options.append(f"{name}={shlex.quote(quoted)}")
-        else:
-            lines.append(f"export {name}={quoted}")
-    if options and launcher == "mpirun_rsh":
-        lines.append(f"mpirun_rsh ... {' '.join(options)} PROGRAM")
-    elif options:
-        lines.append(f"{'mpirun' if launcher == 'openmpi' else 'mpiexec'} {' '.join(options)} ...")
-    return "\n".join(lines)

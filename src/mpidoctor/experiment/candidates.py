@@ -10,7 +10,7 @@ import shutil
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Change, limits_among, raised_limits
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.command_line import LaunchLine, read_command_line
+from mpidoctor.launchers.command_line import LaunchLine, read_command_line
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.probe.records.node import Limit, NodeReport
 from mpidoctor.record.diagnosis import Diagnosis, Remedy

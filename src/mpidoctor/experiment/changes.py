@@ -7,11 +7,11 @@ import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from mpidoctor.diagnose.advice import spell
 from mpidoctor.knowledge.settings import ULIMIT
-from mpidoctor.launch.command_line import LaunchLine
-from mpidoctor.launch.options import Segment
-from mpidoctor.launch.wrappers import Wrapper
+from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.launchers.families import spell
+from mpidoctor.launchers.options import Segment
+from mpidoctor.launchers.wrappers import Wrapper
 from mpidoctor.probe.resources import PROCESSES, RLIMITS, Resource
 
 _BY_SETTING = {f"{ULIMIT}{each.ulimit_flag.upper()}": each for each in RLIMITS.values()}

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from mpidoctor.diagnose.judge import growth_in
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.launch.alarms import Alarms
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.supervise.alarms import Alarms
 
 REPEATING, GROWING, LEVEL = "repeating", "growing", "level"
 _REPEAT_SECONDS = 5.0

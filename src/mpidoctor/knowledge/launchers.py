@@ -23,8 +23,3 @@ def with_inherited_options(launcher: Launcher, knowledge: Knowledge) -> Launcher
             merged[name] = inherited | own if isinstance(own, dict) else inherited + own
         like = knowledge.launchers[like].like
     return replace(launcher, options=LauncherOptions(**merged))
-
-
-def innermost_first(knowledge: Knowledge) -> list[Launcher]:
-    """A launcher inside an allocation is believed before the scheduler around it."""
-    return sorted(knowledge.launchers.values(), key=lambda launcher: launcher.family == "srun")

@@ -155,7 +155,7 @@ class LauncherOptions(Table, frozen=True, kw_only=True):
 
 
 class Launcher(Entry, frozen=True, kw_only=True):
-    family: Literal["srun", "openmpi", "hydra", "pals", "mpirun_rsh"]
+    family: Text
     names: list[Text]
     answers: Annotated[dict[str, Text], Meta(min_length=1)]
     rank_variable: Text

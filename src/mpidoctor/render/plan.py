@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from mpidoctor.capacity.limits import KINDS
 from mpidoctor.capacity.plan import Figures, LimitCheck, PartFigures, Plan
-from mpidoctor.diagnose.advice import spell
 from mpidoctor.knowledge.values import format_size
+from mpidoctor.launchers.families import spell
 from mpidoctor.render.terminal import Screen
 
 _COLUMNS = ["QPs a node", "pinned a rank", "pinned a node", "exceeds"]
