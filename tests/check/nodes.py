@@ -2,7 +2,10 @@
 
 from dataclasses import replace
 
+from mpidoctor.detect.detectors import DETECTORS
+from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.sentences import write
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.probe.records.node import UNLIMITED, Limit, NodeReport, Space
 from mpidoctor.record import store
@@ -45,3 +48,22 @@ def record_of(nodes, **submission):
 
 def judged(nodes, **submission):
     return judge(Case(records=[record_of(nodes, **submission)]), load_knowledge())
+
+
+def signals_of(package, report, submission=None):
+    """What the checks of one package or module of `detect` say of one node."""
+    checks = [each.run.check for each in DETECTORS if isinstance(each.run, OnEachNode)]
+    return [
+        signal
+        for check in checks
+        if check.__module__.removeprefix("mpidoctor.detect.").startswith(package)
+        for signal in check(report, submission or Submission())
+    ]
+
+
+def graded(signal):
+    return signal.grade.value, signal.note_id or signal.cause
+
+
+def text_of(signal):
+    return write(signal.phrase, load_knowledge())

@@ -5,15 +5,15 @@ import subprocess
 from dataclasses import replace
 
 import pytest
-from mpidoctor.diagnose.checks import verbs as checks
-from mpidoctor.diagnose.checks.devices import rdma_components, rdma_facts
-from mpidoctor.diagnose.checks.rdma import check_rdma
 
+from mpidoctor.detect.evidence.devices import rdma_components, rdma_facts
+from mpidoctor.detect.network import verbs as checks
 from mpidoctor.probe.rdma import gather_rdma
 from mpidoctor.probe.records.node import UNLIMITED, CgroupLimit, Limit, NodeReport
 from mpidoctor.probe.records.rdma import Device, Port, Rdma, VerbsTrial
 from mpidoctor.probe.system import System
 from mpidoctor.probe.verbs import try_devices
+from tests.check.nodes import graded, signals_of, text_of
 
 MIB, GIB = 1 << 20, 1 << 30
 # Each device is named after what goes wrong on it.
@@ -85,12 +85,16 @@ def tried(name="mlx5_0", registered=128 * MIB, layer="InfiniBand", **outcomes):
     )
 
 
-def results(node, subject):
-    return [found.result for found in check_rdma(node) if found.subject == subject]
+def check_rdma(node):
+    return signals_of(("limits.memlock", "network"), node)
+
+
+def results(node, cause):
+    return [found.grade.value for found in check_rdma(node) if found.cause == cause]
 
 
 def complaints(node):
-    return [(found.result, found.subject) for found in check_rdma(node) if found.result != "clear"]
+    return [graded(found) for found in check_rdma(node) if found.grade.value != "clears"]
 
 
 def test_a_trial_tells_how_far_it_got_and_spares_the_others(tmp_path):
@@ -131,18 +135,18 @@ def test_a_device_that_the_real_library_does_not_list(tmp_path):
 def test_no_device_is_not_ill(tmp_path):
     node = gathered(tmp_path, try_verbs=True, memlock=65536)
     [found] = check_rdma(node)
-    assert (found.result, found.subject) == ("suspect", "memlock-limit")
-    assert "no harm" in found.text
+    assert graded(found) == ("note", "memlock-limit")
+    assert "no harm" in text_of(found)
     assert rdma_facts(node) == {}
 
 
 def test_unread_devices_do_not_make_a_low_limit_harmless():
     [found] = check_rdma(node_with(None, memlock=65536))
-    assert "no harm" not in found.text
+    assert "no harm" not in text_of(found)
 
 
 @pytest.mark.parametrize(
-    ("log_bytes", "expected"), [(35, ["risk"]), (36, ["suspect"]), (37, ["clear"]), (None, [])]
+    ("log_bytes", "expected"), [(35, ["strong"]), (36, ["supports"]), (37, ["clears"]), (None, [])]
 )
 def test_mlx4_table_against_memory(tmp_path, log_bytes, expected):
     add_device(tmp_path, "mlx4_0", driver="mlx4_core")
@@ -179,7 +183,7 @@ def test_gpus_and_their_peer_memory_module(tmp_path):
     assert rdma_facts(gathered(tmp_path)) == {"gpus": "0"}
     write(bus / "0000:17:00.0", {"class": "0x030200", "vendor": "0x10de"})
     assert rdma_facts(gathered(tmp_path)) == {"gpus": "1"}
-    assert complaints(gathered(tmp_path)) == [("suspect", "gpu-registration")]
+    assert complaints(gathered(tmp_path)) == [("supports", "gpu-registration")]
     write(tmp_path, {"sys/module/nvidia_peermem/version": "550.54"})
     assert complaints(gathered(tmp_path)) == []
 
@@ -187,8 +191,8 @@ def test_gpus_and_their_peer_memory_module(tmp_path):
 @pytest.mark.parametrize(
     ("ports", "expected"),
     [
-        ([("2: INIT", "InfiniBand")], [("fault", "device-unavailable")]),
-        ([("1: DOWN", "Ethernet")], [("suspect", "device-unavailable")]),
+        ([("2: INIT", "InfiniBand")], [("proof", "device-unavailable")]),
+        ([("1: DOWN", "Ethernet")], [("supports", "device-unavailable")]),
         ([("4: ACTIVE", "InfiniBand"), ("1: DOWN", "InfiniBand")], [("note", "rdma-port-down")]),
         ([("4: ACTIVE", "InfiniBand"), ("1: DOWN", "Ethernet")], []),
     ],
@@ -199,7 +203,7 @@ def test_ports_that_are_down(tmp_path, ports, expected):
     assert complaints(gathered(tmp_path)) == expected
 
 
-@pytest.mark.parametrize(("other", "expected"), [("InfiniBand", "suspect"), ("Ethernet", "fault")])
+@pytest.mark.parametrize(("other", "expected"), [("InfiniBand", "supports"), ("Ethernet", "proof")])
 def test_an_absent_device_file_beside_a_working_device(tmp_path, other, expected):
     add_device(tmp_path, "mlx5_0")
     add_device(tmp_path, "mlx5_1", 1, layer=other)
@@ -210,12 +214,12 @@ def test_an_absent_device_file_beside_a_working_device(tmp_path, other, expected
 @pytest.mark.parametrize(
     ("limit", "device", "expected"),
     [
-        (0, tried(registered=0, register="EPERM"), "fault"),
-        (65536, tried(registered=0, create_cq="ENOMEM", register="ENOMEM"), "fault"),
-        (8 * MIB, tried(registered=8 * MIB, register="ENOMEM"), "fault"),
-        (8 * MIB, replace(tried(), trial=None), "risk"),
-        (100 * MIB, tried(registered=100 * MIB, register="ENOMEM"), "risk"),
-        (4 * GIB, tried(), "suspect"),
+        (0, tried(registered=0, register="EPERM"), "proof"),
+        (65536, tried(registered=0, create_cq="ENOMEM", register="ENOMEM"), "proof"),
+        (8 * MIB, tried(registered=8 * MIB, register="ENOMEM"), "proof"),
+        (8 * MIB, replace(tried(), trial=None), "strong"),
+        (100 * MIB, tried(registered=100 * MIB, register="ENOMEM"), "strong"),
+        (4 * GIB, tried(), "supports"),
     ],
 )
 def test_memlock(limit, device, expected):
@@ -224,7 +228,7 @@ def test_memlock(limit, device, expected):
 
 def test_the_capability_lifts_memlock():
     node = node_with(Rdma([tried()]), 65536, capabilities=["ipc_lock"])
-    assert results(node, "memlock-limit") == ["clear", "note"]
+    assert results(node, "memlock-limit") == ["clears", "note"]
 
 
 @pytest.mark.parametrize(
@@ -232,12 +236,12 @@ def test_the_capability_lifts_memlock():
     [
         (tried(), []),
         (tried("efa_0", create_rc_qp="ENOTSUP"), []),
-        (tried(registered=0, open="EAGAIN"), [("fault", "adapter-limit")]),
-        (tried(registered=48 * MIB, register="EAGAIN"), [("risk", "adapter-limit")]),
+        (tried(registered=0, open="EAGAIN"), [("proof", "adapter-limit")]),
+        (tried(registered=48 * MIB, register="EAGAIN"), [("strong", "adapter-limit")]),
         (tried(start="EAGAIN"), [("note", "verbs-untested")]),
-        (tried(find="ENODEV"), [("fault", "driver-mismatch")]),
-        (tried(register="EINVAL"), [("risk", "driver-mismatch")]),
-        (tried(register="ENOMEM"), [("suspect", "adapter-limit")]),
+        (tried(find="ENODEV"), [("proof", "driver-mismatch")]),
+        (tried(register="EINVAL"), [("strong", "driver-mismatch")]),
+        (tried(register="ENOMEM"), [("supports", "adapter-limit")]),
         (tried(register="timeout"), [("note", "verbs-call-failed")]),
     ],
 )
@@ -246,7 +250,7 @@ def test_failed_calls(device, expected):
 
 
 @pytest.mark.parametrize(
-    ("limit", "used", "expected"), [(2, 0, "fault"), (8, 6, "risk"), (8, 0, "suspect")]
+    ("limit", "used", "expected"), [(2, 0, "proof"), (8, 6, "strong"), (8, 0, "supports")]
 )
 def test_cgroup_handles_against_ranks(limit, used, expected):
     cgroups = [CgroupLimit("rdma mlx5_0 hca_handle", "/job", limit, used)]
@@ -257,6 +261,6 @@ def test_cgroup_handles_against_ranks(limit, used, expected):
 @pytest.mark.parametrize("affected", [True, False, None])
 def test_a_refused_qkey_is_a_fault_only_for_an_affected_stack(monkeypatch, affected):
     monkeypatch.setattr(checks, "would_use_affected_psm3", lambda node: affected)
-    expected = ("fault", "privileged-qkey") if affected else ("note", "privileged-qkey-refused")
+    expected = ("proof", "privileged-qkey") if affected else ("note", "privileged-qkey-refused")
     assert complaints(node_with(Rdma([tried(privileged_qkey="EPERM")]))) == [expected]
-    assert results(node_with(Rdma([tried()])), "privileged-qkey") == ["clear"]
+    assert results(node_with(Rdma([tried()])), "privileged-qkey") == ["clears"]

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import msgspec
 import pytest
-from mpidoctor.diagnose.checks.stack import (
-    check_stack,
+
+from mpidoctor.detect.evidence.software import (
+    settings_in_effect,
     stack_components,
     stack_facts,
 )
-from mpidoctor.diagnose.checks.stack_settings import settings_in_effect
-
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.stack import gather_stack
 from mpidoctor.probe.system import System
 from mpidoctor.record.submission import Submission
+from tests.check.nodes import graded, signals_of
 
 SOURCE = """
 #include <mpi.h>
@@ -56,7 +56,7 @@ def probe(*program, launcher=None, environment=(), **options):
 
 
 def results(node, submission=HYDRA):
-    return [(each.result, each.subject) for each in check_stack(node, submission)]
+    return [graded(each) for each in signals_of("software", node, submission)]
 
 
 def test_versions_are_those_that_the_tools_print(programs):
@@ -100,7 +100,7 @@ def test_without_a_program_the_launcher_decides(launcher):
 )
 def test_library_against_launcher(programs, program, launcher, is_fault):
     found = results(probe(programs / program, ask_tools=False), Submission(launcher=launcher))
-    assert found == [("fault", "library-mismatch")] * is_fault
+    assert found == [("proof", "library-mismatch")] * is_fault
 
 
 @pytest.mark.parametrize(
@@ -169,7 +169,7 @@ def test_settings_come_from_files_then_the_environment(programs, tmp_path):
         ("rc,sm,self", []),
         ("^ugni", []),
         ("tcp,ugni", [("note", "setting-ignored")]),
-        ("ugni", [("fault", "wrong-provider")]),
+        ("ugni", [("proof", "wrong-provider")]),
     ],
 )
 def test_transports_that_the_build_lacks(programs, transports, expected):

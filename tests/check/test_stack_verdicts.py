@@ -1,12 +1,16 @@
 """Verdicts on stacks that Debian does not ship."""
 
-import pytest
-from mpidoctor.diagnose.checks.psm3 import would_use_affected_psm3
-from mpidoctor.diagnose.checks.stack import check_stack
+from dataclasses import replace
 
+import pytest
+from msgspec.structs import asdict
+
+from mpidoctor.detect.network.psm3 import would_use_affected_psm3
 from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.rdma import Rdma
 from mpidoctor.probe.records.stack import Libfabric, Mpi, Program, Stack
 from mpidoctor.record.submission import Submission
+from tests.check.nodes import judged, signals_of
 
 MPICH = Mpi(product="mpich", version="4.1.2", device="ch4:ofi", pmi=["pmi1"])
 INTEL = Mpi(product="intelmpi", version="2021.8", device="ch4:ofi", pmi=["pmi1"])
@@ -29,18 +33,18 @@ def srun(*options, default="(null)", types=("none", "pmi2", "pmix_v4")):
 
 
 def results(*arguments):
-    return [each.result for each in check_stack(*arguments)]
+    return [each.grade.value for each in signals_of("software", *arguments)]
 
 
 @pytest.mark.parametrize(
     ("report", "submission", "expected"),
     [
-        (node(MPICH), srun(), ["fault"]),
-        (node(MPICH, origin="path"), srun(), ["suspect"]),
-        (node(MPICH), srun("--mpi", "pmi2"), ["clear"]),
-        (node(MPICH), srun("--mpi=pmix", default="pmi2"), ["fault"]),
-        (node(MPICH, {"SLURM_MPI_TYPE": "pmi2"}), srun(), ["clear"]),
-        (node(MPICH, program=Program("app")), srun("app", "--mpi=pmi2"), ["fault"]),
+        (node(MPICH), srun(), ["proof"]),
+        (node(MPICH, origin="path"), srun(), ["supports"]),
+        (node(MPICH), srun("--mpi", "pmi2"), ["clears"]),
+        (node(MPICH), srun("--mpi=pmix", default="pmi2"), ["proof"]),
+        (node(MPICH, {"SLURM_MPI_TYPE": "pmi2"}), srun(), ["clears"]),
+        (node(MPICH, program=Program("app")), srun("app", "--mpi=pmi2"), ["proof"]),
         (node(MPICH), srun(default="cray_shasta"), []),
         (node(OPENMPI), srun(default="pmix_v4"), []),
         (node(Mpi(product="mvapich", pmi=["libpmi"])), srun(), []),
@@ -51,17 +55,17 @@ def test_pmi_offered_against_needed(report, submission, expected):
 
 
 def test_the_pmi_remedy_is_one_that_this_slurm_has():
-    (found,) = check_stack(node(OPENMPI), srun())
+    (found,) = judged([node(OPENMPI)], **asdict(srun())).findings
     assert "--mpi=pmix_v4" in found.remedies[0].text
-    (found,) = check_stack(node(OPENMPI), srun(types=["none", "pmi2"]))
+    (found,) = judged([node(OPENMPI)], **asdict(srun(types=["none", "pmi2"]))).findings
     assert "own mpirun" in found.remedies[0].text
 
 
 @pytest.mark.parametrize(
     ("mpi", "launcher", "version", "expected"),
     [
-        (OPENMPI, "openmpi", "4.1.4", ["risk"]),
-        (OPENMPI, "openmpi", "5.0.1", ["clear"]),
+        (OPENMPI, "openmpi", "4.1.4", ["strong"]),
+        (OPENMPI, "openmpi", "5.0.1", ["clears"]),
         (INTEL, "hydra", "4.0.2", []),
         (Mpi(product="mpich", pmi=["pmix"]), "openmpi", "5.0.1", []),
     ],
@@ -72,15 +76,16 @@ def test_launcher_versions(mpi, launcher, version, expected):
 
 @pytest.mark.parametrize(
     ("installed", "expected"),
-    [("4.2", ["risk"]), ("4.5.1", ["clear"]), ("4.10", ["suspect"]), (None, [])],
+    [("4.2", ["strong"]), ("4.5.1", ["clears"]), ("4.10", ["supports"]), (None, [])],
 )
 def test_built_for_against_installed_ofed(installed, expected):
-    assert results(node(MPICH, built_for_ofed="4.5"), Submission(), installed) == expected
+    report = replace(node(MPICH, built_for_ofed="4.5"), rdma=Rdma(ofed=installed and f"MLNX_OFED_LINUX-{installed}"))
+    assert results(report, Submission()) == expected
 
 
 @pytest.mark.parametrize(
     ("choice", "expected"),
-    [("Verbs;ofi_rxm", []), ("^cxi", []), ("cxi", ["fault"]), ("cxi,verbs", ["note"])],
+    [("Verbs;ofi_rxm", []), ("^cxi", []), ("cxi", ["proof"]), ("cxi,verbs", ["note"])],
 )
 def test_providers_that_the_build_lacks(choice, expected):
     assert results(node(MPICH, {"FI_PROVIDER": choice}, libfabric=OLD), Submission()) == expected

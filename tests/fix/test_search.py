@@ -6,7 +6,7 @@ import random
 import pytest
 
 from mpidoctor.experiment.changes import Change
-from mpidoctor.experiment.search import OutOfBudget, Run, Search
+from mpidoctor.experiment.search import NoLongerFails, OutOfBudget, Run, Search
 
 A, B, C = (Change(((name, "1"),)) for name in "ABC")
 TCP = Change((("TCP", "1"),), is_slow=True)
@@ -17,7 +17,7 @@ def search(job, max_trials=12):
     subject = Search(lambda configuration, _: job(set(configuration)), max_trials, [])
     cure = None
     if subject.reproduce().failure:
-        with contextlib.suppress(OutOfBudget):
+        with contextlib.suppress(OutOfBudget, NoLongerFails):
             cure = subject.find_cure()
     return subject, cure
 
@@ -31,6 +31,20 @@ def test_two_stacked_faults_are_both_cured():
     subject, cure = search(job)
     assert cure.configuration == (A, B)
     assert subject.trial((A, B)).passes == 2
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_a_job_that_passes_on_any_second_run_is_not_cured(is_measured):
+    runs = iter([Run("exit 1", "first", is_measured, (A, B))])
+    subject, cure = search(lambda _: next(runs, Run(None)))
+    assert cure is None
+    assert subject.trial((B,)).runs == 0
+
+
+def test_the_original_runs_again_after_a_measured_cause_is_cured():
+    subject, cure = search(lambda changes: Run(None) if changes else Run("x", "c", True, (A,)))
+    assert cure.configuration == (A,)
+    assert (subject.trial(()).runs, subject.trial(()).passes) == (2, 0)
 
 
 def test_a_change_that_is_not_needed_is_dropped():

@@ -4,13 +4,13 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from mpidoctor.diagnose.checks.container import check_container, container_notes
+from msgspec.structs import asdict
 
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.probe.records.node import Inside, NodeReport
-from mpidoctor.record.submission import Submission
 from mpidoctor.supervise.submission import describe_submission
+from tests.check.nodes import judged
 from tests.facilities import needs
 from tests.facilities.container import LIBRARIES, build_image
 from tests.support import explained, found, mpidoctor, notes_named
@@ -117,14 +117,14 @@ def test_settings_arrive_unchanged_and_win(image, options):
 )
 def test_a_container_that_is_not_seen_is_named(slurm, monkeypatch, words, said):
     monkeypatch.setenv("SLURM_CONF", slurm.env["SLURM_CONF"])
-    (measurement,) = container_notes(describe_submission(line_of("srun", *words)), [])
-    assert said in measurement.text
+    notes = judged([], **asdict(describe_submission(line_of("srun", *words)))).notes
+    assert [said in note.text for note in notes if note.id == "container-unseen"] == [True]
 
 
 def test_a_device_that_the_container_hides_is_a_risk():
     node = NodeReport(name="n1", inside=Inside(hidden_devices=["/dev/infiniband/uverbs0"]))
-    results = [(each.result, each.subject) for each in check_container(node, Submission())]
-    assert ("risk", "device-unavailable") in results
+    (finding,) = judged([node]).findings
+    assert (finding.confidence, finding.cause) == ("likely", "device-unavailable")
 
 
 def test_mpi4py_is_reported_with_the_mpi_that_it_loaded(openmpi, tmp_path):

@@ -26,7 +26,7 @@ def lead_of(text):
 def test_it_opens_with_at_most_ten_lines_that_give_the_verdict(evidence):
     lead = lead_of(mail(evidence))
     assert 2 <= len(lead) <= 10
-    assert (causes(mpidoctor.explain(evidence)) or ["No memory or transport"])[0] in lead[0]
+    assert (causes(mpidoctor.explain(evidence)) or ["The job failed"])[0] in lead[0]
 
 
 def test_a_watched_job_brings_what_maintainers_ask_for():

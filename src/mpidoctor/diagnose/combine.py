@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from mpidoctor.detect.signal import GROWTH, Grade, Signal, logit
+from mpidoctor.detect.signal import GROWTH, OUTPUT, Grade, Signal, logit
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.diagnosis import Verdict
 
@@ -32,6 +32,17 @@ class Candidate(NamedTuple):
     def odds(self) -> float:
         """By its own signals alone."""
         return math.exp(self.prior_log_odds + sum(each.log_odds for each in self.counted))
+
+    @property
+    def share(self) -> float:
+        """Its chance by the output alone."""
+        logged = sum(each.log_odds for each in self.counted if each.group == OUTPUT)
+        return 1 / (1 + math.exp(-self.prior_log_odds - logged))
+
+    @property
+    def gain(self) -> float:
+        """What all other evidence adds to that share."""
+        return max(0.0, self.odds * (1 - self.share) - self.share)
 
     @property
     def raising(self) -> list[Signal]:
@@ -67,7 +78,7 @@ def combine(signals: list[Signal], knowledge: Knowledge) -> list[Candidate]:
     judged = [_judged(each, rivals) for each in candidates]
     return sorted(
         judged,
-        key=lambda x: (not (x.is_sure and x.is_about_failure), _ORDER.index(x.verdict), -x.odds),
+        key=lambda x: (not (x.is_sure and x.is_about_failure), _ORDER.index(x.verdict), -x.chance),
     )
 
 
@@ -88,12 +99,14 @@ def _is_ruled_out(candidate: Candidate) -> bool:
 
 
 def _judged(candidate: Candidate, rivals: list[Candidate]) -> Candidate:
-    """The candidate with its verdict. It must beat "something else" and its strongest rival."""
+    """The candidate with its verdict. It must beat its strongest rival, and all the rest."""
     if _is_ruled_out(candidate):
         return candidate._replace(verdict="ruled-out")
-    others = [x for x in rivals if candidate.is_about_failure and x is not candidate and x.odds > 1]
+    others = [x for x in rivals if candidate.is_about_failure and x is not candidate]
     rival = max(others, key=lambda each: each.odds, default=None)
-    chance = _chance(candidate.odds, rival.odds if rival else 1)
+    # The output has shared its chances out already, so only what rivals gain beyond it takes away.
+    rest = 1 + sum(each.gain for each in others) / (1 - candidate.share)
+    chance = _chance(candidate.odds, max(rest, rival.odds if rival else 0))
     verdict: Verdict = "unsupported"
     if any(each.grade is Grade.PROOF for each in candidate.signals):
         verdict = "confirmed"

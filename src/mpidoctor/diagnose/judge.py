@@ -85,7 +85,7 @@ def _ruled_out(candidates: list[Candidate], parsed: ParsedCase) -> list[RuledOut
         if each.cause in in_question or not (is_by_facts and parsed.case.records):
             why = write(each.objection.phrase, parsed.knowledge)
             found.append(RuledOut(each.cause, why, each.cause in in_question))
-    return found
+    return sorted(found, key=lambda each: each.cause)
 
 
 def _ended_by(candidates: list[Candidate]) -> Literal["program", "outside"] | None:

@@ -9,7 +9,7 @@ from mpidoctor.experiment.luck import ACCEPTED_CHANCE, MAX_PAIRS, chance_of_luck
 from mpidoctor.record.fix import Trial
 
 _KEPT_FOR_FALLBACKS = 2
-_PASSES_TO_GIVE_UP = 6
+_PASSES_TO_GIVE_UP = 8
 
 
 class OutOfBudget(Exception):
