@@ -95,7 +95,7 @@ static void sawtooth(void) {
 
 static void descriptors(void) {
   for (int i = 0; i < count; i++)
-    if (open("/dev/null", O_RDONLY) < 0) fputs("cannot go on\n", stderr), exit(1);
+    if (open("/dev/null", O_RDONLY) < 0) perror("open"), exit(1);
 }
 
 static void crash(void) {

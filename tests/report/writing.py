@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import shutil
 from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
 
@@ -30,6 +31,7 @@ def section(text, title):
 def copy_to_many_nodes(source, folder, count):
     (folder / "watch").mkdir(parents=True)
     store.save_manifest(folder, store.load_manifest(source))
+    shutil.copy(source / store.OUTPUT, folder)
     (journal,) = source.glob("watch/*")
     name = msgspec.json.encode(store.load_record(source).watches[0].name)
     for number in range(count):
