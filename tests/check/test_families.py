@@ -6,9 +6,10 @@ import sys
 import pytest
 from msgspec.structs import replace
 
-from mpidoctor.errors import KnowledgeError
+from mpidoctor.errors import InputError, KnowledgeError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.families import FAMILIES, innermost_first, known_launchers, spell
+from mpidoctor.logs.stated import read_stated
 
 SETTINGS = {"OMPI_MCA_pml": "ob1", "ULIMIT_L": "unlimited", "A": "b c", "SLURM_MPI_TYPE": "pmi2"}
 FOR_ALL = ["ulimit -l unlimited", "srun --mpi=pmi2 ..."]
@@ -24,6 +25,14 @@ def test_an_entry_whose_family_has_no_class_is_refused(look_up):
     odd = replace(knowledge.launchers["srun"], id="site", family="acme")
     with pytest.raises(KnowledgeError, match="'site': unknown family 'acme'; known are srun, "):
         look_up(replace(knowledge, launchers={**knowledge.launchers, "site": odd}))
+
+
+def test_a_stated_launcher_must_be_a_family():
+    knowledge = load_knowledge()
+    for family in FAMILIES:
+        assert read_stated(knowledge, {"launcher": family}, [], []).facts == {"launcher": family}
+    with pytest.raises(InputError, match="'acme' is none of hydra, mpirun_rsh, openmpi"):
+        read_stated(knowledge, {"launcher": "acme"}, [], [])
 
 
 def test_a_schedulers_launcher_is_believed_last():

@@ -13,8 +13,6 @@ from mpidoctor.logs.commands import read_settings
 from mpidoctor.probe.environment import os_text
 from mpidoctor.record.case import Case, Observation
 
-_LAUNCHERS = ("srun", "openmpi", "hydra", "pals", "mpirun_rsh")
-
 
 class Stated(NamedTuple):
     facts: dict[str, str]
@@ -50,8 +48,10 @@ def _fact_value(name: str, text: str, knowledge: Knowledge) -> str:
         raise InputError(
             f"fact {name}: give {text} a unit: {text}K as ulimit prints it, or {text}B"
         )
-    if name == "launcher" and value not in _LAUNCHERS:
-        raise InputError(f"fact launcher: {text!r} is none of {', '.join(_LAUNCHERS)}")
+    if name == "launcher":
+        families = sorted({entry.family for entry in knowledge.launchers.values()})
+        if value not in families:
+            raise InputError(f"fact launcher: {text!r} is none of {', '.join(families)}")
     return value
 
 
