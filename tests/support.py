@@ -51,8 +51,8 @@ def notes_named(document, note_id):
     return [note for note in document["notes"] if note["id"] == note_id]
 
 
-def explained(folder):
-    done = mpidoctor("explain", "--json", folder)
+def explained(*paths):
+    done = mpidoctor("explain", "--json", *paths)
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
 

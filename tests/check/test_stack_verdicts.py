@@ -79,7 +79,10 @@ def test_launcher_versions(mpi, launcher, version, expected):
     [("4.2", ["strong"]), ("4.5.1", ["clears"]), ("4.10", ["supports"]), (None, [])],
 )
 def test_built_for_against_installed_ofed(installed, expected):
-    report = replace(node(MPICH, built_for_ofed="4.5"), rdma=Rdma(ofed=installed and f"MLNX_OFED_LINUX-{installed}"))
+    report = replace(
+        node(MPICH, built_for_ofed="4.5"),
+        rdma=Rdma(ofed=installed and f"MLNX_OFED_LINUX-{installed}"),
+    )
     assert results(report, Submission()) == expected
 
 

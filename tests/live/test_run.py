@@ -84,12 +84,18 @@ def test_vsizefactor_is_confirmed_across_two_nodes(watched, slurm, mpich):
     assert "Watched 2 ranks on 2 nodes" in notes_named(result, "peak-use")[0]["text"]
 
 
-def test_wrap_records_from_inside_a_launcher_and_forgets_an_earlier_job(slurm, mpich, tmp_path):
+def test_wrap_records_from_inside_a_launcher_and_forgets_an_earlier_job(
+    slurm, mpich, tmp_path, tmp_path_factory
+):
     from tests.support import MPIDOCTOR
 
     start = ["srun", "-N2", "--mpi=pmi2", *MPIDOCTOR, "wrap", "--out", tmp_path, "--"]
     program = mpich.build("faulty")
-    slurm.run(*start, "prlimit", "--nofile=100", program, "descriptors", "200")
-    assert found(explained(tmp_path)) == [("open-files-limit", "confirmed")]
+    failed = slurm.run(*start, "prlimit", "--nofile=100", program, "descriptors", "200")
+    assert found(explained(tmp_path)) == [("open-files-limit", "likely")]
+    # wrap keeps no output, and only that shows the refusal.
+    log = tmp_path_factory.mktemp("log") / "job.out"
+    log.write_text(failed.stderr)
+    assert found(explained(tmp_path, log)) == [("open-files-limit", "confirmed")]
     assert slurm.run(*start, program).returncode == 0
     assert found(explained(tmp_path)) == []

@@ -27,7 +27,7 @@ def test_an_sbatch_script_is_watched_and_its_fault_confirmed(slurm, batch_script
     result = explained(tmp_path / "r")
     assert (done.returncode != 0, found(result)) == (True, [("open-files-limit", "confirmed")])
     assert "2 ranks on 2 nodes" in notes_named(result, "peak-use")[0]["text"]
-    assert "cannot go on" in (tmp_path / "r" / "output.log").read_text()
+    assert "Too many open files" in (tmp_path / "r" / "output.log").read_text()
 
 
 def test_a_login_node_prints_a_batch_script_and_queues_nothing(slurm, batch_script, tmp_path):

@@ -71,9 +71,13 @@ def test_the_answer_survives_kill_9_under_wrap_and_the_loss_of_the_program(mpich
     assert explained(shutil.copytree(record, tmp_path / "elsewhere")) == result
 
 
-@pytest.mark.parametrize(("mode", "steps"), [("churn", 100), ("tidy", STEPS)])
-def test_a_program_that_frees_what_it_takes_has_no_finding(traced, mpich, mode, steps):
-    done, result = traced(*mpich.launcher, "-np", "2", mpich.build("holders"), mode, steps)
+def test_what_grows_every_step_is_a_leak_though_it_is_freed_at_exit(traced, mpich):
+    done, result = traced(*mpich.launcher, "-np", "2", mpich.build("holders"), "tidy", STEPS)
+    assert_names_the_holder(done, result, "leak", "heap-growth", "")
+
+
+def test_a_program_that_frees_what_it_takes_has_no_finding(traced, mpich):
+    done, result = traced(*mpich.launcher, "-np", "2", mpich.build("holders"), "churn", 100)
     assert (done.returncode, found(result)) == (0, [])
     assert "Traced 2 ranks" in notes_named(result, "trace-summary")[0]["text"]
 

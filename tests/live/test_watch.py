@@ -10,9 +10,10 @@ from tests.support import MPIDOCTOR, explained, found, mpidoctor
 def test_a_leaking_slurm_job_gets_a_forecast_and_is_unharmed(slurm, mpich, tmp_path):
     """The forecast is held against the rate that the job's own record shows over its whole life."""
     record, whole = tmp_path / "watched", tmp_path / "whole"
+    log = tmp_path / "job.out"
     program = f"prlimit --data={600 << 20} {mpich.build('faulty')} leak 1000 30"
     wrapped = f"srun --mpi=pmi2 {' '.join(MPIDOCTOR)} wrap --out {whole} -- {program}"
-    job = slurm.run("sbatch", "--parsable", "-N2", "--wrap", wrapped).stdout.strip()
+    job = slurm.run("sbatch", "--parsable", "-o", log, "-N2", "--wrap", wrapped).stdout.strip()
     slurm.wait_until(lambda: list(whole.glob("watch/*")), "start the job")
     done = mpidoctor(
         "watch", "--json", "--job", job, "--out", record, "--timeout", "8", env=slurm.env
@@ -24,7 +25,7 @@ def test_a_leaking_slurm_job_gets_a_forecast_and_is_unharmed(slurm, mpich, tmp_p
     )
     assert "faulty" in done.stderr
     slurm.wait_until(lambda: not slurm.run("squeue", "-h").stdout, "end the job")
-    assert found(explained(whole))[0] == ("address-space-limit", "confirmed")
+    assert found(explained(whole, log))[0] == ("address-space-limit", "confirmed")
 
     def moments(folder, kind):
         for path in folder.glob("watch/*"):

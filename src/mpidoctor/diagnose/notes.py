@@ -81,8 +81,12 @@ def _unexplained(signals: list[Signal], parsed: ParsedCase) -> Iterator[Signal]:
 def _statements(signals: list[Signal], knowledge: Knowledge) -> list[Statement]:
     """The messages of one kind of failure make one statement, in the words of the first."""
     messages = [each for each in signals if each.phrase.key == "message-means"]
-    rest = statements((x for x in signals if x.phrase.key != "message-means"), knowledge)
-    return [Statement(write(messages[0].phrase, knowledge), messages), *rest] if messages else rest
+    if not messages:
+        return statements(signals, knowledge)
+    rest = [each for each in signals if each.phrase.key != "message-means"]
+    messages += [each for each in rest if each.cause == PROGRAM]
+    first = Statement(write(messages[0].phrase, knowledge), messages)
+    return [first, *statements((each for each in rest if each.cause != PROGRAM), knowledge)]
 
 
 def _note(note_id: str, statement: Statement, knowledge: Knowledge) -> Note:

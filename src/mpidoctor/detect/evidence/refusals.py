@@ -16,6 +16,7 @@ from mpidoctor.logs.complaints import says_it_ends, says_it_goes_on
 from mpidoctor.record.diagnosis import Evidence
 from mpidoctor.record.log import Complaint
 from mpidoctor.record.nodesets import short_name
+from mpidoctor.record.store import OUTPUT
 from mpidoctor.record.trace import FailedCall, TracedProcess
 
 # A program that gives up over a refusal does so at once. A library may try for longer.
@@ -70,6 +71,12 @@ class LastWords:
         ]
         # A line that blames the input or the numerics.
         self.own_error = next(iter(errors), None)
+        # `wrap` keeps no output, and a program may exit without a word.
+        times = job.ending.line_times if job.ending else []
+        has_spoken = bool(times and job.failure) and _is_late(job, OUTPUT, times[-1][0])
+        self.are_absent = not (
+            has_spoken or self.complaints or any(x.tells_of_failure for x in messages)
+        )
 
     def are_about(self, subject: str) -> Evidence | None:
         """The first line about this subject that no signature knows."""

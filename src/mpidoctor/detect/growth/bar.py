@@ -10,7 +10,7 @@ from mpidoctor.detect.evidence.trend import Trend
 from mpidoctor.detect.evidence.watched_job import Manner
 
 # Programs read tens of megabytes into their heap all day. MPI has no such reason to pin or keep.
-LARGE_HEAP_BYTES, LARGE_IN_MPI_BYTES = 96 * MIB, 32 * MIB
+LARGE_HEAP_BYTES, LARGE_IN_MPI_BYTES = 96 * MIB, 24 * MIB
 # Hardly any set-up fills the heap evenly for this long.
 _LONGER_THAN_SET_UP_SECONDS = 30.0
 # What a rank may hold beside the growth, and still have done nothing but grow.

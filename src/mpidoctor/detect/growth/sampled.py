@@ -89,6 +89,8 @@ def detect_sampled_growth(parsed: ParsedCase) -> Iterator[Signal]:
         if peak < LARGE_HEAP_BYTES and all(rank.is_exact for rank in failed):
             small = signal(Grade.CLEARS, _HEAP.cause, "rank-was-small", peak_bytes=peak)
             yield small._replace(group=GROWTH)
+            if not any(rank.peak("pinned_kib") for rank in failed):
+                yield small._replace(group=GROWTH, cause=_PINNED.cause)
 
 
 def _of_kind(
@@ -133,7 +135,8 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
     if trend is None or kind is _PINNED:
         return trend
     if kind is not _HEAP:
-        return trend if trend.seconds >= _LEAST_SECONDS else None
+        is_lifelong = end.job.has_failed is False and trend.share > 0.5
+        return trend if is_lifelong or trend.seconds >= _LEAST_SECONDS else None
     data, pinned = (_during(_series(rank, x), trend) for x in ("data_kib", "pinned_kib"))
     # Touching an array that was allocated at the start is no leak, nor is a slow MPI_Init.
     pools = min(pinned[-1] - pinned[0], _START_POOLS_BYTES)

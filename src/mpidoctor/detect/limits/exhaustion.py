@@ -140,7 +140,8 @@ def _without_refusal(gauge: Gauge, rank: RankProcess, end: JobEnd) -> tuple[Grad
         return Grade.SUPPORTS, "near-at-death"
     if gauge.is_spent and gauge.rank and manner is Manner.BAD_ACCESS and _is_null_access(rank):
         return Grade.STRONG, "crashed-at-limit"
-    if gauge.is_spent and rank.is_exact and _blames_the_operation(gauge, end):
+    has_no_other_reason = _blames_the_operation(gauge, end) or end.last_words.are_absent
+    if gauge.is_spent and rank.is_exact and manner is Manner.GAVE_UP and has_no_other_reason:
         return Grade.STRONG, "gave-up-at-limit"
     if gauge.is_spent or (gauge.rank and manner is Manner.BAD_ACCESS and _is_null_access(rank)):
         return Grade.FITS, "ended-at-limit"
@@ -188,7 +189,9 @@ def _signal(
     if refusal and refusal.traced:
         process, failure = refusal.traced
         path = call_path(failure.frames, process.executable)
-        call = phrase("refused-call", call=failure.call, source=path.source)
+        call = phrase(
+            "refused-call", call=failure.call, inner=path.origin or path.mpi_call, site=path.site
+        )
         details.append(call_stack(path, failure.frames))
     found = signal(
         grade,

@@ -53,7 +53,8 @@ def _signal(failure: FailedCall, trace: Trace, end: JobEnd, parsed: ParsedCase) 
         times=failure.count if failure.count > 1 else None,
         errno=errno_name(str(failure.errno)) or f"errno {failure.errno}",
         who=process.who,
-        source=path.source,
+        mpi_call=path.mpi_call,
+        site=path.site,
     )._replace(details=(call_stack(path, failure.frames),))
     cause = _sole_cause(refusal)
     if refusal is None or cause is None:
