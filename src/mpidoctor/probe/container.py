@@ -10,7 +10,7 @@ import select
 import subprocess
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, cast
 
 from . import procfs, trials
@@ -103,7 +103,8 @@ def _without_prefix(root: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_without_prefix(root, each) for each in value]
     if is_dataclass(type(value)):
-        return replace(value, **_without_prefix(root, vars(value)))
+        values = {field.name: getattr(value, field.name) for field in fields(value)}
+        return replace(value, **_without_prefix(root, values))
     return value.removeprefix(root) if isinstance(value, str) else value
 
 

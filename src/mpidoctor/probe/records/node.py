@@ -5,6 +5,7 @@ from typing import Annotated, NamedTuple, Optional
 
 from .bounds import UNSIGNED, Bounds, PageBytes, PerNode
 from .rdma import Rdma
+from .slots import SLOTS
 from .stack import Stack
 
 UNLIMITED = -1
@@ -18,7 +19,7 @@ class Limit(NamedTuple):
     hard: _LimitValue
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Space:
     """A folder's file system."""
 
@@ -29,7 +30,7 @@ class Space:
     error: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class CgroupLimit:
     """A limit at one level of the hierarchy."""
 
@@ -40,7 +41,7 @@ class CgroupLimit:
     used: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Inside:
     """The ranks' container, as seen from the host."""
 
@@ -55,7 +56,7 @@ class Inside:
     lost_variables: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class NodeReport:
     """One node, as a rank would find it."""
 

@@ -4,12 +4,13 @@ from dataclasses import dataclass, field
 from typing import Annotated, Optional
 
 from .bounds import Bounds
+from .slots import SLOTS
 
 # libibverbs gives a driver's unsigned maximum as a negative int.
 _CInt = Annotated[int, Bounds(-(2**31), 2**31 - 1)]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Port:
     """One port of an RDMA device."""
 
@@ -21,7 +22,7 @@ class Port:
     rate: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class VerbsTrial:
     """How far a series of real verbs calls got on one device."""
 
@@ -37,7 +38,7 @@ class VerbsTrial:
     load_error: Optional[str] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Device:
     """One entry of /sys/class/infiniband."""
 
@@ -51,7 +52,7 @@ class Device:
     trial: Optional[VerbsTrial] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Rdma:
     """The node's RDMA devices, drivers and GPUs."""
 

@@ -3,8 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Optional
 
+from .slots import SLOTS
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, **SLOTS)
 class Program:
     """What a rank would run, past any env, numactl or taskset."""
 
@@ -14,7 +16,7 @@ class Program:
     kind: str = "unknown"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Mpi:
     """One MPI library."""
 
@@ -29,7 +31,7 @@ class Mpi:
     pmi: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Ucx:
     """One build of UCX."""
 
@@ -40,7 +42,7 @@ class Ucx:
     transports: Optional[list[str]] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Libfabric:
     """One build of libfabric."""
 
@@ -54,7 +56,7 @@ class Libfabric:
     has_psm3: Optional[bool] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Setting:
     """Named as an environment variable. The value is None when it may be a secret."""
 
@@ -65,7 +67,7 @@ class Setting:
     beats_environment: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Stack:
     """The libraries and settings that a rank would get."""
 

@@ -5,6 +5,7 @@ from typing import NamedTuple, Optional, Union
 
 from .bounds import ExitCode, PerNode, Rank, Seconds, Signal
 from .node import CgroupLimit, Limit, NodeReport
+from .slots import SLOTS
 
 
 class Usage(NamedTuple):
@@ -23,7 +24,7 @@ class Usage(NamedTuple):
     descriptors: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class NodeState:
     """The node at one moment."""
 
@@ -46,13 +47,15 @@ class NodeState:
 class Row:
     """One line of a watcher's file."""
 
+    __slots__ = ()
+
     @classmethod
     def tag(cls) -> str:
         """The value of "type" in its JSON."""
         return cls.__name__.lower()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Start(Row):
     """The first row. `time` plus another row's `seconds` is that row's time since the epoch."""
 
@@ -63,14 +66,14 @@ class Start(Row):
     local_ranks: Optional[PerNode] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Node(Row):
     """A later one knows more, and replaces an earlier one."""
 
     report: NodeReport
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Process(Row):
     """Written again when something in it changes."""
 
@@ -83,7 +86,7 @@ class Process(Row):
     is_wrapper: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Sample(Row):
     """The node and its ranks at one moment."""
 
@@ -92,7 +95,7 @@ class Sample(Row):
     processes: list[Usage]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class MappingGroup:
     """A process's mappings of one kind and file."""
 
@@ -103,7 +106,7 @@ class MappingGroup:
     size_bytes: int
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Exit(Row):
     """Without ptrace, only `pid`, `seconds` and `node` are known."""
 
@@ -128,14 +131,14 @@ class Exit(Row):
     user_tasks: Optional[int] = None
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Trouble(Row):
     """An error that cost the watcher a reading."""
 
     text: str
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class End(Row):
     """The last row of a watcher that was not killed."""
 
@@ -145,7 +148,7 @@ class End(Row):
 AnyRow = Union[Start, Node, Process, Sample, Exit, Trouble, End]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, **SLOTS)
 class Summary:
     """Rows sent over standard error by a watcher that could not write them."""
 
