@@ -42,6 +42,12 @@ class Watcher:
         signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
 
     def run(self) -> None:
+        # After an error too: only a rank that still waits would remove the folder.
+        with contextlib.closing(self._rendezvous):
+            self._follow_ranks()
+        self._recorder.finish(_HOLD_SECONDS)
+
+    def _follow_ranks(self) -> None:
         first_rank_due = time.monotonic() + _FIRST_RANK_SECONDS
         ready = [self._rendezvous.bell]
         while True:
@@ -60,8 +66,6 @@ class Watcher:
             ready = select.select([self._wakes, self._rendezvous.bell], [], [], timeout)[0]
             for descriptor in ready:
                 os.read(descriptor, 4096)
-        self._rendezvous.close()
-        self._recorder.finish(_HOLD_SECONDS)
 
     def _admit_ranks(self) -> None:
         for ticket, pid, rank in self._rendezvous.waiting():
