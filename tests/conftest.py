@@ -2,7 +2,6 @@ import os
 import signal
 import tempfile
 
-import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -24,10 +23,3 @@ def pytest_configure(config):
     for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
         if signal.getsignal(number) == signal.SIG_IGN:
             signal.signal(number, signal.SIG_DFL)
-
-
-def pytest_collection_modifyitems(items):
-    """Real MPI stacks hang now and then, most of all on an emulated adapter. Reruns are listed."""
-    for item in items:
-        if item.path.parent.name in ("live", "lab"):
-            item.add_marker(pytest.mark.flaky(reruns=1))

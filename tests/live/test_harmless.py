@@ -51,9 +51,12 @@ def record(tmp_path):
     yield folder
     wait_until(lambda: not ours(folder))
     for path in folder.glob("watch/*.jsonl"):
-        watcher = path.stem.rpartition("-")[2]
-        for place in (Path("/tmp"), Path("/dev/shm"), folder):
-            assert not list(place.glob(f".mpidoctor-*/watcher.{watcher}"))
+        assert not rendezvous_files(folder, path.stem.rpartition("-")[2])
+
+
+def rendezvous_files(record, watcher):
+    places = (Path("/tmp"), Path("/dev/shm"), record)
+    return [path for place in places for path in place.glob(f".mpidoctor-*/watcher.{watcher}")]
 
 
 def under(verb, record, *job):
@@ -164,11 +167,14 @@ def test_each_signal_arrives_once(record, plain, send):
             send(process.pid, number)
         seen = [int(process.stdout.readline()) for _ in numbers]
         # Passed on after the others, so a second copy of one of them would come first.
+        os.kill(process.pid, signal.SIGXCPU)
+        seen.append(int(process.stdout.readline()))
+        # Only the return from the handler is left. Until then, a signal merges with its like.
         time.sleep(0.3)
         os.kill(process.pid, signal.SIGUSR1)
         seen.append(int(process.stdout.readline()))
         seen += map(int, process.communicate()[0].split())
-    assert sorted(seen) == sorted([*numbers, signal.SIGUSR1])
+    assert sorted(seen) == sorted([*numbers, signal.SIGXCPU, signal.SIGUSR1])
     assert process.returncode == 0
 
 
@@ -265,7 +271,7 @@ def test_the_watcher_does_not_wait_for_a_daemon(record):
     try:
         wait_until(lambda: not watchers(record))
         assert store.load_record(record).watches[0].has_ended
-        assert b"sleeping" in read_bytes(f"/proc/{daemon}/status")
+        wait_until(lambda: b"sleeping" in read_bytes(f"/proc/{daemon}/status"))
     finally:
         os.kill(daemon, signal.SIGKILL)
 
@@ -286,6 +292,8 @@ def test_one_watcher_serves_all_ranks_and_the_job_outlives_it(launcher, record):
         assert [process.stdout.readline() for _ in range(3)] == [b"up\n"] * 3
         [watcher] = watchers(record)
         assert not [words for words in ours(record).values() if words[0].endswith(b"sh")]
+        # It lets the last rank go first, and removes their folder a moment later.
+        wait_until(lambda: not rendezvous_files(record, watcher))
         os.kill(watcher, signal.SIGKILL)
         gate.touch()
         assert process.communicate()[0] == b"done\n" * 3
@@ -312,7 +320,11 @@ def test_a_node_without_a_working_python_runs_the_job(mpich, record):
     assert exits(record) == []
 
 
-@pytest.mark.parametrize("limit", ["--as=6000000", "--as=20000000", "--nofile=8", "--nproc=1"])
+# Around 20 MB the watcher starts, and then runs out of memory at one step or another.
+TINY_SPACES = [f"--as={megabytes}000000" for megabytes in (6, 19, 20, 21, 22, 23)]
+
+
+@pytest.mark.parametrize("limit", [*TINY_SPACES, "--nofile=8", "--nproc=1"])
 def test_a_tiny_limit_does_not_stop_the_job(record, limit):
     # Root is exempt from the process limit.
     is_exempt = os.getuid() == 0 and "nproc" in limit

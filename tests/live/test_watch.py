@@ -13,7 +13,7 @@ def test_a_leaking_slurm_job_gets_a_forecast_and_is_unharmed(slurm, mpich, tmp_p
     program = f"prlimit --data={600 << 20} {mpich.build('faulty')} leak 1000 30"
     wrapped = f"srun --mpi=pmi2 {' '.join(MPIDOCTOR)} wrap --out {whole} -- {program}"
     job = slurm.run("sbatch", "--parsable", "-N2", "--wrap", wrapped).stdout.strip()
-    slurm.wait_until(lambda: list(whole.glob("watch/*")), "start the job")
+    slurm.wait_until(lambda: len(list(whole.glob("watch/*"))) == 2, "start both ranks")
     done = mpidoctor(
         "watch", "--json", "--job", job, "--out", record, "--timeout", "8", env=slurm.env
     )

@@ -22,6 +22,7 @@ int main(int argc, char **argv) {
         signal(SIGINT, tell);
         signal(SIGTERM, tell);
         signal(SIGUSR1, tell);
+        signal(SIGXCPU, tell);
         printf("%d\n", getpid());
         fflush(stdout);
         while (getchar() != EOF) {}
