@@ -47,8 +47,9 @@ def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Ite
                 yield Gauge(cause, level.used, level.limit, unit, False, rank.node, near=near)
     limit = rank.process.limits.get(PROCESSES.name)
     if rank.exit and rank.exit.user_tasks and limit and limit.soft != UNLIMITED:
-        # Its other threads may have gone already.
-        tasks = rank.exit.user_tasks + (rank.peak("threads") or 0) - (rank.last("threads") or 0)
+        # At a fault its other threads are counted. At an exit they have gone already.
+        gone = max(rank.exit.thread_stacks or 0, (rank.peak("threads") or 1) - 1)
+        tasks = rank.exit.user_tasks + (0 if rank.exit.fault_signal else gone)
         amounts = (tasks, limit.soft, "processes and threads of the user", False, rank.node)
         yield Gauge("process-limit", *amounts, near=_FEW_TASKS, resource=PROCESSES)
 

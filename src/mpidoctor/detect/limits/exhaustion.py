@@ -16,7 +16,14 @@ from mpidoctor.detect.evidence.refusals import Aftermath, Refusal
 from mpidoctor.detect.evidence.watched_job import Manner
 from mpidoctor.detect.limits.origins import origin_of
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
-from mpidoctor.probe.resources import ADDRESS_SPACE, DATA_SIZE, MAPPINGS, MEMLOCK, OPEN_FILES
+from mpidoctor.probe.resources import (
+    ADDRESS_SPACE,
+    DATA_SIZE,
+    MAPPINGS,
+    MEMLOCK,
+    OPEN_FILES,
+    PROCESSES,
+)
 
 CAUSES = (
     "address-space-limit",
@@ -129,6 +136,8 @@ def _without_refusal(gauge: Gauge, rank: RankProcess, end: JobEnd) -> tuple[Grad
         sizes = [x.size_bytes for x in end.refusals if gauge.cause in x.causes]
         # One large request can be refused with much room left, and a sample can be stale.
         is_roomy = not gauge.is_size or (bool(sizes) and all(x and x < gauge.room for x in sizes))
+        if gauge.resource is PROCESSES and sizes:
+            is_roomy = False  # The other ranks' threads may have ended before they were counted.
         is_clear = gauge.resource is not None and rank.is_exact and is_roomy
         return Grade.CLEARS if is_clear or gauge.limit == math.inf else Grade.NOTE, "far-at-death"
     if manner in (Manner.BAD_INSTRUCTION, Manner.STOPPED) or end.last_words.own_error:

@@ -182,6 +182,7 @@ class Sampler:
                 mapping_groups=mappings.largest_groups(),
                 descriptor_kinds=usage.descriptor_kinds(process.pid, open_files or []),
                 user_tasks=process.user_tasks,
+                thread_stacks=mappings.thread_stacks,
             )
         return row
 

@@ -22,6 +22,7 @@ _IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
 _PORT_COUNTERS = ("counters/port_rcv_packets", "hw_counters/rcvd_pkts")
 _LARGEST_GROUPS = 5
+_GUARD_BYTES = 64 << 10
 _FILE_NUMBERS = re.compile(rb"[0-9a-f]*\d[0-9a-f]*")
 
 
@@ -66,6 +67,8 @@ class Mappings:
 
     def __init__(self, pid: int, summarise: bool = False, address: int | None = None) -> None:
         self.count: int | None = None
+        self.thread_stacks = 0
+        self._guard_end: int | None = None
         self.libraries: set[str] = set()
         self.file_at_address: str | None = None
         self._counts: Counter[tuple[bytes, bytes]] = Counter()
@@ -92,6 +95,10 @@ class Mappings:
                 key = (b"file", path)
             else:
                 key = (b"anonymous" if b"w" in access else b"reserved", path)
+            # A thread's stack lies right above its guard page, and outlasts it when the process exits.
+            if key[0] == b"anonymous" and start == self._guard_end and end - start >= _GUARD_BYTES:
+                self.thread_stacks += 1
+            self._guard_end = end if key[0] == b"reserved" and end - start <= _GUARD_BYTES else None
             self._counts[key] += 1
             self._bytes[key] += end - start
 
