@@ -95,7 +95,7 @@ class Mappings:
                 key = (b"file", path)
             else:
                 key = (b"anonymous" if b"w" in access else b"reserved", path)
-            # A thread's stack lies right above its guard page, and outlasts it when the process exits.
+            # A stack lies right above its guard page, and outlasts its thread in an exit.
             if key[0] == b"anonymous" and start == self._guard_end and end - start >= _GUARD_BYTES:
                 self.thread_stacks += 1
             self._guard_end = end if key[0] == b"reserved" and end - start <= _GUARD_BYTES else None
