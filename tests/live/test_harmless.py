@@ -159,13 +159,19 @@ def test_exit_statuses(record, words, status):
 
 
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
-def test_each_signal_arrives_once(record, plain, send):
+@pytest.mark.parametrize("is_behind", [False, True], ids=["one by one", "all at once"])
+def test_each_signal_arrives_once(record, plain, send, is_behind):
     numbers = [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1]
     with running(under("run", record, plain, "signals")) as process:
         process.stdout.readline()
+        if is_behind:  # As on a busy machine.
+            process.send_signal(signal.SIGSTOP)
+            wait_until(lambda: b"stopped" in read_bytes(f"/proc/{process.pid}/status"))
         for number in numbers:
             send(process.pid, number)
+        process.send_signal(signal.SIGCONT)
         seen = [int(process.stdout.readline()) for _ in numbers]
+        time.sleep(0.3)  # A further signal now would change how these are handled.
         # Passed on after the others, so a second copy of one of them would come first.
         os.kill(process.pid, signal.SIGXCPU)
         seen.append(int(process.stdout.readline()))

@@ -62,6 +62,8 @@ def forwarding(send: Callable[[int], None], on_stop: Callable[[], None]) -> Iter
     """
     witness = _Witness()
     arrived: list[int] = []
+    # Outlives a call: signals that come together are handled in turn, but witnessed at once.
+    seen: set[int] = set()
 
     def on_signal(number: int, _frame: object) -> None:
         nonlocal witness
@@ -70,16 +72,17 @@ def forwarding(send: Callable[[int], None], on_stop: Callable[[], None]) -> Iter
         arrived.append(number)
         if len(arrived) > 1:  # This call interrupts another, which will see to it.
             return
-        seen: set[int] = set()
+        handled = set()
         while arrived:
             time.sleep(_SETTLE_SECONDS)
             if witness.seen():
                 used, witness = witness, _Witness()
-                seen |= used.seen()
+                seen.update(used.seen())
                 used.dismiss()
             if arrived[0] not in seen:
                 send(arrived[0])
-            del arrived[0]
+            handled.add(arrived.pop(0))
+        seen.difference_update(handled)
 
     # What was ignored stays ignored, so that the job inherits that.
     caught = [number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN]
