@@ -336,7 +336,7 @@ def test_a_tiny_limit_does_not_stop_the_job(record, limit):
     is_exempt = os.getuid() == 0 and "nproc" in limit
     user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if is_exempt else []
     (record / store.WATCHES).mkdir(parents=True)
-    words = shim(record, os.urandom(6).hex(), [], True, {})
+    words = shim(record, os.urandom(6).hex(), [], "helper", {})
     done = finish([*user, "prlimit", limit, *words, "echo", "ok"])
     assert (done.returncode, done.stdout, done.stderr) == (0, b"ok\n", b"")
 

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from mpidoctor.cli.output import tell
 from mpidoctor.errors import DiskError
+from mpidoctor.probe.watch.modes import FULL, HELPER, SAMPLE
 from mpidoctor.record import store
 
 
@@ -26,12 +27,13 @@ def count(text: str) -> int:
 
 
 def add_watch_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--no-ptrace",
-        dest="ptrace",
-        action="store_false",
-        help="only sample, so that a debugger can attach",
-    )
+    parser.set_defaults(mode=HELPER)
+    group = parser.add_mutually_exclusive_group()
+    for option, mode, text in (
+        ("--no-ptrace", SAMPLE, "only sample, so that a debugger can attach"),
+        ("--full-ptrace", FULL, "read any process as it dies; the job can notice that"),
+    ):
+        group.add_argument(option, dest="mode", action="store_const", const=mode, help=text)
 
 
 def add_trace_option(parser: argparse.ArgumentParser) -> None:

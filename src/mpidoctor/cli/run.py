@@ -57,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
         return False
 
     job = WatchedRun(line, folder, knowledge, "run")
-    job.timeout, job.use_ptrace, job.on_progress = arguments.timeout, arguments.ptrace, warn
+    job.timeout, job.mode, job.on_progress = arguments.timeout, arguments.mode, warn
     job.script = script
     if arguments.trace:
         job.prefix = tracing_prefix(folder, line.programs, job.environment, tell)

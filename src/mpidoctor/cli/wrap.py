@@ -50,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
     try:
         launchers = innermost_first(load_knowledge())
         token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}"
-        command = shim(folder, token, launchers, arguments.ptrace, environment) + program
+        command = shim(folder, token, launchers, arguments.mode, environment) + program
     except MpidoctorError as error:
         tell(f"running unwatched: {error}")
         command = program

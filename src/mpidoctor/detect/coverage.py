@@ -40,7 +40,7 @@ def detect_gaps_in_watches(parsed: ParsedCase) -> Iterator[Signal]:
         if not job.processes:
             yield note("not-watched", "not-watched")
         for watch, ranks in job.by_node:
-            if job.failure and any(not rank.process.is_traced for rank in ranks):
+            if job.failure and any(not x.is_exact for x in job.failure.ranks if x.watch is watch):
                 yield note("not-traced", "not-traced").on(watch.name)
             if not watch.has_ended and any(not rank.exit for rank in ranks):
                 yield note("watcher-ended-early", "watcher-ended-early").on(watch.name)

@@ -129,16 +129,25 @@ def load_record(folder: Path) -> Record:
     record = Record(manifest=replace(load_manifest(folder), fix=fix))
     if (folder / NODES).exists():
         record.nodes += _read_rows(folder / NODES, decode_report, record.damage)
-    for path in _watch_files(folder):
-        reader = RowReader(path.name)
-        for line in _lines(path, reader.damage):
-            reader.add_line(line)
+    for path in watch_files(folder):
+        reader = _read_watch(path)
         record.watches.append(reader.watch)
         record.damage += reader.damage.sentences()
     if record.manifest.verb == "wrap":
         _keep_latest_job(record)
     record.trace = _load_trace(folder, record)
     return record
+
+
+def load_watch(path: Path) -> Watch:
+    return _read_watch(path).watch
+
+
+def _read_watch(path: Path) -> RowReader:
+    reader = RowReader(path.name)
+    for line in _lines(path, reader.damage):
+        reader.add_line(line)
+    return reader
 
 
 def _load_trace(folder: Path, record: Record) -> Trace | None:
@@ -159,7 +168,7 @@ def _decode_trace(line: bytes) -> Trace | None:
         return None
 
 
-def _watch_files(folder: Path) -> list[Path]:
+def watch_files(folder: Path) -> list[Path]:
     return sorted(folder.glob(f"{WATCHES}/*.jsonl"))
 
 
@@ -182,7 +191,7 @@ def _keep_latest_job(record: Record) -> None:
 def unfinished_watch_bytes(folder: Path) -> int | None:
     """The size of the files that lack their last row, or None when all have it."""
     sizes = []
-    for path in _watch_files(folder):
+    for path in watch_files(folder):
         with contextlib.suppress(OSError), path.open("rb") as file:
             size = file.seek(0, os.SEEK_END)
             file.seek(max(0, size - 64))

@@ -8,11 +8,13 @@ from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import (
     AnyRow,
     Exit,
+    Mapped,
     Node,
     NodeState,
     Process,
     Sample,
     Start,
+    Traffic,
     Trouble,
 )
 
@@ -25,6 +27,9 @@ class Watch(Struct):
     processes: dict[int, Process] = {}
     samples: list[Sample] = []
     exits: dict[int, Exit] = {}
+    mapped_files: dict[str, int] = {}
+    # None in the records of releases that read only the node's counters.
+    traffic: Optional[Traffic] = None
     troubles: list[str] = []
     has_ended: bool = False
 
@@ -38,7 +43,13 @@ class Watch(Struct):
         elif isinstance(row, Start):
             self.start = row
         elif isinstance(row, Node):
-            self.report = row.report
+            # The host may have added the stack before a slow watcher wrote its first report.
+            if row.report.stack or not (self.report and self.report.stack):
+                self.report = row.report
+        elif isinstance(row, Mapped):
+            self.mapped_files = row.files
+        elif isinstance(row, Traffic):
+            self.traffic = row
         elif isinstance(row, Trouble):
             self.troubles.append(row.text)
         else:

@@ -37,7 +37,7 @@ exec {name} "$@"
 def interpose(
     folder: Path,
     names: list[str],
-    use_ptrace: bool,
+    mode: str,
     prefix: list[str],
     environment: Mapping[str, str],
 ) -> dict[str, str]:
@@ -47,7 +47,7 @@ def interpose(
     stand_ins.mkdir(mode=0o700, exist_ok=True)
     code = (
         f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import relaunch; "
-        f"relaunch({str(folder)!r}, {use_ptrace!r}, {prefix!r}, sys.argv[1:])"
+        f"relaunch({str(folder)!r}, {mode!r}, {prefix!r}, sys.argv[1:])"
     )
     relaunch = shlex.join([sys.executable, "-I", "-c", code])
     changed = {**environment, "PATH": f"{stand_ins}:{environment.get('PATH', os.defpath)}"}
@@ -63,7 +63,7 @@ def _function(name: str) -> str:
     return f"BASH_FUNC_{name}%%"
 
 
-def relaunch(folder_name: str, use_ptrace: bool, prefix: list[str], words: list[str]) -> None:
+def relaunch(folder_name: str, mode: str, prefix: list[str], words: list[str]) -> None:
     """Print the watched form of a launcher's call, or note why there is none and exit 1."""
     folder = Path(folder_name)
     try:
@@ -79,7 +79,7 @@ def relaunch(folder_name: str, use_ptrace: bool, prefix: list[str], words: list[
             ) as file:
                 print(f"{words[0]}: {error}", file=file)
         sys.exit(1)
-    before = shim(folder, os.urandom(6).hex(), [line.launcher], use_ptrace, environment_of("self"))
+    before = shim(folder, os.urandom(6).hex(), [line.launcher], mode, environment_of("self"))
     unset = [f"--unset={_function(path.name)}" for path in (folder / _STAND_INS).iterdir()]
     sys.stdout.buffer.write(
         os.fsencode(shlex.join(["env", *unset, *line.with_prefix(before + prefix)]))

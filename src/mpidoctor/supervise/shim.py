@@ -23,7 +23,7 @@ for a in 1 2 3; do
     d="$d/.mpidoctor-{token}-$SLURM_JOB_ID.$SLURM_STEP_ID-${{SLURMD_NODENAME:-$n}}";
     if mkdir -m 700 "$d"; then
       true >"$d/rank.$$.$r";
-      "$y" -I -S -B "$p" watch "$d" {folder} "$l" {ptrace} "$@" </dev/null >/dev/null &
+      "$y" -I -S -B "$p" watch "$d" {folder} "$l" {mode} "$@" </dev/null >/dev/null &
       true >"$d/watcher.$!"; break 2;
     fi;
     [ -O "$d" ] && [ ! -L "$d" ] && true >"$d/rank.$$.$r" && break 2;
@@ -55,13 +55,11 @@ def shim(
     folder: Path,
     token: str,
     launchers: list[Launcher],
-    use_ptrace: bool,
+    mode: str,
     environment: Mapping[str, str],
 ) -> list[str]:
     """Return the words to put before a program. The first launcher with variables set counts."""
-    meet = " ".join(
-        _MEET.format(folder=shlex.quote(str(folder)), token=token, ptrace=int(use_ptrace)).split()
-    )
+    meet = " ".join(_MEET.format(folder=shlex.quote(str(folder)), token=token, mode=mode).split())
     rank = _first_set([launcher.rank_variable for launcher in launchers])
     local_ranks = _first_set([each.local_size_variable for each in launchers])
     # All in a subshell, so that none of our variables can overwrite one that the job exports.

@@ -24,12 +24,14 @@ from mpidoctor.probe.resources import OPEN_FILES
 from mpidoctor.probe.system import System
 from mpidoctor.probe.watch import usage
 from mpidoctor.probe.watch.family import children_of, environment_of
+from mpidoctor.probe.watch.modes import HELPER
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Ending
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.supervise.interpose import interpose
 from mpidoctor.supervise.kept_output import KeptOutput
+from mpidoctor.supervise.late_stack import add_missing_stack
 from mpidoctor.supervise.process import end_tree
 from mpidoctor.supervise.relay import Relay
 from mpidoctor.supervise.script import Script
@@ -53,7 +55,7 @@ class WatchedRun:
         self.environment: Mapping[str, str] = environment_of("self") or os.environ
         self.prefix: list[str] = []
         self.script: Script | None = None
-        self.use_ptrace = True
+        self.mode = HELPER
         self.is_quiet = False
         self.timeout: float | None = None
         # Called a few times a second with the output so far. True ends the job.
@@ -86,6 +88,7 @@ class WatchedRun:
         with contextlib.suppress(InputError):
             store.save_manifest(self.folder, manifest)
         self._wait_for_watchers()
+        add_missing_stack(self.folder, self.environment)
         return manifest.ending
 
     def _command(self, script: ScriptRun | None) -> list[str]:
@@ -93,7 +96,7 @@ class WatchedRun:
         if script and (names := script.launchers_on_path()):
             with contextlib.suppress(OSError, InputError):
                 self.environment = interpose(
-                    self.folder, names, self.use_ptrace, self.prefix, self.environment
+                    self.folder, names, self.mode, self.prefix, self.environment
                 )
             return line.words
         launchers = [line.launcher] if line.launcher else []
@@ -101,7 +104,7 @@ class WatchedRun:
             self.folder.absolute(),
             os.urandom(6).hex(),
             launchers,
-            self.use_ptrace,
+            self.mode,
             self.environment,
         )
         return line.with_prefix(words + self.prefix)

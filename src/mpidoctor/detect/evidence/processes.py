@@ -35,8 +35,13 @@ class RankProcess(NamedTuple):
 
     @property
     def is_exact(self) -> bool:
-        """Whether its state was read as it ended, and not some time before."""
+        """Whether its state was read as it ended or left MPI, and not by a sample."""
         return self.exit is not None and self.exit.usage is not None
+
+    @property
+    def is_read_at_death(self) -> bool:
+        """Whether it can have taken nothing more after its state was read."""
+        return self.is_exact and self.exit is not None and self.exit.state_seconds is None
 
     @property
     def has_failed(self) -> bool:

@@ -1,12 +1,14 @@
-"""Which transport carried a watched job, by the kernel's counters."""
+"""Which transport carried a watched job, by its own sockets and devices."""
 
 from __future__ import annotations
 
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.record.watch import Watch
 
-# More than launchers exchange on one node while starting a job.
-_TCP_BYTES = 1 << 20
+# More than libraries exchange to set up another transport, and more than a job's whole start.
+_SET_UP_BYTES, _START_BYTES = 64 << 10, 1 << 20
+# A shorter job can open, use and close its connections between two readings.
+_WELL_SEEN_SECONDS = 1.0
 _FEW_SAMPLES = 5
 
 
@@ -15,22 +17,47 @@ def transport_of(watches: list[Watch]) -> str | None:
     measured = [watch for watch in watches if watch.start and watch.exits]
     if not measured:
         return None
-    if any(map(_used_rdma, measured)):
+    spans_nodes = len({watch.name for watch in measured}) > 1
+    sent = sum(_sent_over_tcp(watch, spans_nodes) for watch in measured)
+    if sent < _START_BYTES * len(measured) and any(map(_used_rdma, measured)):
         return "rdma"
-    if len({watch.name for watch in measured}) > 1:
+    if sent > (0 if spans_nodes else _SET_UP_BYTES):
         return "tcp"
-    return "tcp" if (_rise(measured[0], "ip_bytes") or 0) > _TCP_BYTES else "shared-memory"
+    if not spans_nodes:
+        return "shared-memory" if all(map(_is_without_tcp, measured)) else None
+    return "rdma" if all(each.traffic and each.traffic.devices for each in measured) else None
+
+
+def _sent_over_tcp(watch: Watch, spans_nodes: bool) -> int:
+    """On a single node, what goes to other machines is not MPI's."""
+    if watch.traffic is None:  # An older record has only the node's counter.
+        rise = _rise(watch, "ip_bytes") or 0
+        return rise if rise > _START_BYTES and not _used_rdma(watch) else 0
+    outward = watch.traffic.tcp_to_other_nodes_bytes if spans_nodes else 0
+    return (watch.traffic.tcp_within_node_bytes or 0) + (outward or 0)
+
+
+def _is_without_tcp(watch: Watch) -> bool:
+    """Whether its sockets were seen for long enough, or the whole node had no such traffic."""
+    seconds = max(each.seconds for each in watch.exits.values())
+    is_read = watch.traffic is not None and watch.traffic.tcp_within_node_bytes is not None
+    return (is_read and seconds >= _WELL_SEEN_SECONDS) or (
+        _rise(watch, "ip_bytes") or 0
+    ) < _START_BYTES
 
 
 def _used_rdma(watch: Watch) -> bool:
-    """The ports count for the whole node, so the ranks must have pinned memory too."""
+    """Libraries open a device that they may not use, so its ports must have counted packets too."""
     is_pinned = any(rank.peak("pinned_kib") for rank in rank_processes(watch))
     packets = _rise(watch, "rdma_packets")
     if packets is None:
         return is_pinned
+    has_device = bool(watch.traffic and watch.traffic.devices)
     stack = watch.report and watch.report.stack
     has_verbs = bool(stack and any("libibverbs" in name for name in stack.libraries))
-    return packets > 0 and (is_pinned or (has_verbs and len(watch.samples) < _FEW_SAMPLES))
+    return packets > 0 and (
+        is_pinned or has_device or (has_verbs and len(watch.samples) < _FEW_SAMPLES)
+    )
 
 
 def _rise(watch: Watch, counter: str) -> int | None:

@@ -86,7 +86,7 @@ def detect_sampled_growth(parsed: ParsedCase) -> Iterator[Signal]:
         peak = 1024 * max(
             (rank.peak("resident_kib") or math.inf for rank in failed), default=math.inf
         )
-        if peak < LARGE_HEAP_BYTES and all(rank.is_exact for rank in failed):
+        if peak < LARGE_HEAP_BYTES and all(rank.is_read_at_death for rank in failed):
             small = signal(Grade.CLEARS, _HEAP.cause, "rank-was-small", peak_bytes=peak)
             yield small._replace(group=GROWTH)
             if not any(rank.peak("pinned_kib") for rank in failed):

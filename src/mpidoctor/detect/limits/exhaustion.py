@@ -138,13 +138,12 @@ def _without_refusal(gauge: Gauge, rank: RankProcess, end: JobEnd) -> tuple[Grad
         is_roomy = not gauge.is_size or (bool(sizes) and all(x and x < gauge.room for x in sizes))
         if gauge.resource is PROCESSES and sizes:
             is_roomy = False  # The other ranks' threads may have ended before they were counted.
-        is_clear = gauge.resource is not None and rank.is_exact and is_roomy
+        is_clear = gauge.resource is not None and rank.is_read_at_death and is_roomy
         return Grade.CLEARS if is_clear or gauge.limit == math.inf else Grade.NOTE, "far-at-death"
     if manner in (Manner.BAD_INSTRUCTION, Manner.STOPPED) or end.last_words.own_error:
         return Grade.NOTE, "near-at-death"
     if gauge.cause == "shm-space":
-        is_there = rank.exit and (rank.exit.fault_file or "").startswith("/dev/shm/")
-        if gauge.is_spent and is_there and rank.fatal_signal == signals.SIGBUS:
+        if gauge.is_spent and _shm_file(rank) and rank.fatal_signal == signals.SIGBUS:
             return Grade.PROOF, "bus-error-in-shm"
         return Grade.SUPPORTS, "near-at-death"
     if gauge.is_spent and gauge.rank and manner is Manner.BAD_ACCESS and _is_null_access(rank):
@@ -155,6 +154,15 @@ def _without_refusal(gauge: Gauge, rank: RankProcess, end: JobEnd) -> tuple[Grad
     if gauge.is_spent or (gauge.rank and manner is Manner.BAD_ACCESS and _is_null_access(rank)):
         return Grade.FITS, "ended-at-limit"
     return Grade.SUPPORTS, "near-at-death"
+
+
+def _shm_file(rank: RankProcess) -> str | None:
+    """The file in /dev/shm where the rank faulted or, without an address, one that it mapped."""
+    if rank.exit is None:
+        return None
+    files = [each.file for each in rank.exit.mapping_groups]
+    files = files if rank.exit.fault_address is None else [rank.exit.fault_file or ""]
+    return next((each for each in files if each.startswith("/dev/shm/")), None)
 
 
 def _is_null_access(rank: RankProcess) -> bool:
@@ -212,7 +220,7 @@ def _signal(
         is_sampled=bool(rank and not rank.is_exact),
         refused_bytes=refusal.size_bytes if refusal else None,
         call=call,
-        file=rank.exit.fault_file if rank and rank.exit else None,
+        file=_shm_file(rank) if rank else None,
         origin=origin,
     )
     ranks = rank.ranks if rank else frozenset()

@@ -87,6 +87,23 @@ class Process(Row):
 
 
 @dataclass(frozen=True, **SLOTS)
+class Mapped(Row):
+    """The code that an MPI process has mapped, by path, with each file's size."""
+
+    files: dict[str, int] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, **SLOTS)
+class Traffic(Row):
+    """The ranks' own network devices, and what their TCP connections have sent so far."""
+
+    devices: list[str] = field(default_factory=list)
+    # None where the kernel does not tell.
+    tcp_within_node_bytes: Optional[int] = None
+    tcp_to_other_nodes_bytes: Optional[int] = None
+
+
+@dataclass(frozen=True, **SLOTS)
 class Sample(Row):
     """The node and its ranks at one moment."""
 
@@ -108,15 +125,17 @@ class MappingGroup:
 
 @dataclass(frozen=True, **SLOTS)
 class Exit(Row):
-    """Without ptrace, only `pid`, `seconds` and `node` are known."""
+    """Of a process that was not held, at most the status is known beside the first three."""
 
     pid: int
-    # When it stopped to exit. Without ptrace, when it was found gone.
+    # When it stopped to exit, or else when it was found gone.
     seconds: Seconds
     node: NodeState
     code: Optional[ExitCode] = None
     signal: Optional[Signal] = None
     usage: Optional[Usage] = None
+    # When its state was read, if that was a moment before it ended.
+    state_seconds: Optional[Seconds] = None
     peak_resident_kib: Optional[int] = None
     peak_virtual_kib: Optional[int] = None
     # The first fatal signal, which a handler may have turned into another ending.
@@ -147,7 +166,7 @@ class End(Row):
     seconds: Seconds
 
 
-AnyRow = Union[Start, Node, Process, Sample, Exit, Trouble, End]
+AnyRow = Union[Start, Node, Process, Mapped, Traffic, Sample, Exit, Trouble, End]
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import threading
 import time
@@ -14,6 +15,7 @@ from ..system import System
 from .family import environment_of, is_alive
 from .process import WatchedProcess
 from .recorder import JobContext, Recorder
+from .untraced import Untraced
 
 _POLL_SECONDS, _SEARCH_SECONDS, _CLOSING_SECONDS = 0.25, 5.0, 5.0
 
@@ -25,22 +27,27 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
         signal.signal(number, lambda *_: should_stop.set())
     deadline, next_search, parent = time.monotonic() + seconds, 0.0, os.getppid()
     recorder: Recorder | None = None
+    untraced: Untraced | None = None
+    poller = select.poll()
     while time.monotonic() < deadline and os.getppid() == parent:
         if time.monotonic() >= next_search:
             next_search = time.monotonic() + (_SEARCH_SECONDS if recorder else 1)
             pids = [int(target)] if kind == "pid" else _ranks_of_job(target, rank_variables)
             for pid in filter(is_alive, pids):
                 recorder = recorder or _recorder(folder, pid)
-                rank = rank_of(pid, rank_variables)
-                found = WatchedProcess(pid, rank, is_first=True, is_traced=False)
-                recorder.processes.setdefault(pid, found)
-        for process in list(recorder.processes.values()) if recorder else []:
-            if not process.is_described:
-                process.rank = rank_of(process.pid, rank_variables)
-            if recorder and not is_alive(process.pid):
-                del recorder.processes[process.pid]
+                untraced = untraced or Untraced(recorder.processes, poller)
+                if pid not in recorder.processes:
+                    rank = rank_of(pid, rank_variables)
+                    untraced.add(WatchedProcess(pid, rank, is_first=True, is_traced=False))
+        if recorder and untraced:
+            if untraced.has_news():
+                untraced.add_children()
+            for process in recorder.processes.values():
+                if not process.is_described:
+                    process.rank = rank_of(process.pid, rank_variables)
+            for process, status in untraced.ended([each for each, _ in poller.poll(0)]):
                 if process.is_described:
-                    recorder.exited(process, None, recorder.clock.seconds())
+                    recorder.exited(process, status, recorder.clock.seconds())
         is_over = kind == "pid" and not (recorder and recorder.processes)
         if is_over or should_stop.wait(_POLL_SECONDS):
             break

@@ -4,26 +4,26 @@ from __future__ import annotations
 
 import os
 import time
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
-from ..records.watch import NodeState, Usage
 from ..system import read_bytes
 
+if TYPE_CHECKING:
+    from ..records.watch import Exit, NodeState, Usage
 
-class Fault(NamedTuple):
-    """The arrival of a fatal signal."""
 
-    signal: int
-    seconds: float
-    address: int | None
-    # Before any handler or peer has cleaned up.
-    node: NodeState
+class Fault:
+    """The arrival of a fatal signal, with the node before any handler or peer has cleaned up."""
+
+    def __init__(self, signal: int, seconds: float, address: int | None, node: NodeState) -> None:
+        self.signal, self.seconds, self.address, self.node = signal, seconds, address, node
 
 
 class WatchedProcess:
     """A rank's first process, or a descendant of it."""
 
     def __init__(self, pid: int, rank: int | None, *, is_first: bool, is_traced: bool) -> None:
+        # `is_traced` is about its main thread.
         self.pid, self.rank, self.is_first, self.is_traced = pid, rank, is_first, is_traced
         self.started = time.monotonic()
         self.is_mpi = False
@@ -32,6 +32,11 @@ class WatchedProcess:
         self.fault: Fault | None = None
         # The user's processes and threads on the node when it failed.
         self.user_tasks: int | None = None
+        # The traced helper thread, and how often each other thread may still be tried as one.
+        self.helper: int | None = None
+        self.tries: dict[int, int] = {}
+        # Its state when its helper thread ended before it did.
+        self.parting_state: Exit | None = None
 
     def command(self) -> str:
         return os.fsdecode(read_bytes(f"/proc/{self.pid}/comm")).strip()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import re
 import time
 from collections.abc import Iterable
@@ -10,13 +11,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import procfs
-from ..records.watch import Exit, Process, Sample, Usage
+from ..records.watch import Exit, Mapped, Process, Sample, Traffic, Usage
 from ..system import System
 from . import usage
 from .clock import Clock
 from .family import environment_of, is_contained
+from .helper_tracing import PARTING_SECONDS
 from .journal import Journal
 from .process import WatchedProcess
+from .sockets import TrafficMeter
 from .usage import Mappings, NodeMeter
 
 if TYPE_CHECKING:
@@ -24,7 +27,10 @@ if TYPE_CHECKING:
 
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 5.0
 # Of one core, for the cheap readings and for those whose cost grows with the rank.
-_STATUS_SHARE, _COUNTS_SHARE = 0.004, 0.002
+_STATUS_SHARE, _COUNTS_SHARE = 0.001, 0.0004
+# More for each while the job starts, since it may be short.
+_STARTING_SHARE, _STARTING_SECONDS = 0.004, 3.0
+_TRAFFIC_AGE_STEP = 0.3
 # On a slow or emulated processor the budget gives way, or growth would go unseen.
 _SECONDS_A_PROCESS, _COUNTS_SECONDS_A_PROCESS = 0.03, 1.0
 # A sample is kept when the job has grown older by this share, so a day keeps about a thousand.
@@ -37,7 +43,7 @@ _SHELLS = re.compile(r"(?:ba|da|z|k|t?c)?sh|env|time|timeout|sleep|numactl|tasks
 class Sampler:
     def __init__(self, journal: Journal, meter: NodeMeter, clock: Clock) -> None:
         self._journal, self._meter, self._clock = journal, meter, clock
-        self.next_time = self._counts_due = time.monotonic()
+        self.next_time = self._counts_due = self._traffic_due = time.monotonic()
         self._written_age = 0.0
         self._written_resident = 0
         self._spare_samples = 20.0
@@ -45,6 +51,9 @@ class Sampler:
         self._descriptions: dict[int, Process] = {}
         # The code that the first MPI process was last seen to have mapped.
         self.libraries: set[str] = set()
+        self.libraries_changed = time.monotonic()
+        self._traffic_meter = TrafficMeter()
+        self._traffic: Traffic | None = None
         # What it saw of its container, if it was in one.
         self.view: ContainerView | None = None
 
@@ -54,22 +63,39 @@ class Sampler:
         watched = [each for each in processes if each.is_first or now - each.started > 0.05]
         seconds = self._clock.seconds()
         for process in watched:
-            process.usage = usage.usage_of(process.pid, usage.read_status(process.pid))
+            self._read_usage(process)
         node = self._meter.read()
         wait = min(max(_SHORTEST_SECONDS, seconds * _AGE_STEP), _LONGEST_SECONDS)
-        affordable = (time.thread_time() - cpu) / _STATUS_SHARE
+        is_starting = seconds < _STARTING_SECONDS
+        affordable = (time.thread_time() - cpu) / (
+            _STARTING_SHARE if is_starting else _STATUS_SHARE
+        )
         self.next_time = now + max(wait, min(affordable, 0.2 + _SECONDS_A_PROCESS * len(watched)))
-        if now >= self._counts_due or not all(each.is_described for each in watched):
+        if now >= self._counts_due:
             cpu = time.thread_time()
             for process in watched:
-                if now >= self._counts_due or not process.is_described:
-                    self._count(process)
-            affordable = (time.thread_time() - cpu) / _COUNTS_SHARE
+                self.count(process)
+            share = _STARTING_SHARE if is_starting else _COUNTS_SHARE
             longest = _COUNTS_SECONDS_A_PROCESS * len(watched)
-            self._counts_due = max(self._counts_due, now + min(affordable, longest))
+            self._counts_due = now + min((time.thread_time() - cpu) / share, longest)
+        for process in (each for each in watched if not each.is_described):
+            self.count(process)
+        self._read_traffic(watched)
         self._unwritten = Sample(seconds, node, [each.usage for each in watched if each.usage])
         if self._is_worth_keeping(self._unwritten):
             self.flush()
+
+    def _read_usage(self, process: WatchedProcess) -> None:
+        before = process.usage
+        process.usage = now = usage.usage_of(process.pid, usage.read_status(process.pid))
+        # Nothing reports an exec, but a shell that has become a program is soon much larger.
+        if (
+            before
+            and now
+            and not process.is_mpi
+            and (now.virtual_kib or 0) > 2 * (before.virtual_kib or 0)
+        ):
+            process.is_described = False
 
     def flush(self) -> None:
         """Write the newest sample, if it was thinned away."""
@@ -89,47 +115,64 @@ class Sampler:
             return True
         return False
 
-    def _count(self, process: WatchedProcess) -> None:
+    def count(self, process: WatchedProcess) -> None:
+        """Read what costs more: a process's mappings, descriptors and limits."""
+        mappings = Mappings(process.pid)
         if process.usage:
-            mappings = Mappings(process.pid)
             process.usage = _with_counts(process.usage, mappings, usage.descriptors(process.pid))
-            self._notice_libraries(process, mappings)
-        self.describe(process)
+        self._notice_libraries(process, mappings, process.pid)
+        self.describe(process, process.pid)
+
+    def _read_traffic(self, processes: list[WatchedProcess]) -> None:
+        now, cpu = time.monotonic(), time.thread_time()
+        if now < self._traffic_due or not processes:
+            return
+        ranks = [each for each in processes if each.is_mpi] or processes
+        traffic = self._traffic_meter.read(each.pid for each in ranks)
+        if traffic != self._traffic:
+            self._traffic = traffic
+            self._journal.write(traffic)
+        # Ever more seldom: a job keeps to the transport that it began with.
+        cost, age = time.thread_time() - cpu, now - max(each.started for each in ranks)
+        self._traffic_due = now + max(age * _TRAFFIC_AGE_STEP, cost / _STARTING_SHARE / 10)
 
     def runs_mpi(self, process: WatchedProcess) -> bool:
         """Whether it has an MPI library mapped now: a short life can fall between two samples."""
-        self._notice_libraries(process, Mappings(process.pid))
+        self._notice_libraries(process, Mappings(process.pid), process.pid)
         return process.is_mpi
 
-    def _notice_libraries(self, process: WatchedProcess, mappings: Mappings) -> None:
+    def _notice_libraries(self, process: WatchedProcess, mappings: Mappings, thread: int) -> None:
         if any(map(_MPI_LIBRARY.search, mappings.libraries)):
             process.is_mpi = True
             if len(mappings.libraries) > len(self.libraries):
-                self._keep_libraries(process, mappings.libraries)
+                self._keep_libraries(mappings.libraries, thread, process.is_traced)
 
-    def _keep_libraries(self, process: WatchedProcess, libraries: set[str]) -> None:
+    def _keep_libraries(self, libraries: set[str], thread: int, is_traced: bool) -> None:
         """Never a container's paths without its root, or the host's files would be read."""
-        contained = is_contained(process.pid)
+        contained = is_contained(thread)
+        self.libraries_changed = time.monotonic()
         if contained:
             from ..container import look_inside
 
             with contextlib.suppress(OSError):
-                self.view = look_inside(process.pid, environment_of("self"))
+                self.view = look_inside(thread, environment_of("self"))
                 self.libraries = libraries
-        elif contained is False or process.is_traced:
+        elif contained is False or is_traced:
             self.libraries, self.view = libraries, None
+            # At once, so that the software can still be read if we are killed.
+            self._journal.write(Mapped(_sizes(libraries)))
 
-    def describe(self, process: WatchedProcess) -> None:
+    def describe(self, process: WatchedProcess, thread: int) -> None:
         """Write who a process is and what limits it has, whenever that changes."""
         process.is_described = True
-        limits = procfs.limits(System(), process.pid)
+        limits = procfs.limits(System(), thread)
         command = process.command()
         row = Process(
             pid=process.pid,
             rank=process.rank,
             command=command,
             limits=limits,
-            is_traced=process.is_traced,
+            is_traced=process.is_traced or bool(process.helper or process.parting_state),
             is_mpi=process.is_mpi,
             is_wrapper=bool(_SHELLS.fullmatch(command)),
         )
@@ -138,35 +181,24 @@ class Sampler:
             self._journal.write(row)
 
     def record_exit(
-        self, process: WatchedProcess, row: Exit, status: int | None, in_detail: bool
+        self,
+        process: WatchedProcess,
+        row: Exit,
+        status: int | None,
+        held: int | None,
+        in_detail: bool,
     ) -> None:
-        """Write an exit. With a status the process is held, so its last state is added."""
-        if status is not None:
-            row = self._with_last_state(process, row, status, in_detail)
-        self.flush()
-        self._journal.write(row)
-        self._descriptions.pop(process.pid, None)
-
-    def _with_last_state(
-        self, process: WatchedProcess, row: Exit, status: int, in_detail: bool
-    ) -> Exit:
+        """Write an exit, with the last state if a thread is held now or was a moment ago."""
+        parting = process.parting_state
         # A process that went on to exit with 0 had handled its signal.
         fault = process.fault if status else None
-        memory = usage.read_status(process.pid)
-        last = usage.usage_of(process.pid, memory)
-        mappings = Mappings(process.pid, in_detail, fault.address if fault else None)
-        open_files = usage.descriptors(process.pid)
-        self._notice_libraries(process, mappings)
-        self.describe(process)
-        signal = status & 0x7F
-        row = replace(
-            row,
-            code=None if signal else status >> 8,
-            signal=signal or None,
-            usage=_with_counts(last, mappings, open_files) if last else None,
-            peak_resident_kib=memory.get(b"VmHWM"),
-            peak_virtual_kib=memory.get(b"VmPeak"),
-        )
+        if held:
+            row = self.with_state(process, row, held, in_detail, fault.address if fault else None)
+        elif parting and row.seconds - parting.seconds <= PARTING_SECONDS:
+            row = replace(parting, seconds=row.seconds, node=row.node)
+        if status is not None:
+            signal = status & 0x7F
+            row = replace(row, code=None if signal else status >> 8, signal=signal or None)
         if fault:
             row = replace(
                 row,
@@ -174,17 +206,54 @@ class Sampler:
                 fault_signal=fault.signal,
                 fault_seconds=fault.seconds,
                 fault_address=fault.address,
-                fault_file=mappings.file_at_address,
             )
+        if process.pid not in self._descriptions:
+            self._journal.write(Process(process.pid, process.rank))
+        self.flush()
+        self._journal.write(row)
+        self._descriptions.pop(process.pid, None)
+
+    def with_state(
+        self,
+        process: WatchedProcess,
+        row: Exit,
+        held: int,
+        in_detail: bool,
+        fault_address: int | None = None,
+    ) -> Exit:
+        """The row with the process's state, read through a thread of it that is held."""
+        memory = usage.read_status(held)
+        last = usage.usage_of(process.pid, memory)
+        mappings = Mappings(held, in_detail, fault_address)
+        open_files = usage.descriptors(held)
+        self._notice_libraries(process, mappings, held)
+        if self._traffic is None:
+            self._read_traffic([process])
+        self.describe(process, held)
+        row = replace(
+            row,
+            usage=_with_counts(last, mappings, open_files) if last else None,
+            peak_resident_kib=memory.get(b"VmHWM"),
+            peak_virtual_kib=memory.get(b"VmPeak"),
+            fault_file=mappings.file_at_address,
+        )
         if in_detail:
             row = replace(
                 row,
                 mapping_groups=mappings.largest_groups(),
-                descriptor_kinds=usage.descriptor_kinds(process.pid, open_files or []),
+                descriptor_kinds=usage.descriptor_kinds(held, open_files or []),
                 user_tasks=process.user_tasks,
                 thread_stacks=mappings.thread_stacks,
             )
         return row
+
+
+def _sizes(paths: set[str]) -> dict[str, int]:
+    sizes = {}
+    for path in sorted(paths):
+        with contextlib.suppress(OSError):
+            sizes[path] = os.stat(path).st_size
+    return sizes
 
 
 def _resident_kib(sample: Sample) -> int:

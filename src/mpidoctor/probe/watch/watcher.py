@@ -1,166 +1,143 @@
-"""The watcher's quick half. A stopped rank waits for this loop, so the loop never waits."""
+"""The watcher's quick half. A stopped thread waits for this loop, so the loop never waits."""
 
 from __future__ import annotations
 
 import contextlib
-import errno
 import os
 import resource
 import select
 import signal
+import sys
 import threading
 import time
 
 from ..resources import ADDRESS_SPACE, DATA_SIZE, OPEN_FILES, PROCESSES
 from ..system import System
-from . import family, ptrace
+from . import ptrace
+from .full_tracing import FullTracing
+from .helper_tracing import HelperTracing
+from .holds import Holds
+from .modes import FULL, HELPER
 from .process import WatchedProcess
 from .recorder import JobContext, Recorder
 from .rendezvous import Rendezvous
+from .untraced import Untraced
 
-_FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
-# How long an exit may wait for its record, if the file system hangs.
-_HOLD_SECONDS = 3.0
-_POLL_SECONDS = 0.25
+_POLL_SECONDS, _PARTING_POLL_SECONDS, _IDLE_SECONDS = 0.25, 0.003, 5.0
 _FIRST_RANK_SECONDS = 5.0
 _THREAD_STACK_BYTES = 512 << 10
-_MAX_HELPER_EXITS = 200
+# The search for new processes and threads slows down with the time since the last one was found.
+_QUICKEST_SEARCH_SECONDS, _SEARCH_SLOWING, _SEARCH_SECONDS_A_PROCESS = 0.002, 0.1, 0.03
+# How many finds make it quick again, for each rank and for each second: a script forks for ever.
+_FINDS_A_RANK, _FINDS_A_SECOND = 12, 0.05
+_SEARCH_SHARE = 0.0005
+_SWITCH_SECONDS = 0.0002
 
 
 class Watcher:
     def __init__(
-        self, rendezvous: Rendezvous, folder: str, node: str, job: JobContext, trace: bool
+        self, rendezvous: Rendezvous, folder: str, node: str, job: JobContext, mode: str
     ) -> None:
-        self._rendezvous, self._trace, self._job = rendezvous, trace, job
-        self._recorder = Recorder(folder, node, job)
-        self._processes = self._recorder.processes
-        self._held: dict[int, float] = {}
+        self._rendezvous, self._job = rendezvous, job
+        self._recorder = recorder = Recorder(folder, node, job)
+        self._wakes, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._poller = select.poll()
+        for descriptor in (self._wakes, rendezvous.bell):
+            self._poller.register(descriptor, select.POLLIN)
+        self._holds, self._untraced = Holds(waker), Untraced(recorder.processes, self._poller)
+        parts = (recorder, self._untraced, self._holds)
+        self._full = FullTracing(*parts) if mode == FULL else None
+        self._helpers = HelperTracing(*parts) if mode == HELPER else None
+        self._needs_permission = mode in (FULL, HELPER) and os.getuid() != 0 and _yama_scope() == 1
         self._asked: set[int] = set()
-        self._admitted = self._helper_exits = 0
-        self._wakes, self._waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        self._admitted = self._finds = 0
+        self._last_find = self._next_search = time.monotonic()
+        self._has_open_threads = False
         signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.set_wakeup_fd(self._waker, warn_on_full_buffer=False)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        # This loop makes many short calls, and waits for the recorder's thread after each.
+        sys.setswitchinterval(_SWITCH_SECONDS)
 
     def run(self) -> None:
         # After an error too: only a rank that still waits would remove the folder.
         with contextlib.closing(self._rendezvous):
             self._follow_ranks()
-        self._recorder.finish(_HOLD_SECONDS)
+        self._recorder.finish()
 
     def _follow_ranks(self) -> None:
         first_rank_due = time.monotonic() + _FIRST_RANK_SECONDS
         ready = [self._rendezvous.bell]
         while True:
+            self._notice_exits(ready)
             if self._rendezvous.bell in ready or not self._recorder.has_ranks():
                 self._admit_ranks()
-            self._answer_stops()
-            self._notice_untraced_exits()
-            self._release_exits()
+            if time.monotonic() >= self._next_search:
+                self._search()
             is_expecting = not self._admitted and time.monotonic() < first_rank_due
-            if not (self._recorder.has_ranks() or self._held or is_expecting):
+            if not (self._recorder.has_ranks() or self._holds or is_expecting):
                 break
-            is_polling = self._held or not all(
-                each.is_traced for each in list(self._processes.values())
-            )
-            timeout = _POLL_SECONDS if is_polling or is_expecting else 5.0
-            ready = select.select([self._wakes, self._rendezvous.bell], [], [], timeout)[0]
-            for descriptor in ready:
+            ready = [each for each, _ in self._poller.poll(1000 * self._pause(is_expecting))]
+            for descriptor in {self._wakes, self._rendezvous.bell}.intersection(ready):
                 os.read(descriptor, 4096)
+
+    def _pause(self, is_expecting: bool) -> float:
+        if self._helpers and self._helpers.parting:
+            return _PARTING_POLL_SECONDS
+        is_polling = self._holds or self._untraced.polled or is_expecting
+        until_search = max(0, self._next_search - time.monotonic())
+        return min(until_search, _POLL_SECONDS if is_polling else _IDLE_SECONDS)
 
     def _admit_ranks(self) -> None:
         for ticket, pid, rank in self._rendezvous.waiting():
-            refusal = ptrace.seize(pid) if self._trace else errno.ENOTSUP
-            may_ask = refusal == errno.EPERM and pid not in self._asked and _yama_scope() == 1
-            self._processes[pid] = WatchedProcess(pid, rank, is_first=True, is_traced=not refusal)
-            if may_ask and self._rendezvous.ask_permission(pid, ticket):
+            must_ask = self._needs_permission and pid not in self._asked
+            if must_ask and self._rendezvous.ask_permission(pid, ticket):
                 self._asked.add(pid)
             else:
                 self._admitted += 1
+            is_traced = self._full is not None and not must_ask and not ptrace.seize(pid)
+            process = WatchedProcess(pid, rank, is_first=True, is_traced=is_traced)
+            if pid in self._recorder.processes:  # It is back from granting us ptrace.
+                self._untraced.remove(pid)
+            if is_traced:
+                self._recorder.processes[pid] = process
+            else:
+                self._untraced.add(process)
             self._rendezvous.admit(ticket)
+            self._last_find = self._next_search = time.monotonic()
         if self._admitted == self._job.local_ranks:
             self._rendezvous.close()  # Now, so that nothing is left if we are killed.
 
-    def _answer_stops(self) -> None:
-        while changes := self._collect_changes():
-            for pid, status, seconds in changes:
-                if os.WIFSTOPPED(status):
-                    self._on_stop(pid, status >> 16, os.WSTOPSIG(status), seconds)
-                elif process := self._processes.pop(pid, None):
-                    self._recorder.exited(process, status, seconds)
-                else:
-                    self._held.pop(pid, None)
+    def _notice_exits(self, ready: list[int]) -> None:
+        if self._full:
+            self._full.answer_stops()
+        self._holds.release_due()
+        if self._helpers and self._helpers.answer_stops():
+            self._note_find()
+        for process, status in self._untraced.ended(ready):
+            if process.is_described or process.is_first:
+                self._recorder.exited(process, status, self._recorder.clock.seconds())
 
-    def _collect_changes(self) -> list[tuple[int, int, float]]:
-        """The pid, wait status and time of each tracee that has stopped or ended.
+    def _search(self) -> None:
+        """Look for new children and helper threads, if the node has started anything."""
+        cpu = time.thread_time()
+        if self._untraced.has_news() or self._has_open_threads:
+            has_new = self._untraced.add_children()
+            if self._helpers:
+                has_new_threads, self._has_open_threads = self._helpers.seize_new_threads()
+                has_new |= has_new_threads
+            if has_new:
+                self._note_find()
+        now, cost = time.monotonic(), time.thread_time() - cpu
+        pause = max(_QUICKEST_SEARCH_SECONDS, _SEARCH_SLOWING * (now - self._last_find), 2 * cost)
+        longest = _POLL_SECONDS + _SEARCH_SECONDS_A_PROCESS * len(self._recorder.processes)
+        self._next_search = now + min(pause, max(longest, cost / _SEARCH_SHARE))
 
-        All are timed before any is answered, since an answer may read the whole node.
-        """
-        # Only this thread's tracees: the recorder's children are its own to wait for.
-        only_ours = 0x20000000
-        changes = []
-        with contextlib.suppress(ChildProcessError):
-            while True:
-                pid, status = os.waitpid(-1, os.WNOHANG | ptrace.WAIT_ALL | only_ours)
-                if pid == 0:
-                    break
-                changes.append((pid, status, self._recorder.clock.seconds()))
-        return changes
-
-    def _on_stop(self, pid: int, event: int, stop_signal: int, seconds: float) -> None:
-        process = self._processes.get(pid)
-        if process and event in (ptrace.FORK, ptrace.VFORK):
-            child = ptrace.event_message(pid)
-            if child and family.is_alive(child):
-                self._descendant(child).rank = process.rank
-        elif event == ptrace.EXEC:
-            # A child can get this far before its parent has reported the fork.
-            process = self._descendant(pid)
-            process.is_described = False
-            if family.program_objects_to_tracing(pid):
-                process.is_traced = False
-                ptrace.detach(pid)
-                return
-        elif process and event == ptrace.EXIT:
-            del self._processes[pid]
-            status = ptrace.event_message(pid)
-            if self._is_worth_a_record(process, status):
-                self._held[pid] = time.monotonic() + _HOLD_SECONDS
-                self._recorder.exited(process, status, seconds, lambda: self._on_recorded(pid))
-                return
-        elif process and not event and stop_signal in _FATAL and process.fault is None:
-            self._recorder.faulted(process, stop_signal, seconds, ptrace.fault_address(pid))
-        ptrace.resume(pid, event, stop_signal)
-
-    def _descendant(self, pid: int) -> WatchedProcess:
-        """The traced process with this pid, which is added if it is new."""
-        new = WatchedProcess(pid, None, is_first=False, is_traced=True)
-        return self._processes.setdefault(pid, new)
-
-    def _is_worth_a_record(self, process: WatchedProcess, status: int | None) -> bool:
-        """A script can start millions of helpers, and the record must stay bounded."""
-        if process.is_first or process.is_mpi:
-            return True
-        self._helper_exits += 1
-        return self._helper_exits <= _MAX_HELPER_EXITS or (process.is_described and bool(status))
-
-    def _on_recorded(self, pid: int) -> None:
-        if pid in self._held:
-            self._held[pid] = 0
-        with contextlib.suppress(OSError):
-            os.write(self._waker, b"\0")
-
-    def _release_exits(self) -> None:
-        for pid, deadline in list(self._held.items()):
-            if deadline < time.monotonic():
-                del self._held[pid]
-                ptrace.detach(pid)
-
-    def _notice_untraced_exits(self) -> None:
-        for process in list(self._processes.values()):
-            if not process.is_traced and not family.is_alive(process.pid):
-                del self._processes[process.pid]
-                if process.is_described:
-                    self._recorder.exited(process, None, self._recorder.clock.seconds())
+    def _note_find(self) -> None:
+        seconds = self._recorder.clock.seconds()
+        if self._finds < _FINDS_A_RANK * self._admitted + _FINDS_A_SECOND * seconds:
+            self._finds += 1
+            self._last_find = time.monotonic()
+            self._next_search = min(self._next_search, self._last_find + _QUICKEST_SEARCH_SECONDS)
 
 
 def _yama_scope() -> int | None:

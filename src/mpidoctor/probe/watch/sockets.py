@@ -1,0 +1,93 @@
+"""What the ranks' own TCP connections have carried, and which network devices they have open."""
+
+from __future__ import annotations
+
+import _socket
+import contextlib
+import os
+import re
+import struct
+from collections.abc import Iterable, Iterator
+
+from ..records.watch import Traffic
+from .usage import descriptors
+
+_DEVICE = re.compile(r"/dev/(?:infiniband/uverbs|cxi|hfi1|ipath)\w*")
+_MOST_DESCRIPTORS = 20_000
+# From sock_diag(7).
+_SOCK_DIAG, _BY_FAMILY, _DUMP, _INFO, _ESTABLISHED = 4, 20, 0x301, 2, 1 << 1
+_MESSAGE = struct.Struct("IH10x4x2s2s16s16s12x16xI")
+_BYTES_ACKED_OFFSET = 120
+
+Endpoint = tuple[bytes, bytes]
+
+
+class TrafficMeter:
+    """Keeps the count of a connection after it has closed."""
+
+    def __init__(self) -> None:
+        self._within_node: dict[int, int] = {}
+        self._to_other_nodes: dict[int, int] = {}
+        self._devices: set[str] = set()
+        self._is_readable = True
+
+    def read(self, pids: Iterable[int]) -> Traffic:
+        targets = {target for pid in pids for target in _open_files(pid)}
+        self._devices.update(filter(_DEVICE.fullmatch, targets))
+        inodes = {int(each[8:-1]) for each in targets if each.startswith("socket:[")}
+        try:
+            own = [each for each in _connections() if each[0] in inodes] if inodes else []
+        except OSError:
+            own, self._is_readable = [], False
+        ends = {near for _, near, _, _ in own}
+        for inode, near, far, sent in own:
+            # The rest go to the launcher's daemon on this node.
+            if far in ends:
+                self._within_node[inode] = sent
+            elif far[0] != near[0] and not far[0].startswith(b"\x7f"):
+                self._to_other_nodes[inode] = sent
+        if not self._is_readable:
+            return Traffic(sorted(self._devices))
+        sums = (sum(each.values()) for each in (self._within_node, self._to_other_nodes))
+        return Traffic(sorted(self._devices), *sums)
+
+
+def _open_files(pid: int) -> Iterator[str]:
+    for name in (descriptors(pid) or [])[:_MOST_DESCRIPTORS]:
+        with contextlib.suppress(OSError):
+            yield os.readlink(f"/proc/{pid}/fd/{name}")
+
+
+def _connections() -> Iterator[tuple[int, Endpoint, Endpoint, int]]:
+    """The inode, both ends and the bytes sent of each of the node's TCP connections."""
+    link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_DGRAM, _SOCK_DIAG)
+    with contextlib.closing(link):
+        link.settimeout(1)
+        for family in (_socket.AF_INET, _socket.AF_INET6):
+            request = struct.pack("4BI48x", family, _socket.IPPROTO_TCP, _INFO, 0, _ESTABLISHED)
+            link.send(struct.pack("IHH8x", 16 + len(request), _BY_FAMILY, _DUMP) + request)
+            for message in _answers(link, may_fail=family == _socket.AF_INET6):
+                _, _, port, far_port, address, far_address, inode = _MESSAGE.unpack_from(message)
+                yield inode, (address, port), (far_address, far_port), _bytes_sent(message)
+
+
+def _answers(link: _socket.socket, may_fail: bool) -> Iterator[bytes]:
+    while data := link.recv(1 << 16):
+        while data:
+            length, kind = struct.unpack_from("IH", data)
+            if kind != _BY_FAMILY:
+                if not may_fail and (error := struct.unpack_from("16xi", data)[0]):
+                    raise OSError(-error, "sock_diag")
+                return
+            yield data[:length]
+            data = data[(length + 3) & ~3 :]
+
+
+def _bytes_sent(message: bytes) -> int:
+    place = _MESSAGE.size
+    while place < len(message):
+        length, kind = struct.unpack_from("HH", message, place)
+        if kind == _INFO and length >= 4 + _BYTES_ACKED_OFFSET + 8:
+            return int(struct.unpack_from("=Q", message, place + 4 + _BYTES_ACKED_OFFSET)[0])
+        place += max(4, (length + 3) & ~3)
+    return 0
