@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
-	chromium python3-mpi4py lammps
+	chromium python3-mpi4py lammps numactl
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
 .PHONY: demo test installed lab lint docs bench

@@ -20,7 +20,7 @@ from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.terminal import Screen
 from mpidoctor.supervise.alarms import Alarms
 from mpidoctor.supervise.listings import add_listings
-from mpidoctor.supervise.preload import tracing_prefix
+from mpidoctor.supervise.preload import preload_code
 from mpidoctor.supervise.watched_run import TIMED_OUT, WatchedRun
 
 EXAMPLES = """examples:
@@ -60,7 +60,7 @@ def run(arguments: argparse.Namespace) -> int:
     job.timeout, job.mode, job.on_progress = arguments.timeout, arguments.mode, warn
     job.script = script
     if arguments.trace:
-        job.prefix = tracing_prefix(folder, line.programs, job.environment, tell)
+        job.preload = preload_code(folder, line.programs, job.environment, tell)
     status = job.run().status
     # From here on, nothing may change the job's exit status.
     with contextlib.suppress(OSError, KeyboardInterrupt):

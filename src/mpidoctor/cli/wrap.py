@@ -14,11 +14,13 @@ from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.families import innermost_first
+from mpidoctor.launchers.lookup import EXEC
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
-from mpidoctor.supervise.preload import tracing_prefix
+from mpidoctor.supervise.preload import preload_code
 from mpidoctor.supervise.shim import shim
+from mpidoctor.supervise.watched_line import starter
 
 EXAMPLES = """examples:
   aprun -n 128 mpidoctor wrap --out run1 -- ./app input.dat
@@ -46,7 +48,8 @@ def run(arguments: argparse.Namespace) -> int:
         if not store.is_record(str(folder)):
             store.save_manifest(folder, store.new_manifest("wrap", Submission()))
     if arguments.trace:
-        program = tracing_prefix(folder, [program], environment, tell) + program
+        code = preload_code(folder, [program], environment, tell)
+        program = starter(code + EXEC, environment) + program
     try:
         launchers = innermost_first(load_knowledge())
         token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}"

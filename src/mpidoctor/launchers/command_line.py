@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,7 @@ from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
 from mpidoctor.launchers import container, identify, wrappers
 from mpidoctor.launchers.families import family_of, known_launchers
 from mpidoctor.launchers.family import SEPARATOR, Family, ProgramMaker
+from mpidoctor.launchers.marks import has_mark
 from mpidoctor.launchers.options import MARK, MARK_ADVICE, Option, Segment, read_options
 from mpidoctor.launchers.wrappers import Wrapper
 
@@ -135,14 +137,16 @@ def read_command_line(words: list[str], knowledge: Knowledge, needs_program: boo
     if not rest or rest[0] == MARK:
         line = LaunchLine([Segment([], rest[1:])], leading)
     else:
-        line = _read_command(leading, rest, known_launchers(knowledge))
+        line = _read_command(leading, rest, known_launchers(knowledge), needs_program)
     if needs_program and not all(line.programs) and not line.family.shares_program(line.segments):
         where = "a part of the command line" if any(line.programs) else "the command line"
         raise InputError(f"{where} names no program to run")
     return line
 
 
-def _read_command(leading: list[Wrapper], words: list[str], known: list[Launcher]) -> LaunchLine:
+def _read_command(
+    leading: list[Wrapper], words: list[str], known: list[Launcher], needs_program: bool
+) -> LaunchLine:
     command, *arguments = words
     environment = wrappers.environment_after(leading)
     path = wrappers.find_command(command, environment)
@@ -160,11 +164,11 @@ def _read_command(leading: list[Wrapper], words: list[str], known: list[Launcher
             line = replace(
                 line, launcher=found.launcher, product=found.product, version=found.version
             )
-    elif not is_marked:
+    elif not has_mark(words, needs_program):
         _refuse_hidden_launcher(command, arguments, known)
         return LaunchLine([Segment([], words)], leading)
     parts = line.family.split_segments(arguments)
-    segments = [_read_segment(part, line.launcher) for part in parts]
+    segments = [_read_segment(part, line.launcher, needs_program) for part in parts]
     if line.launcher:
         _refuse_hidden_program(segments, line.launcher)
     return replace(line, segments=segments)
@@ -178,8 +182,15 @@ def _why_not_found(command: str) -> str:
     return f"{command!r} {problem}"
 
 
-def _read_segment(words: list[str], launcher: Launcher | None) -> Segment:
+def _read_segment(words: list[str], launcher: Launcher | None, needs_program: bool) -> Segment:
     is_marked = MARK in words
+    if is_marked and launcher:
+        with contextlib.suppress(InputError):
+            plain = family_of(launcher).read_operands(
+                Segment(*read_options(words, launcher)), False
+            )
+            if MARK in plain.program and not has_mark(plain.program, needs_program):
+                return plain
     # Only the first mark counts, so that a program can be given `{}` as an argument.
     place = words.index(MARK) if is_marked else len(words)
     options, rest = read_options(words[:place], launcher, is_marked)

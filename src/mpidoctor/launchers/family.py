@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import LauncherOptions
 from mpidoctor.launchers.hosts import named_hosts
+from mpidoctor.launchers.lookup import EXEC
 from mpidoctor.launchers.options import MARK, Option, Segment
 
 SEPARATOR = ":"
@@ -27,6 +28,8 @@ class Family:
     launcher_only_prefixes: tuple[str, ...] = ()
     # The option for the number of nodes.
     nodes_option: str | None = None
+    # The option for the ranks' working folder.
+    folder_option = "wdir"
     # The variable from which a rank learns all the nodes that the launcher chose.
     node_list_variable: str | None = None
     # A pattern for what the launcher, when asked to, puts before each line of a rank's output.
@@ -70,6 +73,24 @@ class Family:
             if segment.program or not self.shares_program(segments):
                 words += make(list(segment.program))
         return words
+
+    def start_code(self, segment: Segment, environment: Mapping[str, str]) -> str:
+        """Return shell code that starts "$@" as the launcher would have started it."""
+        return EXEC
+
+    def search_folders(self, segment: Segment, path: list[str]) -> list[str]:
+        """Return where the launcher looks for a program, given the folders of PATH."""
+        return path
+
+    def naming_options(
+        self, segments: list[Segment], environment: Mapping[str, str]
+    ) -> list[Option]:
+        """Return the options that keep the job's name, which would otherwise be our shell's."""
+        return []
+
+    def sends_program(self, options: list[Option], environment: Mapping[str, str]) -> bool:
+        """Return whether the launcher copies the program to the nodes."""
+        return False
 
     def variable_set_by(self, option: Option, known: LauncherOptions) -> str | None:
         """Return the name of the variable that an option sets or stands for."""

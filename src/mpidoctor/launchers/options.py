@@ -24,6 +24,10 @@ class Segment(NamedTuple):
     options: list[Option]
     program: list[str]
 
+    def value_of(self, name: str) -> str | None:
+        """Return the last value that the option with this name was given."""
+        return next((" ".join(x.values) for x in reversed(self.options) if x.name == name), None)
+
     def with_options(self, added: list[Option]) -> Segment:
         """Add options after the last that we know, and so before any `--` or wrapper."""
         end = max((place for place, option in enumerate(self.options, 1) if option.name), default=0)

@@ -22,6 +22,14 @@ SYNTAX = {
     "timeout": ("fpvk:s:", "foreground preserve-status verbose kill-after= signal=", 1),
     "time": ("apqvf:o:", "append portability quiet verbose format= output=", 0),
     "nice": ("0123456789n:", "adjustment=", 0),
+    "taskset": ("ac", "all-tasks cpu-list", 1),
+    "numactl": (
+        "abli:m:N:C:p:P:w:",
+        "all balancing localalloc interleave= weighted-interleave= membind= cpunodebind= cpubind= "
+        "physcpubind= preferred= preferred-many=",
+        0,
+    ),
+    "ionice": ("tc:n:", "ignore class= classdata=", 0),
     "nohup": ("", "", 0),
     "stdbuf": ("i:o:e:", "input= output= error=", 0),
 }

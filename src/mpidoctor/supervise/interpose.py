@@ -22,8 +22,8 @@ from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
-from mpidoctor.supervise.shim import shim
 from mpidoctor.supervise.submission import describe_submission
+from mpidoctor.supervise.watched_line import watched_line
 
 _STAND_INS, _LAUNCH, _UNWATCHED = "stand-ins", "launch.json", "unwatched.txt"
 _STAND_IN = """#!/bin/bash -p
@@ -38,7 +38,7 @@ def interpose(
     folder: Path,
     names: list[str],
     mode: str,
-    prefix: list[str],
+    preload: str,
     environment: Mapping[str, str],
 ) -> dict[str, str]:
     """Write stand-ins for these launchers, and return the environment in which they are called."""
@@ -47,7 +47,7 @@ def interpose(
     stand_ins.mkdir(mode=0o700, exist_ok=True)
     code = (
         f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import relaunch; "
-        f"relaunch({str(folder)!r}, {mode!r}, {prefix!r}, sys.argv[1:])"
+        f"relaunch({str(folder)!r}, {mode!r}, {preload!r}, sys.argv[1:])"
     )
     relaunch = shlex.join([sys.executable, "-I", "-c", code])
     changed = {**environment, "PATH": f"{stand_ins}:{environment.get('PATH', os.defpath)}"}
@@ -63,7 +63,7 @@ def _function(name: str) -> str:
     return f"BASH_FUNC_{name}%%"
 
 
-def relaunch(folder_name: str, mode: str, prefix: list[str], words: list[str]) -> None:
+def relaunch(folder_name: str, mode: str, preload: str, words: list[str]) -> None:
     """Print the watched form of a launcher's call, or note why there is none and exit 1."""
     folder = Path(folder_name)
     try:
@@ -74,16 +74,19 @@ def relaunch(folder_name: str, mode: str, prefix: list[str], words: list[str]) -
         store.write_file(folder / _LAUNCH, [msgspec.json.encode(submission)])
     except MpidoctorError as error:
         if words[1:] and not {"--version", "-V", "--help"} & set(words):
-            with open(
-                os.open(folder / _UNWATCHED, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "a"
-            ) as file:
-                print(f"{words[0]}: {error}", file=file)
+            _note_unwatched(folder, f"{words[0]}: {error}")
         sys.exit(1)
-    before = shim(folder, os.urandom(6).hex(), [line.launcher], mode, environment_of("self"))
+    watched = watched_line(line, folder, mode, preload, environment_of("self"))
+    if watched.unwatched:
+        _note_unwatched(folder, watched.unwatched)
     unset = [f"--unset={_function(path.name)}" for path in (folder / _STAND_INS).iterdir()]
-    sys.stdout.buffer.write(
-        os.fsencode(shlex.join(["env", *unset, *line.with_prefix(before + prefix)]))
-    )
+    sys.stdout.buffer.write(os.fsencode(shlex.join(["env", *unset, *watched.words])))
+
+
+def _note_unwatched(folder: Path, why: str) -> None:
+    descriptor = os.open(folder / _UNWATCHED, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+    with open(descriptor, "a", errors="replace") as file:
+        print(why, file=file)
 
 
 def collect_launches(folder: Path) -> tuple[Submission | None, list[str]]:

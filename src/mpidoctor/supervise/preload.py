@@ -13,23 +13,22 @@ from mpidoctor.probe.elf import Elf
 from mpidoctor.probe.program import find_program
 from mpidoctor.record import store
 from mpidoctor.record.trace import Trace
-from mpidoctor.supervise.shim import shell_for
 from mpidoctor.tracer.build import tracer_library
 
 # The tracer comes first, so that it sees the calls to an allocator that the job preloads.
 _PRELOAD = (
     "[ -r {library} ] && export MPIDOCTOR_TRACE_DIR={tables} "
-    'LD_PRELOAD={library}"${{LD_PRELOAD:+:$LD_PRELOAD}}"; exec "$@"'
+    'LD_PRELOAD={library}"${{LD_PRELOAD:+:$LD_PRELOAD}}"; '
 )
 
 
-def tracing_prefix(
+def preload_code(
     folder: Path,
     programs: list[list[str]],
     environment: Mapping[str, str],
     tell: Callable[[str], None],
-) -> list[str]:
-    """Return the words that preload the tracer; none, with the reason told and kept, on failure."""
+) -> str:
+    """Return shell code that preloads the tracer; on failure none, with the reason told."""
     tables = folder.absolute() / store.TABLES
     try:
         tables.mkdir(mode=0o700, exist_ok=True)
@@ -41,9 +40,8 @@ def tracing_prefix(
         tell(f"running untraced: {error}")
         with contextlib.suppress(MpidoctorError, OSError):
             store.save_trace(folder, Trace(skipped=str(error)))
-        return []
-    code = _PRELOAD.format(library=shlex.quote(library), tables=shlex.quote(str(tables)))
-    return [*shell_for(environment), "-c", code, "mpidoctor"]
+        return ""
+    return _PRELOAD.format(library=shlex.quote(library), tables=shlex.quote(str(tables)))
 
 
 def _obstacle(words: list[str], environment: Mapping[str, str]) -> str | None:
@@ -52,6 +50,8 @@ def _obstacle(words: list[str], environment: Mapping[str, str]) -> str | None:
     program, _ = find_program(words, environment)
     if program.kind == "static":
         return f"{program.name} is statically linked, so nothing can be preloaded into it"
-    if program.kind == "dynamic" and program.path and Elf(program.path).mentions("libasan."):
-        return f"{program.name} uses AddressSanitizer, which must be loaded first"
+    if program.kind == "dynamic" and program.path:
+        elf = Elf(program.path)
+        if any(elf.mentions(f"__{name}_init") for name in ("asan", "tsan", "msan", "hwasan")):
+            return f"{program.name} is built with a sanitizer, which must be loaded first"
     return None

@@ -36,9 +36,9 @@ from mpidoctor.supervise.process import end_tree
 from mpidoctor.supervise.relay import Relay
 from mpidoctor.supervise.script import Script
 from mpidoctor.supervise.script_run import ScriptRun
-from mpidoctor.supervise.shim import shim
 from mpidoctor.supervise.signals import forwarding
 from mpidoctor.supervise.submission import describe_submission
+from mpidoctor.supervise.watched_line import watched_line
 
 TIMED_OUT = 124
 _NOT_FOUND = 127
@@ -53,7 +53,7 @@ class WatchedRun:
         self.folder = folder
         # What may be set before `run`.
         self.environment: Mapping[str, str] = environment_of("self") or os.environ
-        self.prefix: list[str] = []
+        self.preload = ""
         self.script: Script | None = None
         self.mode = HELPER
         self.is_quiet = False
@@ -64,6 +64,7 @@ class WatchedRun:
         self._reader = LogReader(knowledge)
         self._receiver = Receiver()
         self._should_end = False
+        self._unwatched: list[str] = []
         self._stopped_at: float | None = None
         self._early_signals: list[int] = []
         self._descriptors: tuple[int, int] | None = None
@@ -84,6 +85,7 @@ class WatchedRun:
                 script.add_to_record(manifest, output)
         finally:
             output.close()
+        manifest.unwatched += self._unwatched
         manifest.ending = replace(ending, line_times=output.line_times.pairs())
         with contextlib.suppress(InputError):
             store.save_manifest(self.folder, manifest)
@@ -96,18 +98,12 @@ class WatchedRun:
         if script and (names := script.launchers_on_path()):
             with contextlib.suppress(OSError, InputError):
                 self.environment = interpose(
-                    self.folder, names, self.mode, self.prefix, self.environment
+                    self.folder, names, self.mode, self.preload, self.environment
                 )
             return line.words
-        launchers = [line.launcher] if line.launcher else []
-        words = shim(
-            self.folder.absolute(),
-            os.urandom(6).hex(),
-            launchers,
-            self.mode,
-            self.environment,
-        )
-        return line.with_prefix(words + self.prefix)
+        words, why = watched_line(line, self.folder, self.mode, self.preload, self.environment)
+        self._unwatched = [why] if why else []
+        return words
 
     def _supervise(self, output: KeptOutput, script: ScriptRun | None) -> Ending:
         targets = [None] if self.is_quiet else _output_descriptors()
@@ -145,7 +141,7 @@ class WatchedRun:
         seconds = time.monotonic() - started
         reading.join()
         status = process.returncode if process.returncode >= 0 else 128 - process.returncode
-        if status == _NOT_FOUND and self._is_program_missing():
+        if status == _NOT_FOUND and not self._line.has_launcher and self._is_program_missing():
             status = StartError.exit_status
         return Ending(
             status=TIMED_OUT if timed_out else status,

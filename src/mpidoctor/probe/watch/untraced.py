@@ -50,7 +50,9 @@ class Untraced:
         known = len(parents)
         for parent in parents:
             for child in children_of(parent.pid):
-                if child not in self._processes and len(parents) < _MOST_PROCESSES:
+                # We are the first rank's child for a moment.
+                is_new = child not in self._processes and child != os.getpid()
+                if is_new and len(parents) < _MOST_PROCESSES:
                     parents.append(
                         WatchedProcess(child, parent.rank, is_first=False, is_traced=False)
                     )
