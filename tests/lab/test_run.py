@@ -1,3 +1,5 @@
+import time
+
 import pytest
 
 from tests.lab import faults
@@ -33,8 +35,13 @@ def test_one_message_is_traced_to_each_of_its_three_causes(watched, ompi5, cause
     assert MMAP_CAUSES - {cause} <= excluded(result)
 
 
-def test_a_low_memlock_hang_is_told_at_once_and_confirmed(watched, ompi5):
-    done, result = watched(ompi5, "{}", "--timeout 25", **faults.LOW_MEMLOCK)
+def test_a_low_memlock_hang_is_told_at_once_and_confirmed(guest, watched, ompi5):
+    # A healthy job shows how long this guest takes to get through MPI_Init and to judge.
+    healthy = f"mpidoctor run --out healthy -- {ompi5.launcher} {ompi5.build('faulty')}"
+    started = time.monotonic()
+    assert guest.run(ompi5.environment + healthy).returncode == 0
+    seconds = 25 + round(time.monotonic() - started)
+    done, result = watched(ompi5, "{}", f"--timeout {seconds}", timeout=600, **faults.LOW_MEMLOCK)
     assert (done.returncode, found(result)) == (124, [("memlock-limit", "confirmed")])
     assert "keeps repeating an error" in done.stderr
 
