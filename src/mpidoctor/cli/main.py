@@ -177,4 +177,9 @@ def console() -> NoReturn:
         # Python would try to flush once more on its way out.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         status = 128 + signal.SIGPIPE if is_closed_pipe else 2
+    try:
+        if sys.stderr:
+            sys.stderr.flush()
+    except OSError:  # Python would fail at it once more, and exit with 120.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     sys.exit(status)
