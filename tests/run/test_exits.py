@@ -9,8 +9,10 @@ import time
 
 import pytest
 
+from mpidoctor.probe.watch.job_context import JobContext
 from mpidoctor.probe.watch.process import WatchedProcess
-from mpidoctor.probe.watch.recorder import JobContext, Recorder
+from mpidoctor.probe.watch.recorder import Recorder
+from mpidoctor.probe.watch.row_writer import RowWriter
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
 from tests.support import mpidoctor
@@ -52,7 +54,7 @@ def program(tmp_path_factory):
 )
 def test_a_handled_fault_is_recorded_with_its_time_and_address(tmp_path, program, number, address):
     arguments = [int(number)] if address is None else [int(number), address]
-    done = mpidoctor("run", "--out", tmp_path, "--", program, *arguments)
+    done = mpidoctor("run", "--full-ptrace", "--out", tmp_path, "--", program, *arguments)
     (watch,) = store.load_record(tmp_path).watches
     ending = next(each for each in watch.exits.values() if each.code == 3)
     assert (ending.fault_signal, ending.fault_address) == (number, address)
@@ -64,14 +66,14 @@ def recorded_exit(folder, monkeypatch, status, process_limit=4096):
     """The exit that is recorded of a living process, after the slow half was kept busy."""
     (folder / "watch").mkdir()
     store.save_manifest(folder, store.new_manifest("run", Submission()))
-    monkeypatch.setattr(Recorder, "_write_stack", lambda *_, **__: None)
+    monkeypatch.setattr(RowWriter, "_write_stack", lambda *_, **__: None)
     command = ["prlimit", f"--nproc={process_limit}", sys.executable, "-c", "print(); input()"]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         child.stdout.readline()
-        recorder, is_done = Recorder(str(folder), "n1", JobContext({})), threading.Event()
-        recorder._tasks.put(lambda: time.sleep(0.05))
+        recorder, is_done = Recorder(str(folder), JobContext(), print), threading.Event()
+        recorder._tasks.put(lambda _: time.sleep(0.05))
         process = WatchedProcess(child.pid, 0, is_first=True, is_traced=True)
-        recorder.exited(process, status, 0.001, is_done.set)
+        recorder.exited(process, status, 0.001, is_done.set, held=child.pid)
         assert is_done.wait(10)
         recorder.finish(10)
         child.communicate(b"\n")

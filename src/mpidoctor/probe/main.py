@@ -100,22 +100,21 @@ def _survey_running_container(try_operations: str, view_json: str, *mapped: str)
 def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: str) -> None:
     import signal
 
-    from .environment import node_name
-    from .procfs import limits
-    from .system import System
-    from .watch.family import command_objects_to_tracing
+    from .watch.job_context import JobContext
     from .watch.modes import FULL, HELPER
-    from .watch.recorder import JobContext
     from .watch.rendezvous import Rendezvous
     from .watch.watcher import Watcher, shed_inherited_state
 
-    job = JobContext(limits(System()), _local_ranks(local_ranks), os.environ.get("SLURM_JOB_ID"))
+    job = JobContext(local_ranks=_local_ranks(local_ranks))
+    job.id = os.environ.get("SLURM_JOB_ID")
     shed_inherited_state()
-    if mode == FULL and command_objects_to_tracing(list(program)):
-        mode = HELPER
+    if mode == FULL:
+        from .watch.untraceable import command_objects_to_tracing
+
+        mode = HELPER if command_objects_to_tracing(list(program)) else FULL
     # Short of memory, starting a thread can wait for ever. The ranks go on once we are gone.
     signal.alarm(_START_SECONDS)
-    watcher = Watcher(Rendezvous(rendezvous), folder, node_name(os.environ), job, mode)
+    watcher = Watcher(Rendezvous(rendezvous), folder, job, mode)
     signal.alarm(0)
     watcher.run()
     os._exit(0)  # The recorder's thread may be stuck in a file system that hangs.

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from .records.node import UNLIMITED, Limit
 from .resources import RLIMITS
 from .system import System, parse_count
@@ -12,13 +14,19 @@ _TITLE_WIDTH = 25
 
 def limits(system: System, pid: int | str = "self") -> dict[str, Limit]:
     """A process's rlimits by name; empty if it is gone."""
-    path, found = f"/proc/{pid}/limits", {}
-    for line in (system.text(path, expected=pid == "self") or "").splitlines():
+    path = f"/proc/{pid}/limits"
+    text = system.text(path, expected=pid == "self") or ""
+    return parse_limits(text, lambda name: system.note_unparsable(f"{name} in {path}"))
+
+
+def parse_limits(text: str, on_bad: Callable[[str], None] = lambda _: None) -> dict[str, Limit]:
+    found = {}
+    for line in text.splitlines():
         if name := _RLIMIT_OF_TITLE.get(line[:_TITLE_WIDTH].strip()):
             if limit := _parse_limit(line[_TITLE_WIDTH:]):
                 found[name] = limit
             else:
-                system.note_unparsable(f"{name} in {path}")
+                on_bad(name)
     return found
 
 

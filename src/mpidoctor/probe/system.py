@@ -5,9 +5,12 @@ from __future__ import annotations
 import errno
 import os
 from collections.abc import Callable
-from typing import TypeVar
 
-_Part = TypeVar("_Part")
+TYPE_CHECKING = False  # Importing typing would keep the ranks waiting for their watcher.
+if TYPE_CHECKING:
+    from typing import TypeVar
+
+    _Part = TypeVar("_Part")
 _MOST_DIGITS = 20
 
 

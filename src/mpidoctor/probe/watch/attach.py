@@ -9,12 +9,10 @@ import signal
 import threading
 import time
 
-from ..environment import node_name
-from ..procfs import limits
-from ..system import System
 from .family import environment_of, is_alive
+from .job_context import JobContext
 from .process import WatchedProcess
-from .recorder import JobContext, Recorder
+from .recorder import Recorder
 from .untraced import Untraced
 
 _POLL_SECONDS, _SEARCH_SECONDS, _CLOSING_SECONDS = 0.25, 5.0, 5.0
@@ -34,7 +32,7 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
             next_search = time.monotonic() + (_SEARCH_SECONDS if recorder else 1)
             pids = [int(target)] if kind == "pid" else _ranks_of_job(target, rank_variables)
             for pid in filter(is_alive, pids):
-                recorder = recorder or _recorder(folder, pid)
+                recorder = recorder or Recorder(folder, JobContext(pid), lambda: None)
                 untraced = untraced or Untraced(recorder.processes, poller)
                 if pid not in recorder.processes:
                     rank = rank_of(pid, rank_variables)
@@ -59,12 +57,6 @@ def rank_of(pid: int, variables: list[str]) -> int | None:
     environment = environment_of(pid)
     stated = next((environment[name] for name in variables if name in environment), "")
     return int(stated) if stated.isdecimal() else None
-
-
-def _recorder(folder: str, pid: int) -> Recorder:
-    recorder = Recorder(folder, node_name(os.environ), JobContext(limits(System(), pid)), pid)
-    recorder.journal.uses_own_stderr = True
-    return recorder
 
 
 def _ranks_of_job(job: str, rank_variables: list[str]) -> list[int]:

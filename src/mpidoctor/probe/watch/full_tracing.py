@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 import signal
-from typing import TYPE_CHECKING
 
-from . import family, ptrace
+from . import family, ptrace, untraceable
 from .holds import Holds
 from .process import WatchedProcess
+from .recorder import Recorder
 from .untraced import Untraced
-
-if TYPE_CHECKING:
-    from .recorder import Recorder
 
 _FATAL = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
 _MAX_HELPER_EXITS = 200
@@ -45,7 +42,7 @@ class FullTracing:
             # A child can get this far before its parent has reported the fork.
             process = self._descendant(pid)
             process.is_described = False
-            if family.program_objects_to_tracing(pid):
+            if untraceable.program_objects_to_tracing(pid):
                 process.is_traced = False
                 self._untraced.add(process)
                 ptrace.detach(pid)

@@ -8,16 +8,15 @@ from __future__ import annotations
 
 import ctypes
 import os
-import re
 import struct
 
 from ..system import read_bytes
 
-_HELPER_LIBRARY = re.compile(
-    rb"lib(?:ucs|pmix|open-pal|open-rte|fabric|psm2|psm_infinipath|\w+-fi)[.-]|mca_\w+\.so"
+# As the names of their files begin. Without `re`, whose import would keep the ranks waiting.
+_HELPER_LIBRARIES = tuple(
+    b"libucs. libpmix. libopen-pal. libopen-rte. libfabric. libpsm mca_".split()
 )
-_C_LIBRARY = re.compile(rb"lib(?:c|pthread)[.-]|ld-")
-_CODE = re.compile(rb"^(\w+)-(\w+) r-xp \S+ \S+ \S+ +.*?([^/\n]*)$", re.MULTILINE)
+_C_LIBRARIES = (b"libc.", b"libc-", b"libpthread", b"ld-")
 _GET_ROBUST_LIST = {"x86_64": 274, "aarch64": 100, "riscv64": 100, "ppc64le": 299, "s390x": 305}
 # In glibc's record of a thread, its first function lies within this of its robust list.
 _REACH_BYTES = 1024
@@ -35,16 +34,20 @@ def other_threads(pid: int) -> list[int]:
 
 def code_ranges(pid: int) -> list[tuple[int, int, bytes]]:
     """The start, end and file name of each piece of code that the process has mapped."""
-    found = _CODE.findall(read_bytes(f"/proc/{pid}/maps"))
-    return [(int(low, 16), int(high, 16), name) for low, high, name in found]
+    ranges = []
+    for line in read_bytes(f"/proc/{pid}/maps").splitlines():
+        if b" r-xp " in line:
+            low, high = line.partition(b" ")[0].split(b"-")
+            ranges.append((int(low, 16), int(high, 16), line.rpartition(b"/")[2]))
+    return ranges
 
 
 def is_helper(record: tuple[int, ...], code: list[tuple[int, int, bytes]]) -> bool:
     """Whether the thread with this record began in one of an MPI's own libraries."""
     near = [word for word in record if code and code[0][0] <= word < code[-1][1]]
     files = {name for low, high, name in code for word in near if low <= word < high}
-    starts = [name for name in files if not _C_LIBRARY.match(name)]
-    return bool(starts) and all(map(_HELPER_LIBRARY.match, starts))
+    starts = [name for name in files if not name.startswith(_C_LIBRARIES)]
+    return bool(starts) and all(name.startswith(_HELPER_LIBRARIES) for name in starts)
 
 
 def thread_record(tid: int) -> tuple[int, ...]:

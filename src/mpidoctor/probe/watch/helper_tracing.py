@@ -7,15 +7,12 @@ for a moment, which keeps the parent from taking the process's own status before
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING
 
 from . import helper_thread, ptrace
 from .holds import Holds
 from .process import WatchedProcess
+from .recorder import Recorder
 from .untraced import Untraced, zombie_status
-
-if TYPE_CHECKING:
-    from .recorder import Recorder
 
 PARTING_SECONDS = 0.5
 # Under Yama a thread can be read only once its library has allowed that, late in MPI_Init.

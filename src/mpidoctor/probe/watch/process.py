@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import os
 import time
-from typing import TYPE_CHECKING
 
 from ..system import read_bytes
 
+TYPE_CHECKING = False  # Importing typing would keep the ranks waiting.
 if TYPE_CHECKING:
     from ..records.watch import Exit, NodeState, Usage
 
@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 class Fault:
     """The arrival of a fatal signal, with the node before any handler or peer has cleaned up."""
 
-    def __init__(self, signal: int, seconds: float, address: int | None, node: NodeState) -> None:
+    def __init__(
+        self, signal: int, seconds: float, address: int | None, node: NodeState | None
+    ) -> None:
         self.signal, self.seconds, self.address, self.node = signal, seconds, address, node
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import shlex
 import sys
 import time
 
@@ -36,6 +35,8 @@ class Rendezvous:
 
     def ask_permission(self, pid: int, ticket: str) -> bool:
         """Have the rank run `rejoin`. Python changes two signals, so it is told how they were."""
+        import shlex
+
         status = read_bytes(f"/proc/{pid}/status").decode(errors="replace")
         ignored = status.partition("SigIgn:")[2].split()[:1] or ["0"]
         words = [sys.executable, "-I", "-S", "-B", sys.argv[0], "rejoin"]

@@ -202,7 +202,7 @@ class Sampler:
         if fault:
             row = replace(
                 row,
-                node=fault.node,
+                node=fault.node or row.node,
                 fault_signal=fault.signal,
                 fault_seconds=fault.seconds,
                 fault_address=fault.address,

@@ -16,12 +16,10 @@ from ..records.node import Limit, NodeReport
 from ..records.watch import Node
 from ..system import System
 from .journal import Journal
+from .recorder import SURVEY_SECONDS
 
 if TYPE_CHECKING:
     from ..container import ContainerView
-
-# On a loaded or emulated node it takes many times the usual fraction of a second.
-SURVEY_SECONDS = 120
 
 
 class Surveyor:

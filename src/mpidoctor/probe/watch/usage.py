@@ -13,7 +13,6 @@ from ..cgroups import cgroup_folders, cgroup_limits
 from ..records.watch import MappingGroup, NodeState, Usage
 from ..system import System
 from ..system import read_bytes as read_bytes
-from .rdma_objects import rdma_objects
 
 _STATUS = re.compile(
     rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak)|Rss(?:Anon|Shmem)|Threads):\s+(\d+)"
@@ -150,7 +149,7 @@ class NodeMeter:
             cgroup_oom_kills=self._oom_kills(self._events) if self._events else None,
             oom_kills=self._oom_kills("/proc/vmstat") if in_full else None,
             rdma_packets=self._rdma_packets() if has_rdma else None,
-            rdma_objects=rdma_objects() if has_rdma else None,
+            rdma_objects=_rdma_objects() if has_rdma else None,
             ip_bytes=self._ip_bytes() if in_full else None,
         )
 
@@ -163,6 +162,13 @@ class NodeMeter:
     def _ip_bytes(self) -> int | None:
         found = _IP_BYTES.search(self._system.text("/proc/net/netstat") or "")
         return int(found[1]) if found else None
+
+
+def _rdma_objects() -> dict[str, int] | None:
+    # Late, since sockets cost a node without a device most of a megabyte.
+    from .rdma_objects import rdma_objects
+
+    return rdma_objects()
 
 
 def _shm_free_kib() -> int | None:

@@ -11,15 +11,14 @@ import sys
 import threading
 import time
 
-from ..resources import ADDRESS_SPACE, DATA_SIZE, OPEN_FILES, PROCESSES
 from ..system import System
 from . import ptrace
-from .full_tracing import FullTracing
 from .helper_tracing import HelperTracing
 from .holds import Holds
+from .job_context import JobContext
 from .modes import FULL, HELPER
 from .process import WatchedProcess
-from .recorder import JobContext, Recorder
+from .recorder import Recorder
 from .rendezvous import Rendezvous
 from .untraced import Untraced
 
@@ -35,18 +34,22 @@ _SWITCH_SECONDS = 0.0002
 
 
 class Watcher:
-    def __init__(
-        self, rendezvous: Rendezvous, folder: str, node: str, job: JobContext, mode: str
-    ) -> None:
+    def __init__(self, rendezvous: Rendezvous, folder: str, job: JobContext, mode: str) -> None:
+        # This loop makes many short calls, and waits for the recorder's thread after each.
+        sys.setswitchinterval(_SWITCH_SECONDS)
         self._rendezvous, self._job = rendezvous, job
-        self._recorder = recorder = Recorder(folder, node, job)
+        self._recorder = recorder = Recorder(folder, job, rendezvous.close)
         self._wakes, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._poller = select.poll()
         for descriptor in (self._wakes, rendezvous.bell):
             self._poller.register(descriptor, select.POLLIN)
         self._holds, self._untraced = Holds(waker), Untraced(recorder.processes, self._poller)
         parts = (recorder, self._untraced, self._holds)
-        self._full = FullTracing(*parts) if mode == FULL else None
+        self._full = None
+        if mode == FULL:
+            from .full_tracing import FullTracing
+
+            self._full = FullTracing(*parts)
         self._helpers = HelperTracing(*parts) if mode == HELPER else None
         self._needs_permission = mode in (FULL, HELPER) and os.getuid() != 0 and _yama_scope() == 1
         self._asked: set[int] = set()
@@ -55,8 +58,6 @@ class Watcher:
         self._has_open_threads = False
         signal.signal(signal.SIGCHLD, lambda *_: None)
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
-        # This loop makes many short calls, and waits for the recorder's thread after each.
-        sys.setswitchinterval(_SWITCH_SECONDS)
 
     def run(self) -> None:
         # After an error too: only a rank that still waits would remove the folder.
@@ -155,8 +156,12 @@ def shed_inherited_state() -> None:
     # A scheduler signals every process of a job; we must outlive the ranks to record them.
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2):
         signal.signal(number, lambda *_: None)
-    for each in (ADDRESS_SPACE, DATA_SIZE, OPEN_FILES, PROCESSES):
-        limit = getattr(resource, f"RLIMIT_{each.rlimit}")
+    for limit in (
+        resource.RLIMIT_AS,
+        resource.RLIMIT_DATA,
+        resource.RLIMIT_NOFILE,
+        resource.RLIMIT_NPROC,
+    ):
         with contextlib.suppress(OSError, ValueError):
             resource.setrlimit(limit, (resource.getrlimit(limit)[1],) * 2)
     with contextlib.suppress(OSError):

@@ -1,0 +1,15 @@
+"""What the watcher learns of the job before it raises its own limits."""
+
+from __future__ import annotations
+
+from ..system import read_bytes
+
+
+class JobContext:
+    def __init__(self, like: int | str = "self", local_ranks: int | None = None) -> None:
+        """`like` is a process with the ranks' limits, environment and cgroups."""
+        self.like, self.local_ranks = like, local_ranks
+        self.limits_text = read_bytes(f"/proc/{like}/limits").decode()
+        self.id: str | None = None
+        # A watcher that came later must keep out of the job's output.
+        self.is_attached = like != "self"

@@ -1,0 +1,150 @@
+"""The watcher's slow half: read the ranks and the node, and write the rows."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Callable
+
+from .. import procfs
+from ..environment import node_name
+from ..records.node import UNLIMITED
+from ..records.watch import End, Exit, NodeState, Start, Trouble
+from ..resources import PROCESSES
+from ..system import System
+from .family import environment_of, is_alive, is_contained
+from .job_context import JobContext
+from .journal import Journal
+from .process import WatchedProcess
+from .recorder import Recorder
+from .sampler import Sampler
+from .survey import Surveyor
+from .usage import NodeMeter
+
+_DETAILED_EXITS, _DETAILED_PARTINGS = 4, 8
+_STARTING_SECONDS = 0.5
+# A rank that has loaded nothing for so long is past its start, which our reading would slow.
+_SETTLED_SECONDS = 2.0
+_CONTAINER_START_SECONDS = 30
+# No job reaches a higher limit on processes, so the walk through /proc is spared.
+_AMPLE_PROCESSES = 100_000
+
+
+class RowWriter:
+    def __init__(self, folder: str, job: JobContext, recorder: Recorder) -> None:
+        self._recorder, self._clock, node = recorder, recorder.clock, node_name(os.environ)
+        self._journal = Journal(folder, node)
+        self._journal.uses_own_stderr = job.is_attached
+        self.meter = NodeMeter(job.like)
+        self.sampler = Sampler(self._journal, self.meter, self._clock)
+        limits = procfs.parse_limits(job.limits_text)
+        self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
+        self._failures = self._faults = self._partings = 0
+        state = self.meter.read(in_full=True)
+        self._journal.write(Start(node, self._clock.start_time, state, job.id, job.local_ranks))
+
+    def sample(self) -> None:
+        alive = list(self._recorder.processes.values())
+        self.sampler.sample(alive)
+        if alive:
+            self._find_outlet(alive[0].pid)
+        # Not at once, since the ranks' helper threads must be found first.
+        if alive and self._clock.seconds() > _STARTING_SECONDS:
+            self._surveyor.write_node()
+        self._look_into_containers(alive)
+        if time.monotonic() - self.sampler.libraries_changed > _SETTLED_SECONDS:
+            self._write_stack()
+
+    def faulted(self, process: WatchedProcess) -> None:
+        self._faults += 1
+        if self._faults <= _DETAILED_EXITS:
+            _count_user_tasks(process)  # By its exit, the process's other threads are gone.
+
+    def parted(
+        self, process: WatchedProcess, seconds: float, done: Callable[[], None], held: int
+    ) -> None:
+        self._partings += 1
+        in_detail = self._partings <= _DETAILED_PARTINGS
+        try:
+            row = Exit(process.pid, seconds, NodeState(), state_seconds=seconds)
+            process.parting_state = self.sampler.with_state(process, row, held, in_detail)
+        finally:
+            done()
+
+    def exited(
+        self,
+        process: WatchedProcess,
+        status: int | None,
+        seconds: float,
+        node: NodeState | None,
+        done: Callable[[], None],
+        held: int | None,
+    ) -> None:
+        try:
+            row = Exit(process.pid, seconds, node or self.meter.read(in_full=True))
+            self._record_exit(process, row, status, held)
+        finally:
+            # Slurm ends us with the last rank, so all must be written while one is held.
+            if self._recorder.has_ranks() and not (status and self._failures == 1):
+                done()
+            else:
+                self._surveyor.afterwards(done)
+
+    def note_trouble(self, error: Exception) -> None:
+        self.sampler.next_time = time.monotonic() + 1
+        self._journal.write(Trouble(f"{type(error).__name__}: {error}"))
+
+    def close(self) -> None:
+        self._surveyor.write_node()
+        self._write_stack()
+        self._surveyor.wait()
+        self._journal.write(End(self._clock.seconds()))
+        self._journal.flush_summary()
+
+    def _look_into_containers(self, alive: list[WatchedProcess]) -> None:
+        """At once, since nothing holds their ranks at the end, and their files go with them."""
+        if not self.sampler.libraries and self._clock.seconds() < _CONTAINER_START_SECONDS:
+            for process in alive:
+                if not process.is_traced and is_contained(process.pid):
+                    self.sampler.runs_mpi(process)
+        if self.sampler.view:
+            self._write_stack()
+
+    def _find_outlet(self, pid: int) -> None:
+        if self._journal.lacks_outlet and is_alive(pid):
+            self._journal.borrow_stream(pid)
+
+    def _record_exit(
+        self, process: WatchedProcess, row: Exit, status: int | None, held: int | None
+    ) -> None:
+        has_failed = bool(status) and (
+            process.is_first
+            or process.is_described
+            or bool(process.fault or process.helper)
+            or self.sampler.runs_mpi(process)
+        )
+        self._failures += has_failed
+        in_detail = has_failed and self._failures <= _DETAILED_EXITS
+        if in_detail and held and not process.fault:
+            _count_user_tasks(process)  # First, since the other ranks are about to end.
+        self._find_outlet(process.pid)
+        self.sampler.record_exit(process, row, status, held, in_detail)
+        is_first_failure = has_failed and self._failures == 1
+        if is_first_failure or not self._recorder.has_ranks():
+            self._surveyor.write_node()
+            self._journal.flush_summary()
+            self._write_stack(try_operations=is_first_failure)
+
+    def _write_stack(self, try_operations: bool = False) -> None:
+        """Trials take resources, so they wait until the job has failed anyway."""
+        if try_operations or not self._failures:
+            self._surveyor.write_stack(self.sampler.libraries, self.sampler.view, try_operations)
+
+
+def _count_user_tasks(process: WatchedProcess) -> None:
+    """Set `process.user_tasks`, if its limit on processes could bind. Root is exempt from it."""
+    limit = procfs.limits(System(), process.pid).get(PROCESSES.name)
+    if limit and limit.soft != UNLIMITED and limit.soft < _AMPLE_PROCESSES and os.getuid() != 0:
+        from ..node import count_user_tasks
+
+        process.user_tasks = count_user_tasks(System())
