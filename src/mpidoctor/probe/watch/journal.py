@@ -8,7 +8,6 @@ import re
 import threading
 from collections import deque
 
-from .. import frames
 from ..records.encoding import to_json
 from ..records.watch import AnyRow, Sample, Summary
 
@@ -61,6 +60,8 @@ class Journal:
     def flush_summary(self) -> None:
         with self._lock:
             if self._stream is not None and self._other_rows:
+                from .. import frames
+
                 summary = Summary(self.name, [*self._other_rows, *self._samples])
                 frames.send(summary, (self._stream,))
                 self._other_rows = []

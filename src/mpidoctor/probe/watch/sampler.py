@@ -26,13 +26,13 @@ if TYPE_CHECKING:
     from ..container import ContainerView
 
 _SHORTEST_SECONDS, _LONGEST_SECONDS = 0.1, 5.0
-# Of one core, for the cheap readings and for those whose cost grows with the rank.
-_STATUS_SHARE, _COUNTS_SHARE = 0.001, 0.0004
+# Of one core, for the cheap readings, for those whose cost grows with the rank, and for sockets.
+_STATUS_SHARE, _COUNTS_SHARE, _TRAFFIC_SHARE = 0.001, 0.0003, 0.0002
 # More for each while the job starts, since it may be short.
-_STARTING_SHARE, _STARTING_SECONDS = 0.004, 3.0
+_STARTING_SHARE, _STARTING_SECONDS = 0.01, 3.0
 _TRAFFIC_AGE_STEP = 0.3
 # On a slow or emulated processor the budget gives way, or growth would go unseen.
-_SECONDS_A_PROCESS, _COUNTS_SECONDS_A_PROCESS = 0.03, 1.0
+_SECONDS_A_PROCESS, _COUNTS_SECONDS_A_PROCESS = 0.07, 1.5
 # A sample is kept when the job has grown older by this share, so a day keeps about a thousand.
 _AGE_STEP = 0.01
 _SUDDEN_CHANGE = 0.1
@@ -66,24 +66,26 @@ class Sampler:
             self._read_usage(process)
         node = self._meter.read()
         wait = min(max(_SHORTEST_SECONDS, seconds * _AGE_STEP), _LONGEST_SECONDS)
-        is_starting = seconds < _STARTING_SECONDS
-        affordable = (time.thread_time() - cpu) / (
-            _STARTING_SHARE if is_starting else _STATUS_SHARE
-        )
-        self.next_time = now + max(wait, min(affordable, 0.2 + _SECONDS_A_PROCESS * len(watched)))
+        affordable = self._affordable(cpu, _STATUS_SHARE)
+        self.next_time = now + max(wait, min(affordable, 0.1 + _SECONDS_A_PROCESS * len(watched)))
         if now >= self._counts_due:
             cpu = time.thread_time()
             for process in watched:
                 self.count(process)
-            share = _STARTING_SHARE if is_starting else _COUNTS_SHARE
             longest = _COUNTS_SECONDS_A_PROCESS * len(watched)
-            self._counts_due = now + min((time.thread_time() - cpu) / share, longest)
+            self._counts_due = now + min(self._affordable(cpu, _COUNTS_SHARE), longest)
         for process in (each for each in watched if not each.is_described):
             self.count(process)
         self._read_traffic(watched)
         self._unwritten = Sample(seconds, node, [each.usage for each in watched if each.usage])
         if self._is_worth_keeping(self._unwritten):
             self.flush()
+
+    def _affordable(self, cpu_before: float, share: float) -> float:
+        """The pause after which work that has just been done may be done again."""
+        cost = time.thread_time() - cpu_before
+        is_starting = self._clock.seconds() + cost / _STARTING_SHARE < _STARTING_SECONDS
+        return cost / (_STARTING_SHARE if is_starting else share)
 
     def _read_usage(self, process: WatchedProcess) -> None:
         before = process.usage
@@ -133,8 +135,9 @@ class Sampler:
             self._traffic = traffic
             self._journal.write(traffic)
         # Ever more seldom: a job keeps to the transport that it began with.
-        cost, age = time.thread_time() - cpu, now - max(each.started for each in ranks)
-        self._traffic_due = now + max(age * _TRAFFIC_AGE_STEP, cost / _STARTING_SHARE / 10)
+        age = now - max(each.started for each in ranks)
+        affordable = min(self._affordable(cpu, _TRAFFIC_SHARE), _COUNTS_SECONDS_A_PROCESS * len(ranks))
+        self._traffic_due = now + max(age * _TRAFFIC_AGE_STEP, affordable)
 
     def runs_mpi(self, process: WatchedProcess) -> bool:
         """Whether it has an MPI library mapped now: a short life can fall between two samples."""

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..frames import Receiver
 from ..records.encoding import to_json
 from ..records.node import Limit, NodeReport
 from ..records.watch import Node
@@ -79,6 +78,7 @@ class Surveyor:
         # Late, since the ranks wait for the watcher to start.
         import subprocess
 
+        from ..frames import Receiver
         from ..records.decoding import from_json
 
         command = [sys.executable, "-I", "-S", "-B", sys.argv[0], *arguments]

@@ -129,9 +129,12 @@ class Watcher:
             if has_new:
                 self._note_find()
         now, cost = time.monotonic(), time.thread_time() - cpu
-        pause = max(_QUICKEST_SEARCH_SECONDS, _SEARCH_SLOWING * (now - self._last_find), 2 * cost)
+        quiet = now - self._last_find
         longest = _POLL_SECONDS + _SEARCH_SECONDS_A_PROCESS * len(self._recorder.processes)
-        self._next_search = now + min(pause, max(longest, cost / _SEARCH_SHARE))
+        # A search that costs much slows down sooner, and further.
+        affordable = min(cost / _SEARCH_SHARE, quiet) if quiet > longest else 2 * cost
+        pause = min(_SEARCH_SLOWING * quiet, longest)
+        self._next_search = now + max(_QUICKEST_SEARCH_SECONDS, pause, affordable)
 
     def _note_find(self) -> None:
         seconds = self._recorder.clock.seconds()
