@@ -6,10 +6,10 @@ import pytest
 from mpidoctor.probe import frames
 from mpidoctor.probe.cgroups import cgroup_folders, cgroup_limits
 from mpidoctor.probe.environment import kept_variables
+from mpidoctor.probe.hiding import hidden_words
 from mpidoctor.probe.node import read_state
 from mpidoctor.probe.records.node import UNLIMITED, Limit
 from mpidoctor.probe.system import System
-from mpidoctor.supervise.submission import without_secrets
 
 
 def tree(root, files):
@@ -120,4 +120,4 @@ def test_secrets_stay_out_of_records():
         "--token",
         "s3",
     ]
-    assert not any(secret in " ".join(without_secrets(words)) for secret in ("s1", "s2", "s3"))
+    assert not any(secret in " ".join(hidden_words(words)) for secret in ("s1", "s2", "s3"))

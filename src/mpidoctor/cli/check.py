@@ -15,6 +15,7 @@ from mpidoctor.logs.reader import LogReader
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
 from mpidoctor.record.record import Record
+from mpidoctor.record.secrets import Hider
 from mpidoctor.supervise.mpi_trial import run_mpi_trial
 from mpidoctor.supervise.script import first_launch
 from mpidoctor.supervise.submission import describe_submission
@@ -78,8 +79,9 @@ def run(arguments: argparse.Namespace) -> int:
     record = Record(manifest=manifest, nodes=list(survey.reports.values()))
     output = b"".join(text + b"\n" for text in lines)
     if folder:
+        hider = Hider(line.words)
         store.save_listings(folder, list(survey.listings.values()))
-        store.save_record(folder, record, output)
+        store.save_record(folder, hider.struct(record), hider.output(output))
         tell(f"recorded in {folder}")
     reader = LogReader(knowledge)
     if output:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import argparse
 import os
 import re
-import shlex
 import sys
 
 from mpidoctor.cli.output import tell
@@ -15,6 +14,7 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.reader import STANDARD_INPUT
 from mpidoctor.logs.stated import Stated, read_stated
+from mpidoctor.record import shell
 
 _FORMS = {".html": "html", ".md": "markdown", ".tgz": "bundle"}
 
@@ -57,7 +57,7 @@ def _refuse_slip(path: str, verb: str) -> None:
     if re.fullmatch(r"\d+(_\d+)?", path):
         hint = f"for a Slurm job give --job {path}"
     elif verb == "report" and (form := _FORMS.get(os.path.splitext(path)[1])):
-        hint = f"to write it give --{form} {shlex.quote(path)}"
+        hint = f"to write it give --{form} {shell.quote(path)}"
     elif " " in path and "/" not in path:
         hint = "to explain a message, give - and paste it with the lines around it"
     elif path in load_knowledge().causes:

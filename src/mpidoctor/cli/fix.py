@@ -25,10 +25,12 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import counted, format_duration
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.probe.secret_rules import HIDDEN
 from mpidoctor.record import store
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.record import Manifest, Record
+from mpidoctor.record.secrets import Hider
 from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.json_output import to_json
@@ -95,20 +97,23 @@ def run(arguments: argparse.Namespace) -> int:
     # The end of an allocation comes as SIGTERM, and must not be taken for a trial's failure.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        manifest.fix = conduct(line, runner, own, arguments.max_trials, arguments.scale)
+        result = conduct(line, runner, own, arguments.max_trials, arguments.scale)
     except KeyboardInterrupt:
         tell(f"interrupted; the same command with --out {folder} goes on from here")
         raise
     except StartError as error:
         raise InputError(str(error)) from None
+    # The terminal gets the real values, and the record none.
+    tried = [f"{name}={value}" for change in own for name, value in change.settings]
+    manifest.fix = Hider([*line.words, *arguments.own, *tried]).struct(result)
     store.save_manifest(folder, manifest)
     judged = judge_folder(folder, knowledge)
     tell(f"the record is in {folder}")
     step = next_step(judged.diagnosis, judged.case, [str(folder)], knowledge)
-    _print(judged.diagnosis, manifest.fix, arguments, step)
-    if manifest.fix.outcome != "not-reproduced":
+    _print(judged.diagnosis, result, arguments, step)
+    if result.outcome != "not-reproduced":
         add_listings(folder, judged.record)
-    return 1 if manifest.fix.outcome == "not-fixed" else 0
+    return 1 if result.outcome == "not-fixed" else 0
 
 
 def _budget(arguments: argparse.Namespace) -> Budget:
@@ -146,12 +151,19 @@ def _open_record(out: str | None, line: LaunchLine) -> tuple[Path, Manifest]:
     manifest = store.new_manifest("fix", describe_submission(line))
     if out and store.is_record(out):
         earlier = store.load_manifest(Path(out))
-        if (earlier.verb, earlier.submission.command) != ("fix", manifest.submission.command):
+        commands = earlier.submission.command, manifest.submission.command
+        if earlier.verb != "fix" or not _may_be_the_same(*commands):
             raise InputError(f"{out} holds the record of another command; give --out a new folder")
         return Path(out), earlier
     folder = record_folder(out)
     store.save_manifest(folder, manifest)
     return folder, manifest
+
+
+def _may_be_the_same(one: list[str], other: list[str]) -> bool:
+    """Another release, or another environment, hides other words of a command."""
+    pairs = zip(one, other)
+    return len(one) == len(other) and all(a == b or HIDDEN in a + b for a, b in pairs)
 
 
 def _dry_run(

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-import shlex
+import os
+import re
 import sys
-from typing import Any
+from typing import Any, TextIO
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.record import shell
 from mpidoctor.render.terminal import printable
 from mpidoctor.supervise.script import Script, read_job, script_of
 
@@ -42,10 +44,19 @@ def read_job_line(
         verb, *rest = sys.argv[1:] or [""]
         agreed = ["--yes"] if verb == "fix" and "--yes" not in rest else []
         ours = [sys.executable, "-m", "mpidoctor", verb, *agreed, *rest]
-        for text in scheduler.batch_script(script.directives, shlex.join(ours)).splitlines():
-            print(printable(text), file=sys.stderr if "--json" in rest else sys.stdout)
+        text = scheduler.batch_script(script.directives, shell.join(ours))
+        _print_script(text, sys.stderr if "--json" in rest else sys.stdout)
         raise InputError(
             f"{script.path} is a batch script, and this is outside an allocation. Nothing was run "
             f"or queued; save the script above and give it to {scheduler.batch_command}"
         )
     return line, script
+
+
+def _print_script(text: str, stream: TextIO) -> None:
+    """Directives have no escapes, so a file gets their bytes that are not UTF-8 as they are."""
+    escaped = ".+" if stream.isatty() else "[^\udc80-\udcff]+"
+    for line in text.replace("\t", " ").split("\n"):
+        shown = re.sub(escaped, lambda found: printable(found[0]), line.rstrip())
+        stream.buffer.write(os.fsencode(f"{shown}\n"))
+    stream.flush()

@@ -132,13 +132,17 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"mpidoctor: the input holds a number that no machine gives: {error}", file=sys.stderr
         )
         return MpidoctorError.exit_status
+    except MemoryError:
+        print("mpidoctor: the input needs more memory than this shell may use", file=sys.stderr)
+        return MpidoctorError.exit_status
     return status
 
 
 def _not_a_verb(words: list[str]) -> str:
     import difflib
-    import shlex
     import shutil
+
+    from mpidoctor.record import shell
 
     if close := difflib.get_close_matches(words[0], VERBS, n=1, cutoff=0.7):
         meant = [*close, *words[1:]]
@@ -148,7 +152,7 @@ def _not_a_verb(words: list[str]) -> str:
         meant = ["explain", *words]
     else:
         return f"{words[0]!r} is none of the verbs {', '.join(VERBS)}"
-    return f"{words[0]!r} is not a verb; did you mean: mpidoctor {shlex.join(meant)}"
+    return f"{words[0]!r} is not a verb; did you mean: mpidoctor {shell.join(meant)}"
 
 
 def _attach_dashed_values(words: list[str]) -> list[str]:

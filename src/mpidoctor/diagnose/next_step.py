@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import shlex
 from typing import NamedTuple
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.probe.secret_rules import HIDDEN
+from mpidoctor.record import shell
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
-from mpidoctor.record.submission import HIDDEN
 
 
 class NextStep(NamedTuple):
@@ -44,11 +44,13 @@ def next_step(
         why, words = _STEPS[verb]
         commands = [f"mpidoctor {words} -- {_job_words(case)}"]
         if verb == "check":
-            commands.append(f"mpidoctor explain {shlex.join(paths) or 'LOG'} nodes")
+            commands.append(f"mpidoctor explain {_as_arguments(paths) or 'LOG'} nodes")
         return NextStep(why, commands)
     if not paths or any(each.manifest.fix and each.manifest.fix.command for each in case.records):
         return None
-    return NextStep("write to an admin or a maintainer", [f"mpidoctor report {shlex.join(paths)}"])
+    return NextStep(
+        "write to an admin or a maintainer", [f"mpidoctor report {_as_arguments(paths)}"]
+    )
 
 
 def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
@@ -63,6 +65,10 @@ def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):
         verbs.append("fix")
     return verbs
+
+
+def _as_arguments(paths: list[str]) -> str:
+    return shell.join(f"./{path}" if path.startswith("-") else path for path in paths)
 
 
 def _job_words(case: Case) -> str:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from mpidoctor.launchers.families import spell
 from mpidoctor.launchers.options import Segment
 from mpidoctor.launchers.wrappers import Wrapper
 from mpidoctor.probe.resources import PROCESSES, RLIMITS, Resource
+from mpidoctor.record.shell import as_line, join, quote
 
 _BY_SETTING = {f"{ULIMIT}{each.ulimit_flag.upper()}": each for each in RLIMITS.values()}
 
@@ -44,7 +44,7 @@ def _setting_text(name: str, value: str) -> str:
         return f"--mpi={value}"
     if name.startswith("OMPI_MCA_"):
         return spell({name: value}, "openmpi").removeprefix("mpirun ").removesuffix(" ...")
-    return f"{name}={shlex.quote(value)}"
+    return f"{name}={quote(value)}"
 
 
 def key_of(configuration: Configuration) -> tuple[str, ...]:
@@ -92,12 +92,12 @@ def _raising(limits: list[Resource]) -> list[str]:
 
 def script_lines(line: LaunchLine, configuration: Configuration) -> list[str]:
     """The cured command as a job script would have it."""
-    lines = [change.shell for change in configuration if change.shell]
+    lines = [as_line(change.shell) for change in configuration if change.shell]
     line = applied(line, tuple(change for change in configuration if not change.shell))
     kept = []
     for wrapper in line.leading:
         if wrapper.words == ["env"]:
-            lines += [f"export {k}={shlex.quote(v)}" for k, v in wrapper.assignments.items()]
+            lines += [f"export {k}={quote(v)}" for k, v in wrapper.assignments.items()]
         else:
             kept.append(wrapper)
-    return [*lines, shlex.join(dataclasses.replace(line, leading=kept).words)]
+    return [*lines, join(dataclasses.replace(line, leading=kept).words)]

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
-
 import msgspec
 
 from mpidoctor.experiment import stopper
@@ -13,6 +11,7 @@ from mpidoctor.experiment.scale import find_scale
 from mpidoctor.experiment.search import Cure, NoLongerFails, OutOfBudget, Search
 from mpidoctor.experiment.verdict import Judged
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.record import shell
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.record.fix import FixResult
 
@@ -63,7 +62,7 @@ def _cured(
     return msgspec.structs.replace(
         result,
         outcome="fixed",
-        command=shlex.join(applied(line, changes).words),
+        command=shell.join(applied(line, changes).words),
         script=script_lines(line, changes),
         changes=[change.text for change in changes],
         costs=[change.cost for change in changes if change.cost],

@@ -19,6 +19,8 @@ from mpidoctor.experiment.search import Run
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.probe.environment import kept_value
+from mpidoctor.probe.secret_rules import HIDDEN
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.record import Record
@@ -132,7 +134,10 @@ def _why_not_real(
     for name, value in settings_of(configuration).items():
         if name in ignored:
             return f"this build ignores {name}"
-        if any(node.environment.get(name, value) != value for node in judged.record.reports):
+        seen = {
+            node.environment[name] for node in judged.record.reports if name in node.environment
+        }
+        if any(each != kept_value(name, value) and HIDDEN not in each for each in seen):
             return f"{name} did not reach the ranks"
     ranks = [rank for watch in judged.record.watches for rank in rank_processes(watch)]
     for name in (resource.name for resource in raised_limits(configuration)):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 
 from mpidoctor.errors import KnowledgeError
@@ -15,6 +14,7 @@ from mpidoctor.launchers.mpirun_rsh import MpirunRsh
 from mpidoctor.launchers.openmpi import OpenMpi
 from mpidoctor.launchers.pals import Pals
 from mpidoctor.launchers.srun import Srun
+from mpidoctor.record.shell import quote
 
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Srun(), OpenMpi(), Hydra(), Pals(), MpirunRsh())
@@ -57,13 +57,13 @@ def spell(settings: Mapping[str, str], launcher: str | None) -> str:
     lines, options = [], []
     for name, value in settings.items():
         if name.startswith(ULIMIT):
-            lines.append(f"ulimit -{name.removeprefix(ULIMIT).lower()} {shlex.quote(value)}")
+            lines.append(f"ulimit -{name.removeprefix(ULIMIT).lower()} {quote(value)}")
         elif line := _spell_own_setting(name, value):
             lines.append(line)
         elif option := family.spell_option(name, value):
             options.append(option)
         else:
-            lines.append(f"export {name}={shlex.quote(value)}")
+            lines.append(f"export {name}={quote(value)}")
     if options:
         lines.append(family.spell_command(" ".join(options)))
     return "\n".join(lines)

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 
 from mpidoctor.launchers.family import Family
 from mpidoctor.launchers.options import Option, Segment
+from mpidoctor.record.shell import quote
 
 _READ_BY_MPIEXEC = ("HYDRA_", "I_MPI_", "MPIEXEC_")
 
@@ -27,4 +27,4 @@ class Hydra(Family):
         return segment.with_options(added)
 
     def spell_option(self, name: str, value: str) -> str:
-        return f"-genv {name} {shlex.quote(value)}"
+        return f"-genv {name} {quote(value)}"

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Mapping
 
 from mpidoctor.knowledge.settings import MCA
 from mpidoctor.launchers.family import Family
 from mpidoctor.launchers.options import Option, Segment
+from mpidoctor.record.shell import quote
 
 # mpirun reads these itself, and passes them to the ranks unasked.
 _MCA_PREFIXES = (MCA, "PMIX_MCA_", "PRTE_MCA_")
@@ -33,5 +33,5 @@ class OpenMpi(Family):
 
     def spell_option(self, name: str, value: str) -> str:
         if name.startswith(MCA):
-            return f"--mca {name.removeprefix(MCA)} {shlex.quote(value)}"
-        return f"-x {name}={shlex.quote(value)}"
+            return f"--mca {name.removeprefix(MCA)} {quote(value)}"
+        return f"-x {name}={quote(value)}"

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+
+from .hiding import hidden_text, named_secrets
+from .secret_rules import kind_of_secret
 
 _KEPT = re.compile(
     r"(?:OMPI_MCA|PRTE_MCA|PMIX_MCA|UCX|FI|PSM[23]?|HFI|MPIR_CVAR|MPICH|MV2|MVP|I_MPI|NCCL|HCOLL"
@@ -12,20 +15,27 @@ _KEPT = re.compile(
     r"|OMP_NUM_THREADS|OMP_STACKSIZE|PMI_(?:FD|PORT|SIZE)|PMIX_(?:RANK|VERSION)|OMPI_COMM_WORLD_SIZE"
     r"|SLURM_(?:JOB_ID|STEP_ID|MPI_TYPE|NTASKS|STEP_NUM_TASKS|STEP_NODELIST|MEM_PER_NODE|MEM_PER_CPU)"
 )
-_SECRET = re.compile(r"KEY|TOKEN|SECRET|PASS|CRED|AUTH|COOKIE|PRECONDITION_TRANSPORTS|_URI", re.I)
+# The addresses of a launcher's daemons, and its copies of the job's command, such as I_MPI_CMD.
+_LEFT_OUT = re.compile(r"_uri|_(?:cmd|cmd_?line|argv)$", re.I)
 _LONGEST_VALUE = 2000
 
 
 def kept_variables(environment: Mapping[str, str]) -> dict[str, str]:
-    return {
-        name: os_text(value[:_LONGEST_VALUE])
+    known = named_secrets(environment)
+    values = {
+        os_text(name): kept_value(name, value, known)
         for name, value in sorted(environment.items())
-        if _KEPT.fullmatch(name) and not looks_secret(name)
+        if _KEPT.fullmatch(name)
     }
+    return {name: value for name, value in values.items() if value is not None}
 
 
-def looks_secret(name: str) -> bool:
-    return _SECRET.search(name) is not None
+def kept_value(name: str, value: str, known: Collection[str] = ()) -> str | None:
+    """Return what a record may hold of a setting's value, which may be nothing."""
+    if _LEFT_OUT.search(name) or kind_of_secret(name):
+        return None
+    # Cut last, since half a secret is not recognised.
+    return os_text(hidden_text(value, known)[:_LONGEST_VALUE])
 
 
 def node_name(environment: Mapping[str, str]) -> str:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from .elf import Elf
-from .environment import looks_secret
+from .environment import kept_value
 from .libraries import prefixes
 from .records.stack import Setting
 from .system import System
@@ -152,4 +152,4 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
 
 
 def _setting(name: str, value: str, source: str, beats_environment: bool = False) -> Setting:
-    return Setting(name, None if looks_secret(name) else value, source, beats_environment)
+    return Setting(name, kept_value(name, value), source, beats_environment)

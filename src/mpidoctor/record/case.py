@@ -1,11 +1,11 @@
 """Everything that the judge is given about one failure."""
 
-import shlex
 from typing import Optional
 
 from msgspec import Struct, field
 
 from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.record import shell
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Record
@@ -31,9 +31,9 @@ class Case(Struct):
 
     @property
     def command(self) -> str:
-        """Of the first recorded job. A check's need not have run anything."""
-        manifests = (each.manifest for each in self.records if each.manifest.verb != "check")
-        return shlex.join(next(filter(None, (each.submission.command for each in manifests)), []))
+        """The first recorded job's, as a shell line. A check's need not have run anything."""
+        jobs = (each.manifest.submission for each in self.records if each.manifest.verb != "check")
+        return next((job.shell_line or shell.join(job.command) for job in jobs if job.command), "")
 
     @property
     def reports(self) -> list[NodeReport]:

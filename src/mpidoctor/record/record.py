@@ -4,7 +4,9 @@ import re
 from typing import Optional
 
 from msgspec import Struct, field, json
+from msgspec.structs import replace
 
+from mpidoctor.probe.hiding import hidden_text
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.fix import FixResult
@@ -61,7 +63,9 @@ class Manifest(Struct, kw_only=True):
 
 def format_manifest(manifest: Manifest) -> bytes:
     """Return indented JSON, in which a pair of `line_times` takes one line and not four."""
-    indented = json.format(encode(manifest))
+    # These quote a launcher's line.
+    unwatched = [hidden_text(why) for why in manifest.unwatched]
+    indented = json.format(encode(replace(manifest, unwatched=unwatched)))
     return _INDENTED_LINE_TIME.sub(rb"[\1, \2]", indented) + b"\n"
 
 

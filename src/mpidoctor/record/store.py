@@ -6,6 +6,7 @@ import contextlib
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,6 +15,7 @@ from msgspec.structs import replace
 
 from mpidoctor.errors import DiskError, InputError
 from mpidoctor.probe.environment import os_text
+from mpidoctor.probe.hiding import hidden_text
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record.damage import Damage
 from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
@@ -88,27 +90,24 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
 
 
 def save_record(folder: Path, record: Record, output: bytes) -> None:
-    _write_rows(folder / NODES, record.nodes)
+    write_file(folder / NODES, (encode(node) + b"\n" for node in record.nodes))
     if output:
         write_file(folder / OUTPUT, [output])
     save_manifest(folder, record.manifest)
 
 
 def save_trace(folder: Path, trace: Trace) -> None:
-    write_file(folder / TRACE, [msgspec.json.encode(trace), b"\n"])
+    write_file(folder / TRACE, [encode(trace), b"\n"])
 
 
 def save_listings(folder: Path, listings: list[Listing]) -> None:
     if listings:
-        _write_rows(folder / LISTINGS, listings)
+        hide = cache(hidden_text)
+        write_file(folder / LISTINGS, (encode(each, hide) + b"\n" for each in listings))
 
 
 def load_listings(folder: Path) -> list[Listing]:
     return _read_rows(folder / LISTINGS, decode_listing, [])
-
-
-def _write_rows(path: Path, rows: Iterable[object]) -> None:
-    write_file(path, (encode(row) + b"\n" for row in rows))
 
 
 def note_stop(folder: Path, reason: str) -> None:

@@ -7,9 +7,6 @@ from msgspec import Struct
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.stack import Mpi
 
-# What stands in a recorded command for a value that looked secret.
-HIDDEN = "(hidden)"
-
 
 class Container(Struct, frozen=True, omit_defaults=True):
     """The container that a command line names."""
@@ -25,6 +22,8 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How the job was started, and what the starting shell had."""
 
     command: list[str] = []
+    # The same for a shell, if `command` cannot hold it because a word is not UTF-8.
+    shell_line: Optional[str] = None
     # The family's name, such as srun or openmpi; None with no launcher or an unknown one.
     launcher: Optional[str] = None
     # As it calls itself: Slurm, Open MPI, PRRTE, Hydra or Intel MPI.

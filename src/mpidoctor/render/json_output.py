@@ -7,12 +7,14 @@ from typing import Any
 
 import msgspec
 
+from mpidoctor.probe.environment import os_text
 from mpidoctor.record.diagnosis import Diagnosis
 
 
 def to_json(document: object) -> str:
+    text = os_text(json.dumps(msgspec.to_builtins(document), ensure_ascii=False))
     # ASCII, so that it passes any locale and no control character reaches a terminal.
-    return json.dumps(msgspec.to_builtins(document), indent=2)
+    return json.dumps(json.loads(text), indent=2)
 
 
 def diagnosis_schema() -> dict[str, Any]:

@@ -31,7 +31,7 @@ def lead_of(
         ("Versions", ", ".join(f"{name} {value}" for name, value in diagnosis.stack.items())),
         ("Command", command),
     ]
-    return [(label, _in_one_line(text)) for label, text in lines if text][:10]
+    return [(label, _in_one_line(label, text)) for label, text in lines if text][:10]
 
 
 def nodes_in_short(nodes: str) -> str:
@@ -40,8 +40,10 @@ def nodes_in_short(nodes: str) -> str:
     return f"{nodes[:_LONGEST_NODE_SET]}... ({counted(len(expand_nodes(nodes)), 'node')})"
 
 
-def _in_one_line(text: str) -> str:
-    line = " ".join(text.split())
+def _in_one_line(label: str, text: str) -> str:
+    # The spaces inside a command's quotes are part of it.
+    has_command = label.startswith(("Command", "Cured by", "Remedy"))
+    line = " ".join(text.strip().splitlines() if has_command else text.split())
     return f"{line[:_LONGEST_TEXT]} [...]" if line[_LONGEST_TEXT:] else line
 
 

@@ -14,26 +14,28 @@ from mpidoctor.probe import procfs
 from mpidoctor.probe.container_command import read_container_command
 from mpidoctor.probe.elf import Elf
 from mpidoctor.probe.environment import os_text
+from mpidoctor.probe.hiding import hidden_text, hidden_words, named_secrets
 from mpidoctor.probe.libraries import mpi_of_launcher
 from mpidoctor.probe.mpi_library import describe_mpi
 from mpidoctor.probe.records.stack import Mpi
 from mpidoctor.probe.system import System
-from mpidoctor.record.submission import HIDDEN, Container, Submission
+from mpidoctor.record import shell
+from mpidoctor.record.submission import Container, Submission
 from mpidoctor.schedulers.known import SCHEDULERS, is_outside_allocation
 
-_SECRET_NAME = r"[\w-]*(?:key|token|secret|passw|credential)[\w-]*"
-_SECRET_VALUE = re.compile(rf"(?<![\w-])({_SECRET_NAME})=[^,]*", re.IGNORECASE)
-_SECRET_OPTION = re.compile(rf"-{_SECRET_NAME}|(?=[A-Z_0-9]+$)(?i:{_SECRET_NAME})")
 _URL_PASSWORD = re.compile(r"(?<=://)[^/]*@")
 
 
 def describe_submission(line: LaunchLine) -> Submission:
+    words = hidden_words(line.words, named_secrets(os.environ))
+    command = [os_text(word) for word in words]
     submission = Submission(
-        command=without_secrets(line.words),
+        command=command,
+        shell_line=None if command == words else shell.join(words),
         launcher=line.launcher.family if line.launcher else None,
         launcher_product=line.product,
         launcher_version=line.version,
-        launcher_path=line.path,
+        launcher_path=line.path and os_text(line.path),
         container=_describe_container(line),
         host=System().text("/proc/sys/kernel/hostname"),
         limits=procfs.limits(System()),
@@ -42,15 +44,6 @@ def describe_submission(line: LaunchLine) -> Submission:
     for scheduler in SCHEDULERS:
         submission = scheduler.with_configuration(submission)
     return submission
-
-
-def without_secrets(words: list[str]) -> list[str]:
-    """Hide the values of NAME=value, `--token value` and `-genv NAME value` that look secret."""
-    kept = [_SECRET_VALUE.sub(rf"\1={HIDDEN}", os_text(word)) for word in words]
-    for index, word in enumerate(words[:-1]):
-        if _SECRET_OPTION.fullmatch(word) and words[index - 1] != "-x":
-            kept[index + 1] = HIDDEN
-    return kept
 
 
 def _describe_container(line: LaunchLine) -> Container | None:
@@ -62,7 +55,7 @@ def _describe_container(line: LaunchLine) -> Container | None:
             if option.name == "container-image":
                 runtime, image = "pyxis", option.values[0]
         if runtime:
-            image = image and _URL_PASSWORD.sub("", os_text(image))
+            image = image and hidden_text(_URL_PASSWORD.sub("", os_text(image)))
             return Container(runtime, image, _host_mpi(line.path, line.environment))
     return None
 
@@ -73,4 +66,4 @@ def _host_mpi(launcher_path: str | None, environment: Mapping[str, str]) -> Mpi 
     if not launcher_path or os.path.basename(launcher_path) in without_library:
         launcher_path = shutil.which("mpirun", path=environment.get("PATH", os.defpath))
     library = mpi_of_launcher(launcher_path) if launcher_path else None
-    return describe_mpi(library, Elf(library), {}) if library else None
+    return describe_mpi(os_text(library), Elf(library), {}) if library else None

@@ -27,6 +27,7 @@ from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.record import store
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Ending
+from mpidoctor.record.secrets import hide_in_output
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.supervise.interpose import interpose
 from mpidoctor.supervise.kept_output import KeptOutput
@@ -82,6 +83,7 @@ class WatchedRun:
                 script.add_to_record(manifest, output)
         finally:
             output.close()
+            hide_in_output(self.folder, self._line.words)
         manifest.ending = replace(ending, line_times=output.line_times.pairs())
         with contextlib.suppress(InputError):
             store.save_manifest(self.folder, manifest)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.probe.hiding import hidden_words
 from mpidoctor.probe.records.node import Limit, NodeReport
 from mpidoctor.probe.records.watch import Start, Usage
 from mpidoctor.record.case import Case
@@ -50,6 +51,7 @@ def redact(
     for name in chosen:
         names.add(CHOSEN, name)
     _take_identities(material.case, paths, names)
+    _hide_in_commands(material.case)
     text, hosts, secret_values = _texts_in(material, paths)
     for host in hosts:
         names.add_hosts(host)
@@ -82,6 +84,13 @@ def _take_identities(case: Case, paths: list[str], names: Names) -> None:
     names.add_identity(identity())
     names.add_owners(paths)
     names.add_hosts(os.uname().nodename)
+
+
+def _hide_in_commands(case: Case) -> None:
+    """Earlier releases recorded more, and one word can mark the next as a secret."""
+    for manifest in (record.manifest for record in case.records):
+        command = hidden_words(manifest.submission.command)
+        manifest.submission = msgspec.structs.replace(manifest.submission, command=command)
 
 
 def _texts_in(material: Material, paths: list[str]) -> tuple[str, list[str], list[str]]:

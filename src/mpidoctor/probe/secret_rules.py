@@ -1,0 +1,226 @@
+"""Where a text holds a password, key or token. Records and reports share these rules.
+
+A pattern is compiled only once a line has one of its hints, so most jobs start without any.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
+
+Span = tuple[int, int]
+
+# What stands in a record for a secret.
+HIDDEN = "(hidden)"
+
+
+class _Rule(NamedTuple):
+    # In lower case. Only the lines that hold one of them are searched.
+    hints: str
+    # The one group that takes part in a match is the secret, beside a `name` that labels it.
+    pattern: str
+
+
+# In escaped, double or single quotes, or bare. A list of settings goes on after a comma.
+_VALUE = (
+    r"""(?:\\+"((?:(?!\\+").){1,4000})|"((?:\\.|[^"\\\n]){1,4000})"""
+    r"""|'((?:'"'"'|'\\''|[^'\n]){1,4000})"""
+    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|\\+")[^\s"']){1,4000}))"""
+)
+_NAME = r"(?P<name>[\w.-]{2,80})"
+_NAME_HINTS = "token secret pass pw key cred cookie jwt auth precond"
+# The rest of one command, up to an option.
+_THEN = r"\b[^\n;|&]{0,300}? "
+_LABELLED = [
+    _Rule(
+        _NAME_HINTS,
+        rf"""(?<![\w.-]){_NAME}(?:\\*["']\]?)?"""
+        rf"(?:[ \t]{{1,40}}=>?[ \t]{{0,40}}|=>[ \t]?|=(?!=)|[ \t]{{0,40}}:(?!:)[ \t]{{0,40}})"
+        rf"(?!(?i:bearer|basic|token) )(?={_VALUE})",
+    ),
+    _Rule(
+        _NAME_HINTS,
+        rf"""(?<![^\s"'])(?:--?(?:g?env|[a-z]{{0,4}}mca) +|--?|set(?:env)? +){_NAME}"""
+        rf"""(?:[ \t]{{1,40}}|["'], ?)(?!["']?-)(?={_VALUE})""",
+    ),
+    _Rule("</", r"<(?:\w+:)?(?P<name>[\w.-]{2,80})(?: [^<>\n]{0,200})?>([^<\n]{1,4000})</"),
+]
+_PLACED = [
+    _Rule("bearer", r"(?:Bearer|(?<=: )bearer) +([\w.~+/=-]{4,})"),
+    _Rule(
+        "authorization",
+        r"""(?i:authorization\\?["']?[:=] *\\?["']?(?:basic|token) +)([\w.~+/=-]+)""",
+    ),
+    _Rule("://", r"""://[^/\s:@"']{0,80}:(?!\d+/)([^\s@"']{1,200}(?:@[^\s/@"',]{1,200})*)@"""),
+    _Rule("://", r"://(?=[\w-]*\d)([\w-]{20,200})@"),
+    _Rule("sig", r"""[?&](?:sig|(?:X-\w+-)?Signature)=([^\s&"']+)"""),
+    _Rule(
+        "hook telegram",
+        r"(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|office\.com/webhook\w*/"
+        r"|api\.telegram\.org/bot)([\w/:@-]{8,})",
+    ),
+    _Rule("password", rf"\b(?:machine|login) +\S+ +password +{_VALUE}|^[ \t]*password +(\S+)$"),
+    _Rule("identified", rf"(?i:identified by) +{_VALUE}"),
+    # Short options mean a password only to these tools.
+    _Rule("mysql mariadb 7z", rf"\b(?:(?:mysql|mariadb)[\w-]*|7za?){_THEN}-p{_VALUE}"),
+    _Rule("sshpass", rf"\bsshpass +-p *{_VALUE}"),
+    _Rule(
+        "login mongo",
+        rf"\b(?:(?:docker|podman|buildah|skopeo|registry|remote|oras|az|oc) +login|mongo\w*)"
+        rf"{_THEN}-p[ =]?{_VALUE}",
+    ),
+    _Rule("login", rf"\b(?:wandb|vault) +login +(?:-\S+ +)*(?!-){_VALUE}"),
+    _Rule("-stdin", rf"\becho +(?:-n +)?{_VALUE}[\"']? *\|[^\n;|&]{{0,300}}--password-stdin"),
+    _Rule("redis-cli", rf"\bredis-cli{_THEN}-a +{_VALUE}"),
+    _Rule("ipmitool sqlcmd zip", rf"\b(?:ipmitool|sqlcmd|zip|unzip){_THEN}-P *{_VALUE}"),
+    _Rule("ldap", rf"\bldap[a-z]+{_THEN}-w +{_VALUE}"),
+    _Rule("openssl", rf"\bopenssl{_THEN}(?:-[kK] +|-pass(?:in|out)? +pass:){_VALUE}"),
+    _Rule(
+        "curl lftp smbclient",
+        rf"""\b(?:curl|lftp|smbclient){_THEN}(?:-[a-zA-Z]{{0,4}}[uU] ?|--(?:proxy-)?user[ =])"""
+        rf"""["']?[^\s:,%"']{{1,80}}[:,%](?!//){_VALUE}""",
+    ),
+    _Rule("sqlplus", r"\bsqlplus +(?:-\w+ +)*\w+/([^\s@]+)"),
+    _Rule(
+        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- hf_ sk- k_live_ k_test_ xox npm_ pypi- hvs.",
+        r"(?<![A-Za-z0-9])(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
+        r"|(?:hf|npm|[sr]k_live|[sr]k_test)_[A-Za-z0-9]{20,}|(?:sk-|pypi-Ag|hvs\.)[\w-]{20,}"
+        r"|xox[a-z]-[\w-]{10,})",
+    ),
+    _Rule(
+        "akia asia aiza ya29. dckr_pat_ eyj aaaab aaaac aaaae munge:",
+        r"(?<![A-Za-z0-9])(A[KS]IA[A-Z0-9]{16}|(?:AIza|ya29\.|dckr_pat_)[\w-]{20,}"
+        r"|eyJ[\w-]{8,2000}\.[\w-]+\.[\w-]*|AAAA[BCE][\w+/]{60,}=*|MUNGE:[\w+/=]{20,}:)",
+    ),
+]
+_PRIVATE_KEY = (
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----"
+    r"(?:(?:Proc-Type|DEK-Info): \S+|[\w+/=\s>\\])*"
+    r"(?:-----END [A-Z ]{0,30}KEY[A-Z ]{0,6}-----)?"
+)
+
+_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "secret", "sshpass", "secretkey")
+_TOKEN_ENDINGS = ("token", "credential", "credentials", "cookie", "jwt", "apikey", "accesskey")
+_TOKEN_WORDS = {"pass", "pw", "auth", "authorization", "creds", "privatekey", "authkey", "passcode"}
+_KINDS_OF_KEY = {"api", "access", "account", "private", "license", "encryption", "signing"}
+# A name that ends so tells about a secret, and holds none.
+_ABOUT = """file files path dir folder length len size bits type count name mode method env var
+stdin prompt limit timeout format sock socket url endpoint index policy ttl expiry helper user"""
+_PLAIN_VALUES = "true false yes no on off none null auto default munge"
+_FILE = r"(?:~|\.{0,2})/[a-z\d_./-]*|[\w~./-]+\.(?:[a-z]{2,4}|h5|hdf5)"
+_REFERENCE = r"\$(?:\{\w+\}?|[A-Z_][A-Z_\d]*|\d|\((?!printf).*)|`.*"
+_LEAST_RANDOM_LENGTH = 8
+
+
+def secret_spans(text: str, is_word: Callable[[str], bool] = lambda _: False) -> list[Span]:
+    """Return the places of the secrets, in order. `is_word` knows more values that are none."""
+    # One byte a character, so that places in it are places in the text.
+    lowered = text.encode("ascii", "replace").lower()
+    spans = []
+    for found in _matches(_LABELLED, text, lowered):
+        start, end = _value_span(found)
+        is_prose = found[0].rstrip().endswith(":") and text[start - 1] not in "\"'"
+        if is_secret(found["name"], text[start:end], is_prose, is_word):
+            spans.append((start, end))
+    for found in _matches(_PLACED, text, lowered):
+        start, end = _value_span(found)
+        if not _stands_for_another(text[start:end]):
+            spans.append((start, end))
+    if b"private key" in lowered:
+        spans += [found.span() for found in re.finditer(_PRIVATE_KEY, text)]
+    return merged([span for span in spans if not text.startswith(HIDDEN, span[0])])
+
+
+def merged(spans: list[Span]) -> list[Span]:
+    """Return the spans in order, with those that overlap made one."""
+    apart: list[Span] = []
+    for start, end in sorted(spans):
+        if apart and start < apart[-1][1]:
+            apart[-1] = apart[-1][0], max(end, apart[-1][1])
+        else:
+            apart.append((start, end))
+    return apart
+
+
+def replaced(text: str, spans: list[Span], stand_in: Callable[[str], str]) -> str:
+    """Return the text with a stand-in for each span. Later lines keep their numbers."""
+    parts, done = [], 0
+    for start, end in spans:
+        parts += [text[done:start], stand_in(text[start:end]), "\n" * text.count("\n", start, end)]
+        done = end
+    return "".join(parts) + text[done:]
+
+
+def is_secret(
+    name: str, value: str, is_prose: bool = False, is_word: Callable[[str], bool] = lambda _: False
+) -> bool:
+    """Return whether a value under this name is one. `is_prose` if only a colon is between them."""
+    kind = kind_of_secret(name)
+    if kind is None or _stands_for_another(value) or value.lower() in _PLAIN_VALUES.split():
+        return False
+    if kind == "password":
+        return not (is_prose and is_word(value))
+    # As in "Invalid job credential: Rewound credential", and "PASS: test_ring".
+    if is_prose and (name.lower() == "pass" or re.fullmatch(r"[A-Z]?[a-z]{1,12}", value)):
+        return False
+    is_short = len(value) < _LEAST_RANDOM_LENGTH
+    if (is_short and value.replace(".", "").isdecimal()) or is_word(value):
+        return False
+    if re.fullmatch(_FILE, value):
+        return False
+    # Most keys are those of a table or a sort, and an RDMA key is a number.
+    return kind == "token" or not (
+        is_short or re.fullmatch(r"0x[\da-fA-F]{1,16}|[\d.]+|[A-Z]?[a-z_./-]+\d{0,2}", value)
+    )
+
+
+@lru_cache(maxsize=4096)
+def kind_of_secret(name: str) -> str | None:
+    """Return what a variable, option or field of this name holds: a password, token or key."""
+    if not any(hint in name.lower() for hint in _NAME_HINTS.split()):
+        return None
+    parts = [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
+    if parts[-1] in _ABOUT.split() or parts[0] == "no":
+        return None
+    if any(x.endswith(_PASSWORD_ENDINGS) for x in parts) or "pwd" in parts[1:] or name == "Pwd":
+        return "password"
+    if parts[-1] in _TOKEN_WORDS or any(x.endswith(_TOKEN_ENDINGS) for x in parts):
+        return "token"
+    if name.endswith(("_KEY", "PASS")) or parts[-2:] == ["precondition", "transports"]:
+        return "token"
+    if "key" in parts:
+        return "token" if _KINDS_OF_KEY.intersection(parts) else "key"
+    return "key" if _TOKEN_WORDS.intersection(parts) else None
+
+
+def _stands_for_another(value: str) -> bool:
+    """Return whether the value is empty, or a shell's way to fetch the real one."""
+    return not value or (value[0] in "$`" and re.fullmatch(_REFERENCE, value) is not None)
+
+
+def _value_span(found: re.Match[str]) -> Span:
+    """Return the place of a match's value, without the punctuation that follows a bare one."""
+    start, end = found.span(found.lastindex or 0)
+    if found.string[start - 1] in "\"'" or found.string[end : end + 1] in ("@", "<"):
+        return start, end
+    return start, start + len(found.string[start:end].rstrip(",;.)}]"))
+
+
+def _matches(rules: list[_Rule], text: str, lowered: bytes) -> Iterator[re.Match[str]]:
+    for rule in rules:
+        if lines := _lines_with(rule.hints, lowered):
+            pattern = re.compile(rule.pattern, re.MULTILINE)
+            for start, end in lines:
+                yield from pattern.finditer(text, start, end)
+
+
+def _lines_with(hints: str, lowered: bytes) -> set[Span]:
+    lines = set()
+    for hint in hints.encode().split():
+        end = 0
+        while (place := lowered.find(hint, end)) >= 0:
+            end = lowered.find(b"\n", place) + 1 or len(lowered)
+            lines.add((lowered.rfind(b"\n", 0, place) + 1, end))
+    return lines
