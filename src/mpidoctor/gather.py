@@ -3,17 +3,22 @@
 from __future__ import annotations
 
 import io
+import os
 from pathlib import Path
 
+from mpidoctor.diagnose.steps import notes_on_steps, telling_steps
+from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import normalise
+from mpidoctor.logs.inputs import files_in
 from mpidoctor.logs.listener import Listener
-from mpidoctor.logs.reader import LogReader
+from mpidoctor.logs.reader import STANDARD_INPUT, LogReader
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record import store
 from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
+from mpidoctor.record.nested import is_part_of, records_below
 from mpidoctor.record.summaries import add_summaries
 
 
@@ -37,14 +42,43 @@ class Gatherer:
     def add(self, paths: list[str], job: str | None) -> None:
         # Sorted, so that the order of the arguments cannot change a verdict.
         for path in sorted({*paths, *([] if job is None else self._outputs_of(job))}):
-            if store.is_record(path):
-                self._add_record(Path(path))
-            elif is_bundle(path):
-                self.add_bundle(read_bundle(path))
-            else:
-                self._reader.read_path(path)
-                self.case.has_output = True
+            self._add_path(path)
         add_summaries(self.case.records, self._reader.documents)
+        self.case.records = [step for each in self.case.records for step in telling_steps(each)]
+        self.case.log.notes += notes_on_steps(self.case.records)
+
+    def _add_path(self, path: str) -> None:
+        is_folder = path != STANDARD_INPUT and os.path.isdir(path)
+        if is_folder and store.is_record(path):
+            self._add_record(Path(path))
+        elif is_bundle(path):
+            self.add_bundle(read_bundle(path))
+        elif is_folder and (records := records_below(path)):
+            self._add_mixed_folder(path, records)
+        else:
+            self._add_log(path)
+
+    def _add_log(self, path: str) -> None:
+        self._reader.read_path(path)
+        self.case.has_output = True
+
+    def _add_mixed_folder(self, folder: str, records: list[str]) -> None:
+        """Add its records and its other files. What cannot be read costs only itself."""
+        skipped, known = [], set(records)
+        paths = records + [path for path in files_in(folder) if not is_part_of(path, known)]
+        for path in paths:
+            try:
+                if path in known:
+                    self._add_record(Path(path))
+                else:
+                    self._add_log(path)
+            except InputError as error:
+                skipped.append(str(error))
+        if len(skipped) == len(paths):
+            raise InputError(skipped[0])
+        if skipped:
+            more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
+            self.case.log.notes.append(Note("input-skipped", f"Skipped {skipped[0]}{more}."))
 
     def add_bundle(self, bundle: Bundle) -> None:
         case = self.case
@@ -76,6 +110,8 @@ class Gatherer:
         return outputs
 
     def _add_record(self, folder: Path) -> None:
+        if any(map(folder.samefile, self._folders)):
+            return  # It was named, and so was a folder above it.
         record = store.load_record(folder)
         if (folder / store.TABLES).is_dir():
             from mpidoctor.tracer.collect import update_trace

@@ -14,6 +14,7 @@ from mpidoctor.cli.output import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.families import innermost_first
+from mpidoctor.probe.step import step_token
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
@@ -49,7 +50,7 @@ def run(arguments: argparse.Namespace) -> int:
         program = tracing_prefix(folder, [program], environment, tell) + program
     try:
         launchers = innermost_first(load_knowledge())
-        token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}"
+        token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}{step_token(environment)}"
         command = shim(folder, token, launchers, arguments.ptrace, environment) + program
     except MpidoctorError as error:
         tell(f"running unwatched: {error}")

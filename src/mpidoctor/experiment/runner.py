@@ -64,7 +64,7 @@ class Runner:
 
     def run_line(self, line: LaunchLine, name: str, words: str) -> Judged:
         folder = self._folder / store.TRIALS / name
-        is_saved = store.is_record(str(folder)) and store.load_manifest(folder).ending is not None
+        is_saved = store.has_ending(folder)
         self._tell(f"{'from the record' if is_saved else 'running'}: {words}")
         if not is_saved:
             self._start(line, folder)

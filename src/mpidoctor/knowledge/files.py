@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,8 @@ import msgspec
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import TABLES, Entry, Knowledge
 from mpidoctor.knowledge.validate import problems
+from mpidoctor.record.files import read_whole
+from mpidoctor.record.limits import MAX_NESTING
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,6 +31,9 @@ _KEPT_OF_A_CAUSE = (
     "try_own_launcher",
     "settles_seconds",
 )
+_MAX_BYTES = 4 << 20
+# The parser's memory grows with the square of a dotted key's length.
+_DEEP_KEY = rf"""(?:\.[ \t]*(?:[\w-]+|"[^"\n]*"|'[^'\n]*')[ \t]*){{{MAX_NESTING}}}"""
 
 
 def parse_files(folders: list[list[Path]]) -> Knowledge:
@@ -52,13 +58,29 @@ def parse_files(folders: list[list[Path]]) -> Knowledge:
     return knowledge
 
 
-def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry]]:
+def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        document: dict[str, Any] = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        text = read_whole(path, _MAX_BYTES).decode("utf-8-sig")
+        if not re.search(_DEEP_KEY, text) and not _is_too_deep(document := tomllib.loads(text)):
+            return document
     except OSError as error:
         raise KnowledgeError(f"{path}: {error.strerror}") from None
     except ValueError as error:
         raise KnowledgeError(f"{path}: not valid TOML: {error}") from None
+    except RecursionError:
+        pass
+    raise KnowledgeError(f"{path}: it is nested more than {MAX_NESTING} levels deep")
+
+
+def _is_too_deep(value: object, level: int = 1) -> bool:
+    if not isinstance(value, (dict, list)):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return level > MAX_NESTING or any(_is_too_deep(item, level + 1) for item in items)
+
+
+def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry]]:
+    document = _read_toml(path)
     uses = document.pop("uses", [])
     entries = []
     for table, rows in document.items():

@@ -102,13 +102,15 @@ def _watch(rendezvous: str, folder: str, local_ranks: str, may_trace: str, *prog
 
     from .environment import node_name
     from .procfs import limits
+    from .step import read_step_token
     from .system import System
     from .watch.family import command_objects_to_tracing
     from .watch.recorder import JobContext
     from .watch.rendezvous import Rendezvous
     from .watch.watcher import Watcher, shed_inherited_state
 
-    job = JobContext(limits(System()), _local_ranks(local_ranks), os.environ.get("SLURM_JOB_ID"))
+    ids = os.environ.get("SLURM_JOB_ID"), *read_step_token(rendezvous)
+    job = JobContext(limits(System()), _local_ranks(local_ranks), *ids)
     shed_inherited_state()
     use_ptrace = may_trace == "1" and not command_objects_to_tracing(list(program))
     # Short of memory, starting a thread can wait for ever. The ranks go on once we are gone.

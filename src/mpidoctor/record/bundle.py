@@ -1,5 +1,6 @@
 """Records and logs as one archive. It is read in memory, so no member is ever written to disk."""
 
+import codecs
 import contextlib
 import gzip
 import io
@@ -19,10 +20,13 @@ from mpidoctor.record.bundled_records import decode_record
 from mpidoctor.record.case import Observation
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.job import JobAccount
+from mpidoctor.record.limits import refuse_deep_nesting
 from mpidoctor.record.record import Record
 
 FORMAT = 1
 MAX_BYTES = 512 << 20
+# `report` keeps less than half of this.
+MAX_LOG_BYTES = 64 << 20
 _MAX_MEMBERS = 100_000
 _END = bytes(1024)
 INDEX, _LOGS = "mpidoctor-bundle.json", "logs"
@@ -40,6 +44,13 @@ class Bundle(msgspec.Struct, kw_only=True):
     has_aliases: bool = False
     # By name. In the archive each is a file of its own, for people to read.
     logs: dict[str, str] = {}
+
+
+def _refuse_oversized(all_bytes: int, log_bytes: int = 0) -> None:
+    if all_bytes > MAX_BYTES:
+        raise _OversizedError(f"it unpacks to over {MAX_BYTES >> 20} MiB")
+    if log_bytes > MAX_LOG_BYTES:
+        raise _OversizedError(f"its logs unpack to over {MAX_LOG_BYTES >> 20} MiB")
 
 
 class _OversizedError(Exception):
@@ -97,14 +108,17 @@ def read_bundle(path: str) -> Bundle:
             raise InputError(
                 f"{path}: not a bundle or a text log, but a tar archive; unpack it first"
             )
-        fields = msgspec.json.decode(members[index], type=dict[str, msgspec.Raw])
+        refuse_deep_nesting(members[index])
+        fields = msgspec.json.decode(
+            members[index].removeprefix(codecs.BOM_UTF8), type=dict[str, msgspec.Raw]
+        )
         if msgspec.json.decode(fields.get("format", b"null"), type=int) > FORMAT:
             raise InputError(f"{path}: this bundle needs a newer mpidoctor")
         records = msgspec.json.decode(fields.pop("records", b"[]"), type=list[msgspec.Raw])
         bundle = msgspec.json.decode(msgspec.json.encode(fields), type=Bundle)
         bundle.records = [decode_record(record) for record in records]
-    except _OversizedError:
-        raise InputError(f"{path}: too large: it unpacks to over {MAX_BYTES >> 20} MiB") from None
+    except _OversizedError as error:
+        raise InputError(f"{path}: too large: {error}") from None
     except (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError) as error:
         raise InputError(f"{path}: the bundle is damaged: {error}") from None
     except msgspec.MsgspecError as error:
@@ -135,8 +149,7 @@ class _Capped:
         self._stream, self.end = stream, b""
 
     def read(self, size: int) -> bytes:
-        if self._stream.tell() > MAX_BYTES:
-            raise _OversizedError
+        _refuse_oversized(self._stream.tell())
         data = self._stream.read(size)
         self.end = (self.end + data[-len(_END) :])[-len(_END) :]
         return data
@@ -148,10 +161,17 @@ def _members(path: str) -> Iterator[tuple[str, bytes]]:
     with _opened(path) as stream:
         capped: Any = _Capped(stream)
         with tarfile.open(fileobj=capped, mode="r|") as archive:
+            log_bytes = 0
             for count, member in enumerate(archive):
-                if member.size > MAX_BYTES or count > _MAX_MEMBERS or member.issparse():
-                    raise _OversizedError
+                if count > _MAX_MEMBERS:
+                    raise _OversizedError(f"it has over {_MAX_MEMBERS:,} members")
+                if member.issparse():
+                    raise _OversizedError("it holds a sparse file")
                 is_wanted = member.isfile() and _is_wanted(member.name)
+                if is_wanted and posixpath.basename(member.name) != INDEX:
+                    log_bytes += member.size
+                # By its header, before any of it is unpacked.
+                _refuse_oversized(member.offset_data + member.size, log_bytes)
                 if is_wanted and (file := archive.extractfile(member)):
                     yield posixpath.normpath(member.name), file.read()
         # tarfile takes a cut between two members for the end.
@@ -165,7 +185,7 @@ def _files(folder: Path) -> Iterator[tuple[str, bytes]]:
     """Not through links, by which another person's bundle could read our user's files."""
     logs = [] if (folder / _LOGS).is_symlink() else sorted(folder.glob(f"{_LOGS}/*"))
     paths = [path for path in (folder / INDEX, *logs) if path.is_file() and not path.is_symlink()]
-    if sum(path.stat().st_size for path in paths) > MAX_BYTES:
-        raise _OversizedError
+    sizes = {path: path.stat().st_size for path in paths}
+    _refuse_oversized(sum(sizes.values()), sum(sizes.get(path, 0) for path in logs))
     for path in paths:
         yield path.relative_to(folder).as_posix(), path.read_bytes()

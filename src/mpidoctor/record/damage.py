@@ -6,15 +6,19 @@ from __future__ import annotations
 class Damage:
     def __init__(self, source: str) -> None:
         self._source = source
-        self._lines = self._values = 0
+        self.lines = self._values = 0
         self._first_value = ""
         self._error: OSError | None = None
+        self._obstacle = ""
 
     def lose_file(self, error: OSError) -> None:
         self._error = error
 
+    def lose_rest(self, obstacle: str) -> None:
+        self._obstacle = obstacle
+
     def lose_line(self) -> None:
-        self._lines += 1
+        self.lines += 1
 
     def lose_value(self, path: str, reason: str) -> None:
         self._values += 1
@@ -25,8 +29,10 @@ class Damage:
         told = []
         if self._error:
             told.append(f"could not be read: {self._error.strerror}")
-        if self._lines:
-            told.append(f"has {self._lines} damaged line(s), which were left out")
+        if self.lines:
+            told.append(f"has {self.lines} damaged line(s), which were left out")
+        if self._obstacle:
+            told.append(f"has {self._obstacle}, and was read no further")
         if self._values:
             told.append(
                 f"has {self._values} bad value(s), which were left out. "

@@ -17,6 +17,7 @@ from mpidoctor.probe.records.decoding import field_types, from_json
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import Node
+from mpidoctor.record.limits import refuse_deep_nesting
 
 _Record = TypeVar("_Record")
 
@@ -73,6 +74,7 @@ def decode(
     text: bytes, kind: type[_Record], stand_ins: Mapping[str, object]
 ) -> tuple[_Record, dict[str, str]]:
     """The record and its lost values, as from `from_json`. Raises one of UNDECODABLE."""
+    refuse_deep_nesting(text)
     try:
         record = msgspec.json.decode(text, type=kind)
     except UNDECODABLE:

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Iterable
 from functools import lru_cache
+
+# A few characters can name more nodes than fit in memory.
+_MOST_NODES = 1_000_000
 
 
 def fold_nodes(names: Iterable[str]) -> str | None:
@@ -13,23 +18,39 @@ def fold_nodes(names: Iterable[str]) -> str | None:
 
 @lru_cache(maxsize=16)
 def _fold(names: frozenset[str]) -> str:
+    joined = ",".join(sorted(names))
+    if _is_oversized(joined):
+        return joined
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:
-        return str(NodeSet(",".join(sorted(names)), resolver=RESOLVER_NOGROUP))
+        return str(NodeSet(joined, resolver=RESOLVER_NOGROUP))
     except (NodeSetException, ValueError):
-        return ",".join(sorted(names))
+        return joined
 
 
 def expand_nodes(folded: str) -> list[str]:
     if "[" not in folded:
         return list(filter(None, folded.split(",")))
+    if _is_oversized(folded):
+        return []
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:
         return list(NodeSet(folded, resolver=RESOLVER_NOGROUP))
     except (NodeSetException, ValueError):
         return []
+
+
+def _is_oversized(folded: str) -> bool:
+    names = re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", folded) if "[" in folded else []
+    counts = (math.prod(map(_numbers_in, re.findall(r"\[(.*?)\]", name))) for name in names)
+    return sum(counts) > _MOST_NODES
+
+
+def _numbers_in(ranges: str) -> float:
+    ends = re.findall(r"(?<!\d)(\d+)\s*-\s*(\d+)", ranges)
+    return ranges.count(",") + 1 + sum(min(_MOST_NODES, abs(float(b) - float(a))) for a, b in ends)
 
 
 def process_name(node: str, pid: int, rank: int | None) -> str:

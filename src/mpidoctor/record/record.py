@@ -75,6 +75,8 @@ class Record(Struct, kw_only=True):
     watches: list[Watch] = []
     # Those of an earlier job in the same folder, which are left out.
     earlier_watches: int = 0
+    # Of a job that had several steps: which one this is, counted by their starts, and how many.
+    step: Optional[tuple[int, int]] = None
     # None unless --trace was asked for.
     trace: Optional[Trace] = None
     # What could not be read back.

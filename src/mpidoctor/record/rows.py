@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from mpidoctor.probe.records.watch import AnyRow, End, Exit, Node, Sample
@@ -15,6 +16,21 @@ _TAG = re.compile(rb'"type"\s*:\s*"(\w+)"')
 _ROW_TYPES: dict[bytes, type[AnyRow]] = {kind.tag().encode(): kind for kind in get_args(AnyRow)}
 # Nothing can stand in for a pid: a row that loses it is about nobody.
 _STAND_INS = {**LABEL_STAND_INS, "node": {}, "processes": [], "text": "", "time": 0, "seconds": 0}
+
+
+def thinned(lines: Iterable[bytes], every: int) -> Iterator[bytes]:
+    """Yield one in `every` samples, the other rows, and the last sample before each of those."""
+    held: list[bytes] = []
+    for number, line in enumerate(lines):
+        if not line.startswith(b'{"type":"sample"'):
+            yield from (*held, line)
+            held = []
+        elif number % every:
+            held = [line]
+        else:
+            yield line
+            held = []
+    yield from held
 
 
 class RowReader:

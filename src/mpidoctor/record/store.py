@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import glob
 import os
+import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from functools import cache
 from pathlib import Path
 from typing import TypeVar
@@ -17,14 +19,17 @@ from mpidoctor.errors import DiskError, InputError
 from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.hiding import hidden_text
 from mpidoctor.probe.records.listing import Listing
+from mpidoctor.record import limits
 from mpidoctor.record.damage import Damage
 from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
 from mpidoctor.record.encoding import encode
-from mpidoctor.record.record import FORMAT, Manifest, Record, format_manifest
-from mpidoctor.record.rows import RowReader
+from mpidoctor.record.files import read_head, read_lines, read_whole
+from mpidoctor.record.manifests import read_manifest
+from mpidoctor.record.record import Manifest, Record, format_manifest
+from mpidoctor.record.rows import RowReader, thinned
+from mpidoctor.record.steps import latest_job
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
-from mpidoctor.record.watch import Watch
 from mpidoctor.version import __version__
 
 _Row = TypeVar("_Row")
@@ -38,11 +43,9 @@ TABLES = "trace"
 TRACE = "trace.json"
 TRIALS = "trials"
 ORIGINAL = "original"
+OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, WATCHES, TABLES, TRACE, TRIALS)
+_HEAD_BYTES = 1 << 16
 _IDENTITY = ("USER", "LOGNAME", "HOME", "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME", "PBS_ACCOUNT")
-
-
-class _Version(msgspec.Struct):
-    format: int
 
 
 def new_manifest(verb: str, submission: Submission) -> Manifest:
@@ -57,7 +60,15 @@ def identity() -> dict[str, str]:
 
 
 def is_record(path: str) -> bool:
-    return os.path.isfile(os.path.join(path, MANIFEST))
+    """Whether it has a manifest, or else rows that only we write."""
+    return os.path.isfile(os.path.join(path, MANIFEST)) or _has_rows(evidence_folder(Path(path)))
+
+
+def _has_rows(folder: Path) -> bool:
+    heads = (read_head(path, _HEAD_BYTES) for path in _watch_files(folder))
+    if any(re.search(rb'"type": ?"(?:start|sample)".*"node"', head) for head in heads):
+        return True
+    return re.search(rb'"name".*"limits": ?{', read_head(folder / NODES, _HEAD_BYTES)) is not None
 
 
 def make_folder(path: str) -> Path:
@@ -119,63 +130,69 @@ def note_stop(folder: Path, reason: str) -> None:
 def evidence_folder(folder: Path) -> Path:
     """A record of `fix` is judged by its first run of the job as it was."""
     original = folder / TRIALS / f"{ORIGINAL}-1"
-    return original if is_record(str(original)) else folder
+    return original if os.path.isfile(original / MANIFEST) or _has_rows(original) else folder
 
 
 @collector_paused()
 def load_record(folder: Path) -> Record:
-    fix, folder = load_manifest(folder).fix, evidence_folder(folder)
-    record = Record(manifest=replace(load_manifest(folder), fix=fix))
-    if (folder / NODES).exists():
+    source = evidence_folder(folder)
+    every = _share_to_read(source)
+    manifest, problem = _manifest_of(source)
+    record = Record(manifest=manifest)
+    if problem and not (_has_rows(source) or os.path.isfile(source / OUTPUT)):
+        raise InputError(f"{source / MANIFEST} {problem}, and the record holds nothing else")
+    if source != folder:
+        own, own_problem = _manifest_of(folder)
+        manifest.fix, problem = own.fix, problem or own_problem
+    if problem:
+        record.damage.append(f"{MANIFEST} {problem}. The record's other files were judged.")
+    if every > 1:
+        record.damage.append(f"The record is so large that one sample in {every} was read.")
+    folder = source
+    if os.path.exists(folder / NODES):
         record.nodes += _read_rows(folder / NODES, decode_report, record.damage)
     for path in _watch_files(folder):
         reader = RowReader(path.name)
-        for line in _lines(path, reader.damage):
+        for line in thinned(read_lines(path, reader.damage), every):
             reader.add_line(line)
         record.watches.append(reader.watch)
         record.damage += reader.damage.sentences()
     if record.manifest.verb == "wrap":
-        _keep_latest_job(record)
+        # Ranks cannot tell a folder that was used before from one that their peers just made.
+        latest = latest_job(record.watches)
+        record.earlier_watches, record.watches = len(record.watches) - len(latest), latest
     record.trace = _load_trace(folder, record)
     return record
+
+
+def _share_to_read(folder: Path) -> int:
+    """One in how many samples fit in memory. A record that is far too large is refused."""
+    size = sum(map(os.path.getsize, filter(os.path.isfile, _watch_files(folder))))
+    if size > limits.MAX_RECORD_BYTES:
+        most = limits.MAX_RECORD_BYTES >> 30
+        raise InputError(f"{folder}: too large: its watchers' files take over {most} GiB")
+    return size // limits.WHOLE_RECORD_BYTES + 1
 
 
 def _load_trace(folder: Path, record: Record) -> Trace | None:
     if not (folder / TRACE).exists():
         return Trace() if (folder / TABLES).is_dir() else None
-    trace = next(iter(_read_rows(folder / TRACE, _decode_trace, record.damage)), None)
-    if trace is None:
+    try:
+        content = read_whole(folder / TRACE, limits.MAX_TRACE_BYTES)
+        limits.refuse_deep_nesting(content)
+        trace = msgspec.json.decode(content, type=Trace)
+    except (OSError, *UNDECODABLE) as error:
+        reason = error.strerror if isinstance(error, OSError) else error
+        record.damage.append(f"{TRACE} is damaged, and was left out: {reason}.")
         return None
     pids = {pid for watch in record.watches for pid in watch.processes}
     is_earlier = record.earlier_watches and not any(each.pid in pids for each in trace.processes)
     return None if is_earlier else trace
 
 
-def _decode_trace(line: bytes) -> Trace | None:
-    try:
-        return msgspec.json.decode(line, type=Trace)
-    except UNDECODABLE:
-        return None
-
-
 def _watch_files(folder: Path) -> list[Path]:
-    return sorted(folder.glob(f"{WATCHES}/*.jsonl"))
-
-
-def _keep_latest_job(record: Record) -> None:
-    """Ranks cannot tell a folder that was used before from one that their peers just made."""
-    dated = [(watch.start, watch) for watch in record.watches if watch.start and watch.start.time]
-    # A watch that has lost its start cannot be shown to be of an earlier job.
-    undated = [watch for watch in record.watches if not (watch.start and watch.start.time)]
-    latest: list[Watch] = []
-    ended, job = 0.0, None
-    for start, watch in sorted(dated, key=lambda pair: pair[0].time):
-        is_same = start.job == job if job and start.job else start.time <= ended
-        latest, job = (latest, start.job or job) if is_same else ([], start.job)
-        ended = max(ended, start.time + (watch.samples[-1].seconds if watch.samples else 0) + 1)
-        latest.append(watch)
-    record.earlier_watches = len(dated) - len(latest)
-    record.watches = latest + undated
+    names = glob.glob(os.path.join(glob.escape(str(folder)), WATCHES, "*.jsonl"))
+    return sorted(map(Path, names))
 
 
 def unfinished_watch_bytes(folder: Path) -> int | None:
@@ -191,34 +208,32 @@ def unfinished_watch_bytes(folder: Path) -> int | None:
 
 
 def load_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
-    try:
-        content = path.read_bytes()
-        version = msgspec.json.decode(content, type=_Version).format
-        if version > FORMAT:
-            raise InputError(f"{folder}: record format {version} needs a newer mpidoctor")
-        return msgspec.json.decode(content, type=Manifest)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
-    except (msgspec.MsgspecError, UnicodeDecodeError) as error:
-        raise InputError(f"{path}: not a valid record: {error}") from None
+    """The whole manifest, for those who go on to write it."""
+    manifest, problem = _manifest_of(folder)
+    if problem:
+        raise InputError(f"{folder / MANIFEST} {problem}")
+    return manifest
+
+
+def has_ending(folder: Path) -> bool:
+    """Whether it is the record of a run that was seen to its end."""
+    return _manifest_of(folder)[0].ending is not None
+
+
+def _manifest_of(folder: Path) -> tuple[Manifest, str | None]:
+    verb = "run" if os.path.exists(folder / OUTPUT) else "wrap"
+    return read_manifest(folder / MANIFEST, "check" if os.path.exists(folder / NODES) else verb)
 
 
 def _read_rows(path: Path, decode: Callable[[bytes], _Row | None], told: list[str]) -> list[_Row]:
     """The rows of a file of JSON lines. A line that a kill cut short costs only itself."""
     rows, damage = [], Damage(path.name)
-    for line in _lines(path, damage):
+    if os.path.isfile(path) and os.path.getsize(path) > limits.WHOLE_RECORD_BYTES:
+        raise InputError(f"{path}: too large: it takes over {limits.WHOLE_RECORD_BYTES >> 20} MiB")
+    for line in read_lines(path, damage):
         if (row := decode(line)) is None:
             damage.lose_line()
         else:
             rows.append(row)
     told += damage.sentences()
     return rows
-
-
-def _lines(path: Path, damage: Damage) -> Iterator[bytes]:
-    try:
-        with path.open("rb") as file:
-            yield from filter(bytes.strip, file)
-    except OSError as error:
-        damage.lose_file(error)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from mpidoctor.record.decoding import UNDECODABLE, UNKNOWN
+from mpidoctor.record.limits import refuse_deep_nesting
 from mpidoctor.record.record import Record
 from mpidoctor.record.rows import RowReader
 from mpidoctor.record.store import WATCHES, new_manifest
@@ -48,6 +49,7 @@ def save_summary(folder: Path, document: bytes) -> None:
 def _split_summary(document: bytes) -> tuple[str, list[bytes]] | None:
     """The watcher's name, fit for a file, and the JSON of each row; None for another document."""
     try:
+        refuse_deep_nesting(document)
         fields = msgspec.json.decode(document, type=dict[str, msgspec.Raw])
         rows = msgspec.json.decode(fields.get("rows", b"[]"), type=list[msgspec.Raw])
     except UNDECODABLE:

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.record import store
+from mpidoctor.record.files import read_head
 from mpidoctor.record.record import Record
 from mpidoctor.record.trace import FailedCall, Frame, Holding, Stack, Trace, TracedProcess
 from mpidoctor.tracer.symbols import resolve
-from mpidoctor.tracer.tables import RawStack, RawTrace, read_trace
+from mpidoctor.tracer.tables import FILE_BYTES, RawStack, RawTrace, read_trace
 
 # A stack that never held this much cannot matter, and most are such.
 _LEAST_HEAP_BYTES = 16 << 10
@@ -51,8 +52,7 @@ def _checksum(paths: list[Path]) -> int:
     """Of the content: writing through a mapping need not change a file's time, and copying does."""
     checksum = 1
     for path in paths:
-        with contextlib.suppress(OSError):
-            checksum = zlib.crc32(path.read_bytes(), checksum)
+        checksum = zlib.crc32(read_head(path, FILE_BYTES + 1), checksum)
     return checksum
 
 

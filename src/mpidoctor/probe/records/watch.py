@@ -64,6 +64,9 @@ class Start(Row):
     node: NodeState
     job: Optional[str] = None
     local_ranks: Optional[PerNode] = None
+    # Under `wrap`, digests of the scheduler's job or the script, and of the launcher's call.
+    caller: Optional[str] = None
+    step: Optional[str] = None
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -41,6 +41,8 @@ class JobContext(NamedTuple):
     limits: dict[str, Limit]
     local_ranks: int | None = None
     id: str | None = None
+    caller: str | None = None
+    step: str | None = None
 
 
 class Recorder:
@@ -59,7 +61,9 @@ class Recorder:
         self._has_report = False
         self._background: threading.Thread | None = None
         state = self._meter.read(in_full=True)
-        start = Start(node, self.clock.start_time, state, job.id, job.local_ranks)
+        start = Start(
+            node, self.clock.start_time, state, job.id, job.local_ranks, job.caller, job.step
+        )
         self._tasks.put(lambda: self.journal.write(start))
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._thread.start()
