@@ -106,7 +106,7 @@ def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: 
     from .watch.watcher import Watcher, shed_inherited_state
 
     job = JobContext(local_ranks=_local_ranks(local_ranks))
-    job.id = os.environ.get("SLURM_JOB_ID")
+    job.id, job.token = os.environ.get("SLURM_JOB_ID"), rendezvous
     shed_inherited_state()
     if mode == FULL:
         from .watch.untraceable import command_objects_to_tracing

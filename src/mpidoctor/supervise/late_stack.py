@@ -29,7 +29,7 @@ def add_missing_stack(folder: Path, environment: Mapping[str, str]) -> None:
     """Give one node's report its stack, if none has it and this machine has the same files."""
     with contextlib.suppress(OSError, MpidoctorError, subprocess.TimeoutExpired):
         files = store.watch_files(folder)[:_MOST_NODES]
-        watches = {path: store.load_watch(path) for path in files}
+        watches = {path: store.read_watch(path).watch for path in files}
         if not watches or any(map(_is_complete, watches.values())):
             return
         path, watch = max(watches.items(), key=lambda item: len(item[1].mapped_files))

@@ -11,5 +11,7 @@ class JobContext:
         self.like, self.local_ranks = like, local_ranks
         self.limits_text = read_bytes(f"/proc/{like}/limits").decode()
         self.id: str | None = None
+        # The name of the rendezvous, which tells the steps of one job apart.
+        self.token = ""
         # A watcher that came later must keep out of the job's output.
         self.is_attached = like != "self"

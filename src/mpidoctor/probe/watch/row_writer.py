@@ -11,6 +11,7 @@ from ..environment import node_name
 from ..records.node import UNLIMITED
 from ..records.watch import End, Exit, NodeState, Start, Trouble
 from ..resources import PROCESSES
+from ..step import read_step_token
 from ..system import System
 from .family import environment_of, is_alive, is_contained
 from .job_context import JobContext
@@ -41,7 +42,8 @@ class RowWriter:
         self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
         self._failures = self._faults = self._partings = 0
         state = self.meter.read(in_full=True)
-        self._journal.write(Start(node, self._clock.start_time, state, job.id, job.local_ranks))
+        ids = (job.id, job.local_ranks, *read_step_token(job.token))
+        self._journal.write(Start(node, self._clock.start_time, state, *ids))
 
     def sample(self) -> None:
         alive = list(self._recorder.processes.values())

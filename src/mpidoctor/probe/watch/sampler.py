@@ -136,7 +136,9 @@ class Sampler:
             self._journal.write(traffic)
         # Ever more seldom: a job keeps to the transport that it began with.
         age = now - max(each.started for each in ranks)
-        affordable = min(self._affordable(cpu, _TRAFFIC_SHARE), _COUNTS_SECONDS_A_PROCESS * len(ranks))
+        affordable = min(
+            self._affordable(cpu, _TRAFFIC_SHARE), _COUNTS_SECONDS_A_PROCESS * len(ranks)
+        )
         self._traffic_due = now + max(age * _TRAFFIC_AGE_STEP, affordable)
 
     def runs_mpi(self, process: WatchedProcess) -> bool:
