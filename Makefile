@@ -37,6 +37,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python benchmarks/watch.py
+	$(BIN)/python benchmarks/watch_output.py
 	$(BIN)/python benchmarks/trace.py
 	$(BIN)/python -m benchmarks.report
 

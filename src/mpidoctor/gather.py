@@ -85,4 +85,4 @@ class Gatherer:
         self._folders.append(folder)
         output = store.evidence_folder(folder) / store.OUTPUT
         if output.exists() and output.stat().st_size:
-            self._reader.read_path(str(output))
+            self._reader.read_job_output(str(output))

@@ -272,7 +272,7 @@ def test_a_rank_that_lives_100_ms_is_measured(launcher, record, plain):
 
 
 def test_the_watcher_does_not_wait_for_a_daemon(record):
-    done = finish(under("run", record, "sh", "-c", "setsid sleep 60 & echo $!"))
+    done = finish(under("run", record, "sh", "-c", "setsid sleep 60 >/dev/null 2>&1 & echo $!"))
     daemon = int(done.stdout)
     try:
         wait_until(lambda: not watchers(record))

@@ -1,4 +1,4 @@
-import os
+from functools import partial
 
 import pytest
 
@@ -6,8 +6,8 @@ from mpidoctor import explain
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.probe import frames
+from mpidoctor.supervise.frame_filter import FrameFilter
 from mpidoctor.supervise.kept_output import KeptOutput
-from mpidoctor.supervise.relay import Relay
 from tests.support import LOGS, verdict
 
 NOISE = b"step 1 is done, residual 0.001\n" * 2000
@@ -23,8 +23,12 @@ def output(path):
     return KeptOutput(path, LogReader(load_knowledge()))
 
 
+def stream(output, number=0):
+    return partial(output.add, number, arrived=1.0)
+
+
 def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
-    first, second = output.open_stream(), output.open_stream()
+    first, second = stream(output, 0), stream(output, 1)
     first(b"one ")
     second(b"error\n")
     first(b"line\n\xff last")
@@ -34,7 +38,7 @@ def test_small_output_is_kept_whole_and_streams_do_not_mix(output, path):
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)
 def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
-    listen = output.open_stream()
+    listen = stream(output)
     for block in [b"first\n", *[NOISE] * 40, log.read_bytes(), *[NOISE] * 40, b"last\n"]:
         listen(block)
     output.close()
@@ -46,7 +50,7 @@ def test_a_message_amid_huge_output_gives_the_same_verdict(output, path, log):
 
 
 def test_output_without_newlines_is_bounded(output, path):
-    listen = output.open_stream()
+    listen = stream(output)
     for _ in range(200):
         listen(b"x" * 50_000)
     output.close()
@@ -55,7 +59,7 @@ def test_output_without_newlines_is_bounded(output, path):
 
 def test_a_full_disk_is_no_error():
     output = KeptOutput("/dev/full", LogReader(load_knowledge()))
-    output.open_stream()(b"text\n")
+    stream(output)(b"text\n")
     output.close()
 
 
@@ -65,10 +69,8 @@ def test_a_frame_is_taken_out_wherever_a_read_cuts_it(label):
     data = b"before\n" + label + frame + label + b"after @mpi"
     # Launchers write a label in one piece.
     for cut in range(data.index(frame), len(data)):
-        taken = []
-        relay = Relay(None, lambda _: None, taken.append)
-        first, held = relay._without_frames(data[:cut])
-        second, held = relay._without_frames(held + data[cut:])
-        os.close(relay.job_end)
-        os.close(relay._source)
-        assert (first + second + held, taken) == (b"before\n" + label + b"after @mpi", [frame])
+        frame_filter = FrameFilter()
+        first, early = frame_filter.split(data[:cut])
+        second, late = frame_filter.split(data[cut:])
+        assert first + second + frame_filter.release() == b"before\n" + label + b"after @mpi"
+        assert early + late == [frame]

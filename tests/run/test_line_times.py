@@ -2,7 +2,6 @@
 
 import bisect
 import os
-from types import SimpleNamespace
 
 import pytest
 
@@ -25,12 +24,9 @@ def output(path):
 
 
 @pytest.fixture
-def send(output, monkeypatch):
-    streams = [output.open_stream(), output.open_stream()]
-
+def send(output):
     def send_at(seconds, text, stream=0):
-        monkeypatch.setattr(kept_output, "time", SimpleNamespace(time=lambda: START + seconds))
-        streams[stream](text)
+        output.add(stream, text, START + seconds)
 
     return send_at
 

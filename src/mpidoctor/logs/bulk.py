@@ -2,22 +2,22 @@
 
 A line's shape is what is left without its digits, so a message keeps one shape across ranks,
 times and addresses. The numbers that change its meaning (errnos, signals) are told apart
-afterwards.
+afterwards. Where there are more kinds than can be studied, the log is skimmed.
 """
 
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Callable
+from functools import cached_property
 
 from mpidoctor.logs.hosts import host_pattern
 from mpidoctor.logs.literals import LiteralSearch
+from mpidoctor.logs.skim import Skimmer
+from mpidoctor.logs.study import CODE, Allowance, Study, merged, study_cost
 from mpidoctor.record.log import Hit
-
-# Studies a text whose first line has this number, and gives the folded hits by line number.
-Study = Callable[[bytes, int], dict[int, list[Hit]]]
 
 MAX_HOSTS = 100_000
 _STUDIES_OF_A_SHAPE = 3
@@ -29,10 +29,10 @@ _PIECE = re.compile(rb"[^\r]{1,4000}[^\r>]{0,1000}")
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
 _DIGITS = b"0123456789abcdef"
-_CODE = re.compile(
-    rb"(?:\b(?:errno|signal|code|status|ret|err|of)[ =:(-]{1,4}|: -)\d{1,3}(?!\d)\D?", re.IGNORECASE
-)
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
+_FULL_ALLOWANCE = 2_000_000
+# Sorting a flood's lines into kinds is slow too, so it is not tried again for this long.
+_FLOOD_BYTES = 32 << 20
 
 
 class BulkReader:
@@ -44,9 +44,18 @@ class BulkReader:
         self._hits: dict[int, list[Hit]] = {}
         self._held_back = b""
         self._held_line = 1
+        self._allowance = Allowance(_FULL_ALLOWANCE)
+        self._flood_bytes_left = 0
+        self.has_skimmed = False
 
-    def read(self, block: bytes, first_line: int) -> None:
+    @cached_property
+    def _skimmer(self) -> Skimmer:
+        return Skimmer(self._search.literals, self._study)
+
+    def read(self, block: bytes, first_line: int, is_hurried: bool = False) -> None:
         """Read a block up to a quiet place near its end, so that no message is cut in two."""
+        self._allowance.earn(len(block))
+        self._flood_bytes_left -= len(block)
         offsets = self._search.offsets(block)
         if offsets == [] and not self._held_back:
             return
@@ -58,15 +67,32 @@ class BulkReader:
         if self._held_back:
             self._held_line = first_line + block.count(b"\n", 0, cut)
             offsets = offsets and [offset for offset in offsets if offset < cut]
-        self._read_lines(block[:cut], offsets, first_line)
+        block = block[:cut]
+        if not block or offsets == []:
+            return
+        if is_hurried or (offsets is None and self._flood_bytes_left > 0):
+            self._skim(block, first_line)
+        elif not self._read_lines(block, offsets, first_line):
+            self._flood_bytes_left = _FLOOD_BYTES
+            self._skim(block, first_line)
 
     def end_log(self) -> None:
         rest, self._held_back = self._held_back, b""
-        self._read_lines(rest, self._search.offsets(rest), self._held_line)
+        # The last words are studied whatever came before them.
+        self._allowance.left = max(
+            self._allowance.left, study_cost(len(rest), rest.count(b"\n") + 1)
+        )
+        offsets = self._search.offsets(rest)
+        if rest and offsets != []:
+            self._read_lines(rest, offsets, self._held_line)
+        self._flood_bytes_left, self.has_skimmed = 0, False
 
-    def _read_lines(self, block: bytes, offsets: list[int] | None, first_line: int) -> None:
-        if not block or offsets == []:
-            return
+    def _skim(self, block: bytes, first_line: int) -> None:
+        self.has_skimmed = True
+        self._skimmer.read(block, first_line)
+
+    def _read_lines(self, block: bytes, offsets: list[int] | None, first_line: int) -> bool:
+        """Return whether the lines were read: not if their study would cost too much."""
         if len(self._is_of_interest) + len(self._studied) > _MAX_SHAPES:
             self._is_of_interest, self._studied, self._hits = {}, {}, {}
         lines = block.removesuffix(b"\n").split(b"\n")
@@ -77,13 +103,28 @@ class BulkReader:
             studied = self._studied.get(kind, 0)
             for index in members[: max(0, _STUDIES_OF_A_SHAPE - studied)]:
                 novel[index] = kind
-                self._studied[kind] = self._studied.get(kind, 0) + 1
-        covered = self._study_around(lines, novel, first_line)
+        spans = merged(
+            (max(0, index - _LINES_BEFORE), index + _LINES_AFTER) for index in sorted(novel)
+        )
+        passages = [b"\n".join(map(self._thinned, lines[start:stop])) for start, stop in spans]
+        cost = study_cost(sum(map(len, passages)), _lines_within(spans, kinds))
+        if cost > self._allowance.left:
+            return False
+        self._allowance.left -= cost
+        for kind in novel.values():
+            self._studied[kind] = self._studied.get(kind, 0) + 1
+        covered: set[int] = set()
+        for (start, stop), passage in zip(spans, passages):
+            by_line = self._study(passage, first_line + start)
+            covered.update(range(start, stop))
+            for index in novel.keys() & range(start, stop):
+                self._hits[novel[index]] = by_line.get(first_line + index, [])
         for kind, members in kinds.items():
             if self._hits.get(kind):
                 _count(self._hits[kind], [lines[i] for i in members if i not in covered])
                 for hit in self._hits[kind]:
                     hit.last_line = max(hit.last_line, first_line + members[-1])
+        return True
 
     def _kinds(
         self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool
@@ -106,33 +147,14 @@ class BulkReader:
                     self._is_of_interest[key] = self._search.occurs_in(first)
                 if not self._is_of_interest[key]:
                     continue
-            codes = _CODE.findall(first)
+            codes = CODE.findall(first)
             joined = b"\n".join([lines[index] for index in members]) + b"\n" if codes else b""
             if all(joined.count(_ended(code)) >= len(members) for code in codes):
                 kinds[hash((key, *codes))] = members
             else:
                 for index in members:
-                    kinds[hash((key, *_CODE.findall(lines[index])))].append(index)
+                    kinds[hash((key, *CODE.findall(lines[index])))].append(index)
         return kinds
-
-    def _study_around(self, lines: list[bytes], novel: dict[int, int], first_line: int) -> set[int]:
-        """Study the novel lines with their neighbours, and give the indices of all that were."""
-        spans: list[list[int]] = []
-        for index in sorted(novel):
-            start, stop = max(0, index - _LINES_BEFORE), index + _LINES_AFTER
-            if spans and start <= spans[-1][1]:
-                spans[-1][1] = stop
-            else:
-                spans.append([start, stop])
-        covered: set[int] = set()
-        for start, stop in spans:
-            by_line = self._study(
-                b"\n".join(map(self._thinned, lines[start:stop])), first_line + start
-            )
-            covered.update(range(start, stop))
-            for index in novel.keys() & range(start, stop):
-                self._hits[novel[index]] = by_line.get(first_line + index, [])
-        return covered
 
     def _thinned(self, line: bytes) -> bytes:
         """A progress bar can make one line of megabytes. Keep a few pieces of each kind."""
@@ -146,6 +168,14 @@ class BulkReader:
             if seen[shape] <= _STUDIES_OF_A_SHAPE and self._search.occurs_in(piece):
                 kept.append(piece)
         return b"\r".join(kept[:_MANY_SHAPES])
+
+
+def _lines_within(spans: list[tuple[int, int]], kinds: dict[int, list[int]]) -> int:
+    """Return how many lines of these kinds the spans cover."""
+    if not spans:
+        return 0
+    indices = sorted(index for members in kinds.values() for index in members)
+    return sum(bisect_left(indices, stop) - bisect_left(indices, start) for start, stop in spans)
 
 
 def _ended(code: bytes) -> bytes:

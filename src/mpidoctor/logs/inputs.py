@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import IO
 
 from mpidoctor.errors import InputError
+from mpidoctor.logs.binary import without_binary
 from mpidoctor.record.bundle import is_tar
 from mpidoctor.record.reports import ALIASES_ENDING, is_report
 
@@ -167,6 +168,14 @@ class LogInput:
             kind = "binary data"
         if kind:
             raise InputError(f"{self.name}: not a text log, but {kind}")
+
+
+class JobOutput(LogInput):
+    """What a job is known to have printed, so no look of it is a reason to refuse or unpack it."""
+
+    def _text_chunks(self) -> Iterator[bytes]:
+        while chunk := self._stream.read(BLOCK_BYTES):
+            yield without_binary(chunk)
 
 
 def _is_binary(head: bytes) -> bool:

@@ -58,13 +58,55 @@ class LiteralSearch:
         )
 
 
+class FirstOccurrences:
+    """Finds where each literal first stands, at a cost that its repeats do not raise."""
+
+    def __init__(self, literals: list[bytes]) -> None:
+        self._literals = literals
+        self._database = _compile(literals, once=True)
+        self._short = [literal for literal in literals if len(literal) < 4]
+        self._by_start: dict[int, list[tuple[int, bytes]]] = {}
+        for literal in set(literals).difference(self._short):
+            start, end = memoryview(literal[:4] + literal[-4:]).cast("I")
+            self._by_start.setdefault(start, []).append((end, literal))
+        self._edges = {end for ends in self._by_start.values() for end, _ in ends}
+        self._edges.update(self._by_start)
+
+    def offsets(self, text: bytes) -> dict[bytes, int]:
+        """Return the start of each literal that occurs. Case is ignored."""
+        if self._database is None:
+            text = text.lower()
+            starts = {literal: text.find(literal) for literal in self._candidates(text)}
+            return {literal: start for literal, start in starts.items() if start >= 0}
+        found = {}
+
+        def on_match(index: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            found[self._literals[index]] = end - len(self._literals[index])
+
+        self._database.scan(text, match_event_handler=on_match)
+        return found
+
+    def _candidates(self, text: bytes) -> list[bytes]:
+        """Return the literals whose first and last four bytes are both in the text."""
+        edges: set[int] = set()
+        for shift in range(4):
+            view = memoryview(text)[shift:]
+            edges |= self._edges.intersection(view[: len(view) // 4 * 4].cast("I"))
+        return self._short + [
+            literal
+            for start in edges
+            for end, literal in self._by_start.get(start, [])
+            if end in edges
+        ]
+
+
 def _steady_part(literal: str) -> bytes:
     """The longest stretch that HTML escaping leaves alone, if that is long enough to be rare."""
     part = max(re.split(r"""[<>&'"]""", literal), key=len)
     return (part if len(part) >= _RARE_LENGTH else literal).lower().encode()
 
 
-def _compile(literals: list[bytes]) -> Any:
+def _compile(literals: list[bytes], once: bool = False) -> Any:
     try:
         import hyperscan
     except ImportError:
@@ -74,7 +116,7 @@ def _compile(literals: list[bytes]) -> Any:
         database.compile(
             expressions=[b"".join(b"\\x%02x" % byte for byte in text) for text in literals],
             ids=list(range(len(literals))),
-            flags=hyperscan.HS_FLAG_CASELESS,
+            flags=hyperscan.HS_FLAG_CASELESS | (hyperscan.HS_FLAG_SINGLEMATCH if once else 0),
         )
     except hyperscan.error:  # It needs SSSE3.
         return None

@@ -13,7 +13,7 @@ from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs import commands
 from mpidoctor.logs.bulk import MAX_HOSTS, BulkReader
 from mpidoctor.logs.complaints import complaints_in
-from mpidoctor.logs.inputs import LogInput, files_in
+from mpidoctor.logs.inputs import JobOutput, LogInput, files_in
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.literals import LiteralSearch
 from mpidoctor.logs.match import Matcher
@@ -64,12 +64,19 @@ class LogReader:
         elif os.path.isdir(path):
             self._read_folder(path)
         else:
-            try:
-                with open(path, "rb") as stream:
-                    self.read_stream(path, stream)
-                self.evidence.paths.append(path)
-            except OSError as error:
-                raise InputError(f"{path}: {error.strerror}") from None
+            self._read_file(path, LogInput)
+
+    def read_job_output(self, path: str) -> None:
+        """Read the output in a record, which may have binary data between its lines."""
+        self._read_file(path, JobOutput)
+
+    def _read_file(self, path: str, form: type[LogInput]) -> None:
+        try:
+            with open(path, "rb") as stream:
+                self.read_stream(path, stream, form)
+            self.evidence.paths.append(path)
+        except OSError as error:
+            raise InputError(f"{path}: {error.strerror}") from None
 
     def _read_folder(self, folder: str) -> None:
         paths = files_in(folder)
@@ -86,8 +93,8 @@ class LogReader:
             more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
             self._note("input-skipped", f"Skipped {skipped[0]}{more}.")
 
-    def read_stream(self, name: str, stream: IO[bytes]) -> None:
-        log = LogInput(os.fsencode(name).decode(errors="replace"), stream)
+    def read_stream(self, name: str, stream: IO[bytes], form: type[LogInput] = LogInput) -> None:
+        log = form(os.fsencode(name).decode(errors="replace"), stream)
         self._source = name = self.listener.name_of(log.name)
         blocks = map(self._take_block, log.blocks())
         head = b""
@@ -107,6 +114,11 @@ class LogReader:
             for last in chain([head], blocks):
                 self._bulk.read(last, line)
                 line += last.count(b"\n")
+            if self._bulk.has_skimmed:
+                self._note(
+                    "input-skimmed",
+                    f"{name} has too many different messages to study each, so counts are too low.",
+                )
             self._bulk.end_log()
             self._keep_complaints(last[-_END_BYTES:], line - last[-_END_BYTES:].count(b"\n"))
         for damage in log.damage:
@@ -119,10 +131,10 @@ class LogReader:
         self.listener.on_block(self._source, block)
         return block
 
-    def read_more(self, name: str, block: bytes) -> None:
-        """Go on with output that is still coming."""
+    def read_more(self, name: str, block: bytes, is_hurried: bool = False) -> None:
+        """Go on with output that is still coming. In a hurry, only skim it."""
         self._source = name
-        self._bulk.read(block, self._next_line)
+        self._bulk.read(block, self._next_line, is_hurried)
         self._next_line += block.count(b"\n")
 
     def _note(self, note_id: str, text: str) -> None:

@@ -30,18 +30,21 @@ class Alarms:
 
     def repeated_error(self, log: LogEvidence) -> str | None:
         """UCX and Open MPI can retry for ever instead of failing."""
+        repeating = []
         for index, hit in enumerate(log.hits):
             before, self._counts[index] = self._counts.get(index, 0), hit.count
             if _REPEATS <= before < hit.count and index not in self._judged:
                 self._judged.add(index)
-                findings = judge(Case(log=log), self._knowledge).findings
-                lines = {evidence.text for finding in findings[:1] for evidence in finding.evidence}
-                if hit.text in lines and self._is_new(findings[0].cause):
-                    first = findings[0]
-                    return (
-                        f"the job keeps repeating an error, and may hang ({first.confidence}: "
-                        f"{first.cause}). {first.summary}"
-                    )
+                repeating.append(hit.text)
+        # Judged once for all, since a flood can repeat thousands of messages.
+        findings = judge(Case(log=log), self._knowledge).findings if repeating else []
+        for first in findings[:1]:
+            is_repeated = any(evidence.text in repeating for evidence in first.evidence)
+            if is_repeated and self._is_new(first.cause):
+                return (
+                    f"the job keeps repeating an error, and may hang ({first.confidence}: "
+                    f"{first.cause}). {first.summary}"
+                )
         return None
 
     def growth(self) -> list[str]:

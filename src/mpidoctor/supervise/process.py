@@ -77,6 +77,8 @@ def end_tree(process: subprocess.Popen[bytes]) -> None:
         return
     descendants = _descendants(process.pid)
     process.terminate()
+    if is_stopped(process):
+        process.send_signal(signal.SIGCONT)
     with contextlib.suppress(subprocess.TimeoutExpired):
         process.wait(_GRACE_SECONDS)
     if process.poll() is None:
@@ -88,6 +90,18 @@ def end_tree(process: subprocess.Popen[bytes]) -> None:
             with contextlib.suppress(OSError):
                 os.kill(pid, signal.SIGKILL)
     process.wait()
+
+
+def is_stopped(process: subprocess.Popen[bytes]) -> bool:
+    """Return whether a signal has stopped it, as a shell would see. A tracer's stop is not that."""
+    try:
+        return bool(os.waitid(os.P_PID, process.pid, os.WSTOPPED | os.WNOHANG | os.WNOWAIT))
+    except ChildProcessError:
+        return False
+
+
+def has_stopped_descendant(process: subprocess.Popen[bytes]) -> bool:
+    return any(_stat_fields(pid)[:1] in ([b"T"], [b"t"]) for pid in _descendants(process.pid))
 
 
 def _descendants(root: int) -> dict[int, str]:
@@ -105,9 +119,14 @@ def _descendants(root: int) -> dict[int, str]:
 
 
 def _parent_and_start(pid: int) -> tuple[int, str]:
+    fields = _stat_fields(pid)
+    return (int(fields[1]), fields[19].decode()) if len(fields) > 19 else (0, "")
+
+
+def _stat_fields(pid: int) -> list[bytes]:
+    """Return the fields from the state on, or none for a process that has gone."""
     try:
         with open(f"/proc/{pid}/stat", "rb") as file:
-            fields = file.read().rpartition(b")")[2].split()
-        return int(fields[1]), fields[19].decode()
-    except (OSError, IndexError):
-        return 0, ""
+            return file.read().rpartition(b")")[2].split()
+    except OSError:
+        return []

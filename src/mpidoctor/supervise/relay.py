@@ -1,94 +1,96 @@
-"""Hand the job's output on unchanged, and let a listener see it."""
+"""Start the process that hands the job's output on, and take its copy of that output."""
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
-import re
 import select
+import signal
 import threading
-from typing import Callable
+from collections.abc import Sequence
 
-from mpidoctor.launchers.families import FAMILIES
-from mpidoctor.probe.frames import FRAME_LINE, MARK
+from mpidoctor.errors import StartError
+from mpidoctor.supervise.backlog import Piece, take_pieces
+from mpidoctor.supervise.relay_process import serve
 
-_MARK = f"{MARK}:".encode()
-_LONGEST_FRAME = 2048
-# A launcher's label before a frame is taken out with the frame.
-_LABEL = rb"(?m:^(?:%s))" % b"|".join(
-    family.output_label for family in FAMILIES.values() if family.output_label
-)
-_LABELLED_FRAME = re.compile(_LABEL + b"?" + FRAME_LINE.pattern)
-_STARTS_OF_MARK = b"|".join(_MARK[:length] for length in range(1, len(_MARK)))
-_UNFINISHED_FRAME = re.compile(
-    rb"(?:%s?(?:%s[\w+/=:]*@?\r?|%s)|%s)\Z" % (_LABEL, _MARK, _STARTS_OF_MARK, _LABEL)
-)
+_CHANNEL_BYTES = 1 << 20
+_F_SETPIPE_SZ = 1031  # The fcntl module names it only from Python 3.10.
 
 
 class Relay:
-    """Copies one of the job's streams, in a thread so that a slow reader stalls no other."""
+    """A process between the job and each target, so that the job needs neither our speed nor us.
 
-    def __init__(
-        self,
-        target: int | None,
-        on_text: Callable[[bytes], None],
-        on_frame: Callable[[bytes], None],
-    ) -> None:
-        self._source, self.job_end = os.pipe()
-        self._target, self._on_text, self._on_frame = target, on_text, on_frame
-        self._is_ending = False
-        self._thread = threading.Thread(target=self._copy, daemon=True)
+    It starts with the `with` block, and lives until nothing of the job holds its pipes. A target
+    of None discards.
+    """
 
-    def start(self) -> None:
-        os.close(self.job_end)
-        self._thread.start()
+    def __init__(self, targets: Sequence[int | None]) -> None:
+        self._targets = targets
+        self.job_ends: list[int] = []
+        self._received = bytearray()
 
-    def finish(self) -> None:
-        """Take what is left, without waiting for a daemon of the job's that keeps the pipe open."""
-        self._is_ending = True
-        self._thread.join()
+    def __enter__(self) -> Relay:
+        pipes = [os.pipe() for _ in self._targets]
+        sources, self.job_ends = [ends[0] for ends in pipes], [ends[1] for ends in pipes]
+        self._channel, channel_end = os.pipe()
+        ending, ending_end = os.pipe()
+        self._ending = os.fdopen(ending_end, "wb")
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(self._channel, _F_SETPIPE_SZ, _CHANNEL_BYTES)
+        # It inherits the mask: what is sent to the job's group must not end the job's output.
+        # SIGTTOU stays, with which a terminal stops a background job that prints.
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTTOU})
+        with contextlib.suppress(OSError):
+            if (pid := os.fork()) == 0:
+                serve(list(zip(sources, self._targets)), channel_end, ending)
+            self._pid = pid
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        for descriptor in (*sources, channel_end, ending):
+            os.close(descriptor)
+        if not os.read(self._channel, 1):
+            self._close()
+            raise StartError("cannot start a process to pass the output on; is ulimit -u reached?")
+        return self
 
-    def _copy(self) -> None:
-        held, last_reads = b"", 64
-        while last_reads:
-            is_ending = self._is_ending
-            if not select.select([self._source], [], [], 0.1)[0]:
-                if is_ending:
-                    break
-                if held and _MARK not in held:  # The job's own after all, a prompt perhaps.
-                    self._write(held)
-                    held = b""
-                continue
-            chunk = os.read(self._source, 1 << 16)
-            if is_ending:
-                last_reads -= 1
-            text, held = self._without_frames(held + chunk)
-            if not chunk or not self._write(text):
-                break
-        self._write(held)
-        # If our reader has gone, this gives the job the SIGPIPE that it would have had.
-        os.close(self._source)
+    def __exit__(self, *_: object) -> None:
+        self._close()
+        # A daemon of the job's can keep it alive for long.
+        with contextlib.suppress(RuntimeError):
+            threading.Thread(target=self._reap, daemon=True).start()
 
-    def _without_frames(self, data: bytes) -> tuple[bytes, bytes]:
-        """Return the job's own text, and the start of a frame whose end is still to come."""
-        if _MARK in data:
-            for frame in FRAME_LINE.finditer(data):
-                self._on_frame(frame.group())
-            data = _LABELLED_FRAME.sub(b"", data)
-        last_line = max(data.rfind(b"\n") + 1, len(data) - _LONGEST_FRAME)
-        rest = _UNFINISHED_FRAME.search(data, last_line)
-        return (data[: rest.start()], rest.group()) if rest else (data, b"")
+    def close_job_ends(self) -> None:
+        while self.job_ends:
+            os.close(self.job_ends.pop())
 
-    def _write(self, text: bytes) -> bool:
-        """Hand the text on, and return whether our reader is still there."""
-        self._on_text(text)
-        view = memoryview(text)
-        while view and self._target is not None:
-            try:
-                view = view[os.write(self._target, view) :]
-            except BlockingIOError:
-                select.select([], [self._target], [])
-            except BrokenPipeError:
-                return False
-            except OSError:  # A full disk loses output, as it would without us.
-                break
-        return True
+    def note_job_ended(self) -> None:
+        """Have the copy end soon, even if a daemon of the job's keeps a pipe open."""
+        self._ending.close()
+
+    def receive(self, seconds: float) -> list[Piece] | None:
+        """Return what comes of the copy within this time, or None at its end."""
+        poll = select.poll()
+        poll.register(self._channel, select.POLLIN)
+        if not poll.poll(seconds * 1000):
+            return []
+        chunk = os.read(self._channel, _CHANNEL_BYTES)
+        self._received += chunk
+        return take_pieces(self._received) if chunk else None
+
+    def _close(self) -> None:
+        self.close_job_ends()
+        self.note_job_ended()
+        os.close(self._channel)
+
+    def _reap(self) -> None:
+        with contextlib.suppress(ChildProcessError):
+            os.waitpid(self._pid, 0)
+
+
+def output_descriptors() -> list[int]:
+    """Return our output streams; only one if both go to one place, to keep the lines' order."""
+    with contextlib.suppress(OSError):
+        # /dev/tty is another file than the terminal that it stands for.
+        if os.path.sameopenfile(1, 2) or os.tcgetpgrp(1) == os.tcgetpgrp(2):
+            return [1]
+    return [1, 2]

@@ -6,7 +6,6 @@ import contextlib
 import os
 import re
 import subprocess
-import threading
 import time
 from collections.abc import Mapping
 from pathlib import Path
@@ -30,12 +29,14 @@ from mpidoctor.record.record import Ending
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.supervise.interpose import interpose
 from mpidoctor.supervise.kept_output import KeptOutput
-from mpidoctor.supervise.process import end_tree
-from mpidoctor.supervise.relay import Relay
+from mpidoctor.supervise.output_reading import OutputReading
+from mpidoctor.supervise.process import end_tree, has_stopped_descendant, is_stopped
+from mpidoctor.supervise.relay import Relay, output_descriptors
+from mpidoctor.supervise.running_time import RunningTime
 from mpidoctor.supervise.script import Script
 from mpidoctor.supervise.script_run import ScriptRun
 from mpidoctor.supervise.shim import shim
-from mpidoctor.supervise.signals import forwarding
+from mpidoctor.supervise.signals import Forwarding
 from mpidoctor.supervise.submission import describe_submission
 
 TIMED_OUT = 124
@@ -61,7 +62,7 @@ class WatchedRun:
         self._line, self._verb = line, verb
         self._reader = LogReader(knowledge)
         self._receiver = Receiver()
-        self._should_end = False
+        self._should_end = self._is_told_to_end = False
         self._stopped_at: float | None = None
         self._early_signals: list[int] = []
         self._descriptors: tuple[int, int] | None = None
@@ -107,20 +108,19 @@ class WatchedRun:
         return line.with_prefix(words + self.prefix)
 
     def _supervise(self, output: KeptOutput, script: ScriptRun | None) -> Ending:
-        targets = [None] if self.is_quiet else _output_descriptors()
-        on_text = script.note_job_id if script else lambda _: None
-        relays = [Relay(target, output.open_stream(on_text), self._on_frame) for target in targets]
         command = self._command(script)
-        started, has_ended = time.monotonic(), threading.Event()
-        reading = threading.Thread(target=self._read_along, args=(output, has_ended), daemon=True)
-        signals = forwarding(self._send_signal, self._note_stop)
-        with contextlib.nullcontext() if self.is_quiet else signals:
+        relay = Relay([None] if self.is_quiet else output_descriptors())
+        on_text = script.note_job_id if script else lambda _: None
+        reading = OutputReading(relay, output, on_text, self._on_frame, self._tell_progress)
+        started, running = time.monotonic(), RunningTime()
+        signals = Forwarding(self._send_signal, self._note_stop)
+        with relay, contextlib.nullcontext() if self.is_quiet else signals:
             try:
                 self._process = process = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL if self.is_quiet else None,
-                    stdout=relays[0].job_end,
-                    stderr=relays[-1].job_end,
+                    stdout=relay.job_ends[0],
+                    stderr=relay.job_ends[-1],
                     env=self.environment,
                     close_fds=False,
                     cwd=".",  # Rules out posix_spawn, whose child ignores glibc's own two signals.
@@ -129,18 +129,14 @@ class WatchedRun:
                 raise StartError(f"cannot start {command[0]}: {error.strerror}") from None
             for number in self._early_signals:
                 process.send_signal(number)
-            for relay in relays:
-                relay.start()
+            relay.close_job_ends()
             reading.start()
             try:
-                timed_out = self._wait(process, started)
+                timed_out = self._wait(process, running, signals)
             finally:
                 end_tree(process)
-                has_ended.set()
-                for relay in relays:
-                    relay.finish()
-        seconds = time.monotonic() - started
-        reading.join()
+                seconds = time.monotonic() - started
+                reading.finish(lambda: self._is_told_to_end or self._is_overdue(running))
         status = process.returncode if process.returncode >= 0 else 128 - process.returncode
         if status == _NOT_FOUND and self._is_program_missing():
             status = StartError.exit_status
@@ -160,7 +156,9 @@ class WatchedRun:
         except OSError:
             return False
 
-    def _wait(self, process: subprocess.Popen[bytes], started: float) -> bool:
+    def _wait(
+        self, process: subprocess.Popen[bytes], running: RunningTime, signals: Forwarding
+    ) -> bool:
         """Wait for the job. Return false when it has ended, and true when we have to end it."""
         pause = 0.01
         while True:
@@ -169,12 +167,21 @@ class WatchedRun:
                 process.wait(pause)
                 return False
             pause = min(2 * pause, _TICK_SECONDS)
-            if self._should_end or (self.timeout and time.monotonic() - started > self.timeout):
+            if signals.is_suspended and is_stopped(process):
+                with running.paused():
+                    signals.stop_until_continued()
+            elif signals.is_suspended and self.timeout and has_stopped_descendant(process):
+                running.skip()  # Some launchers stop their ranks, and stay awake themselves.
+            if self._should_end or self._is_overdue(running):
                 self._note_stop()
                 return True
 
+    def _is_overdue(self, running: RunningTime) -> bool:
+        return bool(self.timeout and running.seconds() > self.timeout)
+
     def _note_stop(self) -> None:
         """Keep the time of the first attempt to end the job, unless it has already ended."""
+        self._is_told_to_end = True
         has_ended = self._process is not None and self._process.returncode is not None
         if self._stopped_at is None and not has_ended:
             self._stopped_at = round(time.time(), 3)
@@ -196,11 +203,9 @@ class WatchedRun:
         else:
             self._early_signals.append(number)
 
-    def _read_along(self, output: KeptOutput, has_ended: threading.Event) -> None:
-        while not has_ended.wait(_TICK_SECONDS):
-            output.read_queued()
-            with output.reading, contextlib.suppress(InputError):
-                self._should_end |= self.on_progress(self._reader.evidence)
+    def _tell_progress(self) -> None:
+        with contextlib.suppress(InputError):
+            self._should_end |= self.on_progress(self._reader.evidence)
 
     def _on_frame(self, line: bytes) -> None:
         for document in self._receiver.take(line):
@@ -215,11 +220,3 @@ class WatchedRun:
             if time.monotonic() > min(deadline, quiet_until):
                 return
             time.sleep(0.02)
-
-
-def _output_descriptors() -> list[int]:
-    """Return our output streams; only one if both are the same file, to keep the lines' order."""
-    try:
-        return [1] if os.path.sameopenfile(1, 2) else [1, 2]
-    except OSError:
-        return [1, 2]
