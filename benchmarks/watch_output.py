@@ -3,6 +3,7 @@
 Each job prints a flood with a known error in its middle, through Hydra, to /dev/null.
 """
 
+import json
 import os
 import random
 import shutil
@@ -13,9 +14,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from mpidoctor import explain
-
 ERROR = Path(__file__).parent.parent / "tests" / "logs" / "memlock-limit.ucx.log"
+MPIDOCTOR = [sys.executable, "-m", "mpidoctor"]
 PAIRS = 5
 # The rank times itself, so that neither the start nor the verdict counts.
 RANK = 'date +%s.%N >times; cat "$0" "$1" "$0"; date +%s.%N >>times; exit 1'
@@ -73,13 +73,13 @@ def compare(name, folder):
     record, rounds, found = folder / "record", [], 0
     for _ in range(PAIRS):
         bare = measure(job, folder)[0]
-        command = [sys.executable, "-m", "mpidoctor", "run", "--out", record, "--", *job]
+        command = [*MPIDOCTOR, "run", "--out", record, "--", *job]
         printing, after, memory = measure(command, folder)
         kept = (record / "output.log").stat().st_size / 1e6
         rounds.append((bare, printing - bare, after, memory, kept))
-        found += "memlock-limit" in {
-            finding.cause for finding in explain(record / "output.log").findings
-        }
+        command = [*MPIDOCTOR, "explain", "--json", record / "output.log"]
+        findings = json.loads(subprocess.run(command, capture_output=True).stdout)["findings"]
+        found += any(finding["cause"] == "memlock-limit" for finding in findings)
         shutil.rmtree(record)
     bare, delay, after, memory, kept = zip(*rounds)
     print(

@@ -15,7 +15,7 @@ PROGRESS = "step 120 residual 1.5e-3\n"
 @pytest.fixture(params=["hyperscan", "standard-library"])
 def either_search(request, monkeypatch):
     if request.param == "standard-library":
-        monkeypatch.setattr(literals, "_compile", lambda _: None)
+        monkeypatch.setattr(literals, "_compile", lambda *_, **__: None)
 
 
 @pytest.mark.parametrize("log", LOGS, ids=lambda log: log.stem)

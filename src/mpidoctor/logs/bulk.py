@@ -8,7 +8,6 @@ afterwards. Where there are more kinds than can be studied, the log is skimmed.
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -23,6 +22,7 @@ MAX_HOSTS = 100_000
 _STUDIES_OF_A_SHAPE = 3
 _LINES_BEFORE, _LINES_AFTER = 12, 40
 _MESSAGE_BYTES = 2048
+_SHORT_MESSAGE_BYTES, _ONE_MESSAGE_BYTES = 40, 400
 _HOST_SLACK = 24
 _LONG_LINE_BYTES = 256 << 10
 _PIECE = re.compile(rb"[^\r]{1,4000}[^\r>]{0,1000}")
@@ -30,7 +30,7 @@ _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
 _DIGITS = b"0123456789abcdef"
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
-_FULL_ALLOWANCE = 2_000_000
+_FULL_ALLOWANCE = 3_000_000
 # Sorting a flood's lines into kinds is slow too, so it is not tried again for this long.
 _FLOOD_BYTES = 32 << 20
 
@@ -78,21 +78,19 @@ class BulkReader:
 
     def end_log(self) -> None:
         rest, self._held_back = self._held_back, b""
-        # The last words are studied whatever came before them.
-        self._allowance.left = max(
-            self._allowance.left, study_cost(len(rest), rest.count(b"\n") + 1)
-        )
         offsets = self._search.offsets(rest)
         if rest and offsets != []:
-            self._read_lines(rest, offsets, self._held_line)
+            self._read_lines(rest, offsets, self._held_line, is_end=True)
         self._flood_bytes_left, self.has_skimmed = 0, False
 
     def _skim(self, block: bytes, first_line: int) -> None:
         self.has_skimmed = True
         self._skimmer.read(block, first_line)
 
-    def _read_lines(self, block: bytes, offsets: list[int] | None, first_line: int) -> bool:
-        """Return whether the lines were read: not if their study would cost too much."""
+    def _read_lines(
+        self, block: bytes, offsets: list[int] | None, first_line: int, is_end: bool = False
+    ) -> bool:
+        """Return whether the lines were read: not if that costs too much, unless they end a log."""
         if len(self._is_of_interest) + len(self._studied) > _MAX_SHAPES:
             self._is_of_interest, self._studied, self._hits = {}, {}, {}
         lines = block.removesuffix(b"\n").split(b"\n")
@@ -106,16 +104,17 @@ class BulkReader:
         spans = merged(
             (max(0, index - _LINES_BEFORE), index + _LINES_AFTER) for index in sorted(novel)
         )
-        passages = [b"\n".join(map(self._thinned, lines[start:stop])) for start, stop in spans]
-        cost = study_cost(sum(map(len, passages)), _lines_within(spans, kinds))
-        if cost > self._allowance.left:
+        passages = [list(map(self._thinned, lines[start:stop])) for start, stop in spans]
+        of_interest = set().union(*kinds.values()) if spans else set()
+        cost = sum(_cost_of(each, start, of_interest) for each, (start, _) in zip(passages, spans))
+        if cost > self._allowance.left and not is_end:
             return False
-        self._allowance.left -= cost
+        self._allowance.left = max(0, self._allowance.left - cost)
         for kind in novel.values():
             self._studied[kind] = self._studied.get(kind, 0) + 1
         covered: set[int] = set()
         for (start, stop), passage in zip(spans, passages):
-            by_line = self._study(passage, first_line + start)
+            by_line = self._study(b"\n".join(passage), first_line + start)
             covered.update(range(start, stop))
             for index in novel.keys() & range(start, stop):
                 self._hits[novel[index]] = by_line.get(first_line + index, [])
@@ -170,12 +169,13 @@ class BulkReader:
         return b"\r".join(kept[:_MANY_SHAPES])
 
 
-def _lines_within(spans: list[tuple[int, int]], kinds: dict[int, list[int]]) -> int:
-    """Return how many lines of these kinds the spans cover."""
-    if not spans:
-        return 0
-    indices = sorted(index for members in kinds.values() for index in members)
-    return sum(bisect_left(indices, stop) - bisect_left(indices, start) for start, stop in spans)
+def _cost_of(passage: list[bytes], start: int, of_interest: set[int]) -> int:
+    lengths = [len(line) for index, line in enumerate(passage, start) if index in of_interest]
+    # Messages without a newline between them make one long line.
+    messages = sum(
+        1 if each < _ONE_MESSAGE_BYTES else each // _SHORT_MESSAGE_BYTES for each in lengths
+    )
+    return study_cost(sum(map(len, passage)), messages)
 
 
 def _ended(code: bytes) -> bytes:

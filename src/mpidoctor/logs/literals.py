@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import Any
 
 # Past this share of hits, looking at every line costs less than a callback for each.
 _BYTES_PER_HIT_WHEN_DENSE = 1000
 _RARE_LENGTH = 12
-_WORD = re.compile(rb"[a-z0-9_]+")
 
 
 class LiteralSearch:
@@ -17,10 +17,6 @@ class LiteralSearch:
     def __init__(self, literals: list[str]) -> None:
         self._literals = sorted({_steady_part(literal) for literal in literals})
         self._database = _compile(self._literals)
-        self._by_keyword: dict[bytes, list[bytes]] = {}
-        for literal in self._literals:
-            keyword = max(_WORD.findall(literal), key=len, default=literal)
-            self._by_keyword.setdefault(keyword[:4], []).append(literal)
 
     @property
     def literals(self) -> list[bytes]:
@@ -48,14 +44,11 @@ class LiteralSearch:
     def occurs_in(self, line: bytes) -> bool:
         if self._database is not None:
             return self.offsets(line) != []
-        line = line.lower()
-        pieces = {line[start : start + 4] for start in range(len(line))}
-        pieces |= {piece[:size] for piece in pieces for size in (1, 2, 3)}
-        return any(
-            literal in line
-            for keyword in pieces & self._by_keyword.keys()
-            for literal in self._by_keyword[keyword]
-        )
+        return bool(self._without_hyperscan.offsets(line))
+
+    @cached_property
+    def _without_hyperscan(self) -> FirstOccurrences:
+        return FirstOccurrences(self._literals)
 
 
 class FirstOccurrences:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from functools import cached_property
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -73,8 +74,12 @@ class Matcher:
     def legibility(self, page: Page) -> int:
         """How much known text a reading holds. The right way to join cut lines gives the most."""
         text = " ".join(page.text.lower().split())
+        return sum(len(known) * text.count(known) for known in self._known_texts)
+
+    @cached_property
+    def _known_texts(self) -> list[str]:
         wordings = [wording.lower() for _, wordings in ERRNOS.values() for wording in wordings]
-        return sum(len(known) * text.count(known) for known in self.literals() + wordings)
+        return self.literals() + wordings
 
     def hits(self, page: Page, source: str) -> list[Hit]:
         """One hit for each occurrence, in the order of the text."""

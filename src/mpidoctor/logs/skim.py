@@ -17,6 +17,7 @@ _STRETCH_BYTES = 128 << 10
 _LINE_REACH = 400
 _BYTES_BEFORE, _BYTES_AFTER = 1 << 10, 3 << 10
 _STUDIES_OF_A_KIND, _STUDIES_OF_A_LITERAL = 2, 12
+_PATTERNS_TO_COST_ONE = 50
 _FULL_ALLOWANCE = 3_000_000
 # Kept for literals that have not been studied at all.
 _RESERVE = 2_000_000
@@ -46,6 +47,8 @@ class Skimmer:
         self._allowance.earn(len(block))
         numbers = _LineNumbers(block, first_line)
         for start in range(0, len(block), _STRETCH_BYTES):
+            if self._allowance.left <= 0:
+                return
             stretch = block[start : start + _STRETCH_BYTES + _LINE_REACH]
             kinds, novel = {}, []
             for offset, literals in _by_line(stretch, self._search.offsets(stretch)).items():
@@ -66,7 +69,11 @@ class Skimmer:
 
     def _study_passage(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         by_line = self._study(text, first_line)
-        self._allowance.left -= study_cost(len(text), sum(map(len, by_line.values())))
+        # Each literal in the text sends a pattern through all of it.
+        searched_bytes = len(text) * len(self._search.offsets(text)) // _PATTERNS_TO_COST_ONE
+        self._allowance.left -= study_cost(
+            len(text) + searched_bytes, sum(map(len, by_line.values()))
+        )
         return by_line
 
     def _kind(self, block: bytes, place: int) -> _Kind:
@@ -77,11 +84,7 @@ class Skimmer:
         """Return whether to study a line, which is the first in its stretch with these literals."""
         most = _STUDIES_OF_A_LITERAL if self._allowance.left > _RESERVE else 1
         rarest = min(self._studies_of_literal[literal] for literal in literals)
-        if (
-            self._allowance.left <= 0
-            or rarest >= most
-            or self._studies_of_kind[kind] >= _STUDIES_OF_A_KIND
-        ):
+        if rarest >= most or self._studies_of_kind[kind] >= _STUDIES_OF_A_KIND:
             return False
         self._studies_of_kind[kind] += 1
         self._studies_of_literal.update(literals)

@@ -15,7 +15,7 @@ Study = Callable[[bytes, int], dict[int, list[Hit]]]
 CODE = re.compile(
     rb"(?:\b(?:errno|signal|code|status|ret|err|of)[ =:(-]{1,4}|: -)\d{1,3}(?!\d)\D?", re.IGNORECASE
 )
-_COST_OF_A_MESSAGE = 500
+_COST_OF_A_PASSAGE, _COST_OF_A_MESSAGE = 8000, 500
 _BYTES_TO_EARN_ONE = 128
 
 
@@ -31,7 +31,7 @@ class Allowance:
 
 def study_cost(text_bytes: int, messages: int) -> int:
     """Return the cost in units of which a million take about a second."""
-    return text_bytes + _COST_OF_A_MESSAGE * messages
+    return _COST_OF_A_PASSAGE + text_bytes + _COST_OF_A_MESSAGE * messages
 
 
 def merged(spans: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
