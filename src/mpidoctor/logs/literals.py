@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
+from functools import cached_property
 from typing import Any
 
 # Past this share of hits, looking at every line costs less than a callback for each.
 _BYTES_PER_HIT_WHEN_DENSE = 1000
 _RARE_LENGTH = 12
-_WORD = re.compile(rb"[a-z0-9_]+")
 
 
 class LiteralSearch:
@@ -17,10 +17,6 @@ class LiteralSearch:
     def __init__(self, literals: list[str]) -> None:
         self._literals = sorted({_steady_part(literal) for literal in literals})
         self._database = _compile(self._literals)
-        self._by_keyword: dict[bytes, list[bytes]] = {}
-        for literal in self._literals:
-            keyword = max(_WORD.findall(literal), key=len, default=literal)
-            self._by_keyword.setdefault(keyword[:4], []).append(literal)
 
     @property
     def literals(self) -> list[bytes]:
@@ -48,14 +44,53 @@ class LiteralSearch:
     def occurs_in(self, line: bytes) -> bool:
         if self._database is not None:
             return self.offsets(line) != []
-        line = line.lower()
-        pieces = {line[start : start + 4] for start in range(len(line))}
-        pieces |= {piece[:size] for piece in pieces for size in (1, 2, 3)}
-        return any(
-            literal in line
-            for keyword in pieces & self._by_keyword.keys()
-            for literal in self._by_keyword[keyword]
-        )
+        return bool(self._without_hyperscan.offsets(line))
+
+    @cached_property
+    def _without_hyperscan(self) -> FirstOccurrences:
+        return FirstOccurrences(self._literals)
+
+
+class FirstOccurrences:
+    """Finds where each literal first stands, at a cost that its repeats do not raise."""
+
+    def __init__(self, literals: list[bytes]) -> None:
+        self._literals = literals
+        self._database = _compile(literals, once=True)
+        self._short = [literal for literal in literals if len(literal) < 4]
+        self._by_start: dict[int, list[tuple[int, bytes]]] = {}
+        for literal in set(literals).difference(self._short):
+            start, end = memoryview(literal[:4] + literal[-4:]).cast("I")
+            self._by_start.setdefault(start, []).append((end, literal))
+        self._edges = {end for ends in self._by_start.values() for end, _ in ends}
+        self._edges.update(self._by_start)
+
+    def offsets(self, text: bytes) -> dict[bytes, int]:
+        """Return the start of each literal that occurs. Case is ignored."""
+        if self._database is None:
+            text = text.lower()
+            starts = {literal: text.find(literal) for literal in self._candidates(text)}
+            return {literal: start for literal, start in starts.items() if start >= 0}
+        found = {}
+
+        def on_match(index: int, _start: int, end: int, _flags: int, _context: object) -> None:
+            found[self._literals[index]] = end - len(self._literals[index])
+
+        self._database.scan(text, match_event_handler=on_match)
+        return found
+
+    def _candidates(self, text: bytes) -> list[bytes]:
+        """Return the literals whose first and last four bytes are both in the text."""
+        edges: set[int] = set()
+        for shift in range(4):
+            view = memoryview(text)[shift:]
+            edges |= self._edges.intersection(view[: len(view) // 4 * 4].cast("I"))
+        return self._short + [
+            literal
+            for start in edges
+            for end, literal in self._by_start.get(start, [])
+            if end in edges
+        ]
 
 
 def _steady_part(literal: str) -> bytes:
@@ -64,7 +99,7 @@ def _steady_part(literal: str) -> bytes:
     return (part if len(part) >= _RARE_LENGTH else literal).lower().encode()
 
 
-def _compile(literals: list[bytes]) -> Any:
+def _compile(literals: list[bytes], once: bool = False) -> Any:
     try:
         import hyperscan
     except ImportError:
@@ -74,7 +109,7 @@ def _compile(literals: list[bytes]) -> Any:
         database.compile(
             expressions=[b"".join(b"\\x%02x" % byte for byte in text) for text in literals],
             ids=list(range(len(literals))),
-            flags=hyperscan.HS_FLAG_CASELESS,
+            flags=hyperscan.HS_FLAG_CASELESS | (hyperscan.HS_FLAG_SINGLEMATCH if once else 0),
         )
     except hyperscan.error:  # It needs SSSE3.
         return None
