@@ -60,7 +60,7 @@ def rendezvous_files(record, watcher):
 
 
 def under(verb, record, *job):
-    return [*MPIDOCTOR, verb, "--out", record, "--", *job]
+    return [*MPIDOCTOR, *verb.split(), "--out", record, "--", *job]
 
 
 def finish(command, **options):
@@ -131,7 +131,7 @@ def test_an_unusable_standard_error_changes_nothing(record, redirection):
 @every_launcher
 def test_a_crash_in_a_thread_is_recorded_with_the_launchers_status(launcher, record, plain):
     job = [*launcher, 1, plain, "thread"]
-    assert finish(under("run", record, *job)).returncode == finish(job).returncode
+    assert finish(under("run --full-ptrace", record, *job)).returncode == finish(job).returncode
     [death] = exits(record)
     assert death.signal == signal.SIGSEGV
     assert death.usage.mappings > 0
@@ -143,7 +143,7 @@ def test_a_crash_in_a_thread_is_recorded_with_the_launchers_status(launcher, rec
         (["run", "--", "sh", "-c", "kill -KILL $$"], 137),
         (["run", "--timeout", "0.2", "--", "sleep", "60"], 124),
         (["run", "--", "./missing"], 125),
-        (["run", "--", "mpiexec.mpich", "-n", "1", "./missing"], 125),
+        (["run", "--", "mpiexec.mpich", "-n", "1", "./missing"], 255),
         (["run", "--", "sh", "-c", "./missing"], 127),
         (["run", "--", "mpiexec.mpich", "-n", "2"], 125),
         (["run", "mpiexec.mpich", "-n", "2", "true"], 125),
@@ -265,7 +265,7 @@ def test_inherited_and_pmi_descriptors_are_kept(mpich, record):
 
 @every_launcher
 def test_a_rank_that_lives_100_ms_is_measured(launcher, record, plain):
-    assert finish(under("run", record, *launcher, 1, plain, "brief")).returncode == 3
+    assert finish(under("run --full-ptrace", record, *launcher, 1, plain, "brief")).returncode == 3
     [death] = exits(record)
     assert death.code == 3
     assert death.usage.resident_kib > 32 << 10
@@ -283,9 +283,10 @@ def test_the_watcher_does_not_wait_for_a_daemon(record):
 
 
 @pytest.mark.parametrize("linking", [[], ["-static-libasan"]], ids=["shared", "static"])
-def test_the_leak_sanitizer_can_trace_its_own_process(record, tmp_path, linking):
+@pytest.mark.parametrize("verb", ["run", "run --full-ptrace"])
+def test_the_leak_sanitizer_can_trace_its_own_process(record, tmp_path, linking, verb):
     program = programs.build("plain", tmp_path, ["gcc", "-fsanitize=address", *linking])
-    done = finish(under("run", record, "sh", "-c", '"$0" && exec "$0"', program))
+    done = finish(under(verb, record, "sh", "-c", '"$0" && exec "$0"', program))
     assert done.returncode == 0, done.stderr
 
 

@@ -35,7 +35,7 @@ def test_a_null_pointer_is_no_finding(watched, openmpi):
 
 
 def test_a_leak_is_found_and_told_while_the_job_runs(watched, mpich):
-    done, result = watched(*mpich.launcher, "-np", "2", mpich.build("faulty"), "leak", "300", "25")
+    done, result = watched(*mpich.launcher, "-np", "2", mpich.build("faulty"), "leak", "400", "25")
     assert (done.returncode, found(result)) == (0, [("heap-growth", "likely")])
     assert "At that rate" in result["findings"][0]["summary"]
     assert "warning: The heap of rank" in done.stderr

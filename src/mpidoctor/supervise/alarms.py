@@ -13,7 +13,7 @@ from mpidoctor.record.log import LogEvidence
 
 _REPEATS = 20
 # Programs allocate as they start, so growth is believed later here than after the job.
-_SETTLED_SECONDS = 5.0
+_SETTLED_SECONDS = 6.5
 _LEAST_PAUSE_SECONDS = 2.0
 _SHARE_OF_A_CORE = 0.005
 

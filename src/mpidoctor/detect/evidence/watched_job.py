@@ -89,7 +89,12 @@ class WatchedJob:
         if own and not self._was_killed_first(failed[0], own[0], named):
             time, manner = own[0].end_time, _manner(own[0])
             together = [x for x in own if x.end_time - time <= _TOGETHER_SECONDS]
-            return Failure(manner, [x for x in together if _manner(x) is manner], time)
+            ranks = [x for x in together if _manner(x) is manner]
+            # A handler that lacks memory for its backtrace turns any fault into a bad access.
+            told = next(filter(None, (x.hit.facts.get("fault_signal") for x in messages)), "")
+            if manner is Manner.BAD_ACCESS and told.isdecimal():
+                manner = _MANNERS.get(int(told), manner)
+            return Failure(manner, ranks, time)
         if not failed and stopped_at < float("inf"):
             return Failure(Manner.STOPPED, self.processes, stopped_at)
         time = min((each.end_time for each in failed or self.processes), default=float("inf"))

@@ -14,7 +14,7 @@ LARGE_HEAP_BYTES, LARGE_IN_MPI_BYTES = 96 * MIB, 24 * MIB
 # Hardly any set-up fills the heap evenly for this long.
 _LONGER_THAN_SET_UP_SECONDS = 30.0
 # What a rank may hold beside the growth, and still have done nothing but grow.
-_LIBRARIES_BYTES, _LIBRARIES_SHARE = 64 * MIB, 0.15
+_LIBRARIES_BYTES, _LIBRARIES_SHARE, _EARLIER_SHARE = 64 * MIB, 0.15, 0.6
 _FEW_SECONDS = 4.0
 _POINTS_TO = 0.15
 
@@ -29,7 +29,9 @@ def is_past_set_up(trend: Trend, other_bytes: float, end: JobEnd, least_seconds:
         return True
     if end.job.has_failed is False and trend.seconds >= _FEW_SECONDS and trend.share >= 0.5:
         return True
-    has_only_grown = other_bytes <= max(_LIBRARIES_BYTES, _LIBRARIES_SHARE * trend.peak)
+    # What a rank held when `watch` came can be earlier growth of the same kind.
+    share = _EARLIER_SHARE if end.job.record.manifest.verb == "watch" else _LIBRARIES_SHARE
+    has_only_grown = other_bytes <= max(_LIBRARIES_BYTES, share * trend.peak)
     return has_only_grown and trend.share > 0.5 and trend.seconds >= least_seconds
 
 

@@ -68,6 +68,7 @@ class RowWriter:
         self._partings += 1
         in_detail = self._partings <= _DETAILED_PARTINGS
         try:
+            self._find_outlet(held)
             row = Exit(process.pid, seconds, NodeState(), state_seconds=seconds)
             process.parting_state = self.sampler.with_state(process, row, held, in_detail)
         finally:
@@ -129,7 +130,7 @@ class RowWriter:
         in_detail = has_failed and self._failures <= _DETAILED_EXITS
         if in_detail and held and not process.fault:
             _count_user_tasks(process)  # First, since the other ranks are about to end.
-        self._find_outlet(process.pid)
+        self._find_outlet(held or process.pid)
         self.sampler.record_exit(process, row, status, held, in_detail)
         is_first_failure = has_failed and self._failures == 1
         if is_first_failure or not self._recorder.has_ranks():
