@@ -35,7 +35,8 @@ class FrameFilter:
         if frames:
             data = _LABELLED_FRAME.sub(b"", data)
         last_line = max(data.rfind(b"\n") + 1, len(data) - _LONGEST_FRAME)
-        rest = _UNFINISHED_FRAME.search(data, last_line)
+        find = _UNFINISHED_FRAME.search if b"@" in data[last_line:] else _UNFINISHED_FRAME.match
+        rest = find(data, last_line)
         self._held = rest.group() if rest else b""
         return data[: len(data) - len(self._held)], frames
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import time
 from typing import Callable
@@ -34,7 +35,9 @@ class OutputReading:
         self._thread = threading.Thread(target=self._read, daemon=True)
 
     def start(self) -> None:
-        self._thread.start()
+        # At the limit on processes there is no thread, and `finish` reads what the relay has kept.
+        with contextlib.suppress(RuntimeError):
+            self._thread.start()
 
     def finish(self, is_impatient: Callable[[], bool]) -> None:
         """Wait for the rest of the output.
@@ -44,6 +47,9 @@ class OutputReading:
         """
         self._has_job_ended.set()
         self._relay.note_job_ended()
+        if self._thread.ident is None:
+            self._is_impatient = is_impatient()
+            self._read()
         while self._thread.is_alive():
             self._is_impatient = is_impatient()
             self._thread.join(_TICK_SECONDS)

@@ -10,7 +10,6 @@ import signal
 import threading
 from collections.abc import Sequence
 
-from mpidoctor.errors import StartError
 from mpidoctor.supervise.backlog import Piece, take_pieces
 from mpidoctor.supervise.relay_process import serve
 
@@ -29,6 +28,7 @@ class Relay:
         self._targets = targets
         self.job_ends: list[int] = []
         self._received = bytearray()
+        self._pid: int | None = None
 
     def __enter__(self) -> Relay:
         pipes = [os.pipe() for _ in self._targets]
@@ -41,23 +41,26 @@ class Relay:
         # It inherits the mask: what is sent to the job's group must not end the job's output.
         # SIGTTOU stays, with which a terminal stops a background job that prints.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals() - {signal.SIGTTOU})
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError):  # `has_started` tells.
             if (pid := os.fork()) == 0:
                 serve(list(zip(sources, self._targets)), channel_end, ending)
             self._pid = pid
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         for descriptor in (*sources, channel_end, ending):
             os.close(descriptor)
-        if not os.read(self._channel, 1):
-            self._close()
-            raise StartError("cannot start a process to pass the output on; is ulimit -u reached?")
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._close()
+        self.close_job_ends()
+        self.note_job_ended()
+        os.close(self._channel)
         # A daemon of the job's can keep it alive for long.
         with contextlib.suppress(RuntimeError):
             threading.Thread(target=self._reap, daemon=True).start()
+
+    def has_started(self) -> bool:
+        """Return whether it got its process and threads. To be asked once, before `receive`."""
+        return bool(os.read(self._channel, 1))
 
     def close_job_ends(self) -> None:
         while self.job_ends:
@@ -77,14 +80,10 @@ class Relay:
         self._received += chunk
         return take_pieces(self._received) if chunk else None
 
-    def _close(self) -> None:
-        self.close_job_ends()
-        self.note_job_ended()
-        os.close(self._channel)
-
     def _reap(self) -> None:
         with contextlib.suppress(ChildProcessError):
-            os.waitpid(self._pid, 0)
+            if self._pid:
+                os.waitpid(self._pid, 0)
 
 
 def output_descriptors() -> list[int]:

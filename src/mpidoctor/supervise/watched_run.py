@@ -130,6 +130,10 @@ class WatchedRun:
             for number in self._early_signals:
                 process.send_signal(number)
             relay.close_job_ends()
+            # Asked only now, so that the launcher does not wait for the answer.
+            if not relay.has_started():
+                end_tree(process)
+                raise StartError("cannot start a process to pass the output on; see ulimit -u")
             reading.start()
             try:
                 timed_out = self._wait(process, running, signals)
