@@ -154,6 +154,16 @@ def test_a_large_record_loses_samples_and_keeps_its_verdict(tmp_path, monkeypatc
     assert (findings(record), "one sample in" in damage(record)) == (expected, True)
 
 
+def test_rows_with_sorted_keys_give_the_same_diagnosis(tmp_path):
+    record = copy("run", tmp_path / "r")
+    expected, (path,) = mpidoctor.explain(record).findings[0], record.glob("watch/*")
+    rows = map(json.loads, path.read_text().splitlines())
+    path.write_text("".join(json.dumps(row, sort_keys=True) + "\r\n" for row in rows))
+    finding = mpidoctor.explain(record).findings[0]
+    assert finding.summary == expected.summary
+    assert "descriptors: 74 /dev/null, 15 pipe" in finding.evidence[1].text
+
+
 def test_nesting_is_counted_exactly_and_not_inside_texts():
     limits.refuse_deep_nesting(nested(100))
     limits.refuse_deep_nesting(b'["\\"%s", %s[]]' % (b"[" * 500, b"[{}]," * 500))

@@ -40,6 +40,7 @@ app 'Server=a;Uid=b;Pwd=FAKE1;' 'AccountName=x;AccountKey=FAKE2==;'
 app '<password>FAKE1</password>'
 app ghp_FAKEaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa AKIAFAKE000000000000 hf_FAKEaaaaaaaaaaaaaaaaaaaa
 app sk-proj-FAKEaaaaaaaaaaaaaaaaaa xoxb-FAKE-0000000 eyJFAKEaaaaaa.FAKE.FAKE
+app ya29.FAKEaaaaaaaaaaaaaaaaaaaa
 app AIzaFAKEaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa sk_live_FAKEaaaaaaaaaaaaaaaaaaaa
 curl -H 'Authorization: Bearer FAKE1' -H 'X-Api-Key: FAKE2' -H 'Authorization: Basic FAKE3=='
 curl -s -u bob:FAKE1 https://example.org

@@ -6,8 +6,10 @@ A pattern is compiled only once a line has one of its hints, so most jobs start 
 from __future__ import annotations
 
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from functools import lru_cache
+from itertools import accumulate
 from typing import NamedTuple
 
 Span = tuple[int, int]
@@ -16,38 +18,44 @@ Span = tuple[int, int]
 HIDDEN = "(hidden)"
 
 
+# In escaped, double or single quotes, or bare. A list of settings goes on after a comma.
+_VALUE = (
+    r"""(?:\\{1,7}"((?:(?!\\{1,7}").){1,4000})|"((?:\\.|[^"\\\n]){1,4000})"""
+    r"""|'((?:'"'"'|'\\''|[^'\n]){1,4000})"""
+    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|\\{1,7}")[^\s"']){1,4000}))"""
+)
+
+
+class _Label(NamedTuple):
+    # It ends where the value begins, and its group is the name that tells if that is a secret.
+    pattern: str
+    value: str = _VALUE
+
+
 class _Rule(NamedTuple):
     # In lower case. Only the lines that hold one of them are searched.
     hints: str
-    # The one group that takes part in a match is the secret, beside a `name` that labels it.
+    # The one group that takes part in a match is the secret.
     pattern: str
 
 
-# In escaped, double or single quotes, or bare. A list of settings goes on after a comma.
-_VALUE = (
-    r"""(?:\\+"((?:(?!\\+").){1,4000})|"((?:\\.|[^"\\\n]){1,4000})"""
-    r"""|'((?:'"'"'|'\\''|[^'\n]){1,4000})"""
-    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|\\+")[^\s"']){1,4000}))"""
-)
-_NAME = r"(?P<name>[\w.-]{2,80})"
+_NAME = r"([\w.-]{2,80})"
 _NAME_HINTS = "token secret pass pw key cred cookie jwt auth precond"
 # The rest of one command, up to an option.
 _THEN = r"\b[^\n;|&]{0,300}? "
-_LABELLED = [
-    _Rule(
-        _NAME_HINTS,
-        rf"""(?<![\w.-]){_NAME}(?:\\*["']\]?)?"""
-        rf"(?:[ \t]{{1,40}}=>?[ \t]{{0,40}}|=>[ \t]?|=(?!=)|[ \t]{{0,40}}:(?!:)[ \t]{{0,40}})"
-        rf"(?!(?i:bearer|basic|token) )(?={_VALUE})",
+_LABELS = [
+    _Label(
+        rf"""(?<![\w.-]){_NAME}(?:\\{{0,7}}["']\]?)?"""
+        r"(?:[ \t]{1,40}=>?[ \t]{0,40}|=>[ \t]?|=(?!=)|[ \t]{0,40}:(?!:)[ \t]{0,40})"
+        r"(?!(?i:bearer|basic|token) )"
     ),
-    _Rule(
-        _NAME_HINTS,
+    _Label(
         rf"""(?<![^\s"'])(?:--?(?:g?env|[a-z]{{0,4}}mca) +|--?|set(?:env)? +){_NAME}"""
-        rf"""(?:[ \t]{{1,40}}|["'], ?)(?!["']?-)(?={_VALUE})""",
+        r"""(?:[ \t]{1,40}|["'], ?)(?!["']?-)"""
     ),
-    _Rule("</", r"<(?:\w+:)?(?P<name>[\w.-]{2,80})(?: [^<>\n]{0,200})?>([^<\n]{1,4000})</"),
+    _Label(rf"<(?:\w+:)?{_NAME}(?: [^<>\n]{{0,200}})?>", r"([^<\n]{1,4000})</"),
 ]
-_PLACED = [
+_RULES = [
     _Rule("bearer", r"(?:Bearer|(?<=: )bearer) +([\w.~+/=-]{4,})"),
     _Rule(
         "authorization",
@@ -64,7 +72,7 @@ _PLACED = [
     _Rule("password", rf"\b(?:machine|login) +\S+ +password +{_VALUE}|^[ \t]*password +(\S+)$"),
     _Rule("identified", rf"(?i:identified by) +{_VALUE}"),
     # Short options mean a password only to these tools.
-    _Rule("mysql mariadb 7z", rf"\b(?:(?:mysql|mariadb)[\w-]*|7za?){_THEN}-p{_VALUE}"),
+    _Rule("mysql mariadb", rf"\b(?:mysql|mariadb)[\w-]*{_THEN}-p{_VALUE}"),
     _Rule("sshpass", rf"\bsshpass +-p *{_VALUE}"),
     _Rule(
         "login mongo",
@@ -90,9 +98,9 @@ _PLACED = [
         r"|xox[a-z]-[\w-]{10,})",
     ),
     _Rule(
-        "akia asia aiza ya29. dckr_pat_ eyj aaaab aaaac aaaae munge:",
-        r"(?<![A-Za-z0-9])(A[KS]IA[A-Z0-9]{16}|(?:AIza|ya29\.|dckr_pat_)[\w-]{20,}"
-        r"|eyJ[\w-]{8,2000}\.[\w-]+\.[\w-]*|AAAA[BCE][\w+/]{60,}=*|MUNGE:[\w+/=]{20,}:)",
+        "akia asia aiza ya00. ya29. dckr_pat_ eyj aaaab aaaac aaaae munge:",
+        r"(?<![A-Za-z0-9])(A[KS]IA[A-Z0-9]{16}|(?:AIza|ya\d\d\.|dckr_pat_)[\w-]{20,}"
+        r"|(?<![\w-])eyJ[\w-]{8,2000}\.[\w-]+\.[\w-]*|AAAA[BCE][\w+/]{60,}=*|MUNGE:[\w+/=]{20,}:)",
     ),
 ]
 _PRIVATE_KEY = (
@@ -112,25 +120,48 @@ _PLAIN_VALUES = "true false yes no on off none null auto default munge"
 _FILE = r"(?:~|\.{0,2})/[a-z\d_./-]*|[\w~./-]+\.(?:[a-z]{2,4}|h5|hdf5)"
 _REFERENCE = r"\$(?:\{\w+\}?|[A-Z_][A-Z_\d]*|\d|\((?!printf).*)|`.*"
 _LEAST_RANDOM_LENGTH = 8
+_DIGITS_AS_ZEROS = str.maketrans("123456789", "000000000")
 
 
 def secret_spans(text: str, is_word: Callable[[str], bool] = lambda _: False) -> list[Span]:
     """Return the places of the secrets, in order. `is_word` knows more values that are none."""
-    # One byte a character, so that places in it are places in the text.
-    lowered = text.encode("ascii", "replace").lower()
-    spans = []
-    for found in _matches(_LABELLED, text, lowered):
-        start, end = _value_span(found)
-        is_prose = found[0].rstrip().endswith(":") and text[start - 1] not in "\"'"
-        if is_secret(found["name"], text[start:end], is_prose, is_word):
-            spans.append((start, end))
-    for found in _matches(_PLACED, text, lowered):
-        start, end = _value_span(found)
-        if not _stands_for_another(text[start:end]):
-            spans.append((start, end))
-    if b"private key" in lowered:
+    # Most lines of a long output differ only in their digits, so each shape is searched once.
+    shapes = text.translate(_DIGITS_AS_ZEROS).split("\n")
+    distinct = list(set(shapes))
+    ends = list(accumulate(len(shape) + 1 for shape in distinct))
+    found_in_shapes = _spans_in(_Lines("\n".join(distinct)), lambda _: False)
+    suspects = {distinct[bisect_right(ends, start)] for start, _ in found_in_shapes}
+    spans, offset = [], 0
+    for shape in shapes if suspects else ():
+        if shape in suspects:
+            line = _Lines(text[offset : offset + len(shape)])
+            spans += [(offset + start, offset + end) for start, end in _spans_in(line, is_word)]
+        offset += len(shape) + 1
+    if "PRIVATE KEY" in text:
         spans += [found.span() for found in re.finditer(_PRIVATE_KEY, text)]
     return merged([span for span in spans if not text.startswith(HIDDEN, span[0])])
+
+
+def _spans_in(lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
+    for label in _LABELS:
+        yield from _labelled(label, lines, is_word)
+    for rule in _RULES:
+        for start, end in map(_value_span, lines.matches(rule.pattern, rule.hints)):
+            if not _stands_for_another(lines.text[start:end]):
+                yield start, end
+
+
+def _labelled(label: _Label, lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
+    text, done = lines.text, 0
+    for found in lines.matches(label.pattern, _NAME_HINTS):
+        if found.start() < done or not kind_of_secret(found[1]):
+            continue
+        if value := re.compile(label.value).match(text, found.end()):
+            start, end = _value_span(value)
+            is_prose = found[0].rstrip().endswith(":") and text[start - 1] not in "\"'"
+            if is_secret(found[1], text[start:end], is_prose, is_word):
+                yield start, end
+                done = end
 
 
 def merged(spans: list[Span]) -> list[Span]:
@@ -208,19 +239,24 @@ def _value_span(found: re.Match[str]) -> Span:
     return start, start + len(found.string[start:end].rstrip(",;.)}]"))
 
 
-def _matches(rules: list[_Rule], text: str, lowered: bytes) -> Iterator[re.Match[str]]:
-    for rule in rules:
-        if lines := _lines_with(rule.hints, lowered):
-            pattern = re.compile(rule.pattern, re.MULTILINE)
-            for start, end in lines:
-                yield from pattern.finditer(text, start, end)
+class _Lines:
+    """Searches only the lines of a text that hold a hint."""
 
+    def __init__(self, text: str) -> None:
+        self.text = text
+        # One byte a character, so that places in it are places in the text.
+        self._lowered = text.encode("ascii", "replace").lower()
 
-def _lines_with(hints: str, lowered: bytes) -> set[Span]:
-    lines = set()
-    for hint in hints.encode().split():
-        end = 0
+    def matches(self, pattern: str, hints: str) -> Iterator[re.Match[str]]:
+        """Yield the matches in the order of the text."""
+        present = [hint for hint in hints.encode().split() if hint in self._lowered]
+        if present:
+            compiled = re.compile(pattern, re.MULTILINE)
+            for start, end in sorted({line for hint in present for line in self._with(hint)}):
+                yield from compiled.finditer(self.text, start, end)
+
+    def _with(self, hint: bytes) -> Iterator[Span]:
+        lowered, end = self._lowered, 0
         while (place := lowered.find(hint, end)) >= 0:
             end = lowered.find(b"\n", place) + 1 or len(lowered)
-            lines.add((lowered.rfind(b"\n", 0, place) + 1, end))
-    return lines
+            yield lowered.rfind(b"\n", 0, place) + 1, end

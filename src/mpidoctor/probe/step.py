@@ -22,8 +22,10 @@ _STEP_VARIABLES = (
     "SLURM_STEP_ID",
 )
 _SHELL = r"(?:ba|da|k|z|t?c)?sh"
+_LAUNCHER = r"mpirun.*|mpiexec.*|[op]rterun"
+_DAEMON = r"[op]rted|mpispawn|hydra.*|pmi_proxy"
 # What stands between a script and its ranks.
-_GO_BETWEEN = r"mpi.*|[op]rte.*|hydra.*|pmi_proxy|timeout|time"
+_GO_BETWEEN = rf"{_LAUNCHER}|{_DAEMON}|timeout|time"
 _IN_A_TOKEN = r"-caller([0-9a-f]*)-step([0-9a-f]*)-"
 
 
@@ -34,7 +36,11 @@ class _Ancestor(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.words[0])
+        """Return the program's name, or that of a launcher which is itself a script."""
+        program, script, *_ = map(os.path.basename, [*self.words, ""])
+        return (
+            script if re.fullmatch(_SHELL, program) and re.fullmatch(_LAUNCHER, script) else program
+        )
 
 
 def step_token(environment: Mapping[str, str]) -> str:
@@ -70,8 +76,11 @@ def _hydra_port(ancestors: list[_Ancestor]) -> str:
 
 def _script(ancestors: list[_Ancestor]) -> str:
     """Return an id of the shell script that called the launcher, or nothing if there is none."""
-    launcher = next((n for n, x in enumerate(ancestors) if re.fullmatch(_GO_BETWEEN, x.name)), 0)
-    callers = [x for x in ancestors[launcher:] if not re.fullmatch(_GO_BETWEEN, x.name)]
+    launchers = [n for n, each in enumerate(ancestors) if re.fullmatch(_LAUNCHER, each.name)]
+    if not launchers and any(re.fullmatch(_DAEMON, each.name) for each in ancestors):
+        return ""  # The script runs on another node.
+    above = ancestors[min(launchers, default=0) :]
+    callers = [x for x in above if not re.fullmatch(_GO_BETWEEN, x.name)]
     if not callers or not re.fullmatch(_SHELL, callers[0].name):
         return ""
     # At a prompt, each call is a new try.

@@ -19,6 +19,7 @@ import msgspec
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import read_command_line
+from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
@@ -77,7 +78,7 @@ def relaunch(folder_name: str, use_ptrace: bool, prefix: list[str], words: list[
             with open(
                 os.open(folder / _UNWATCHED, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), "a"
             ) as file:
-                print(f"{words[0]}: {error}", file=file)
+                print(os_text(f"{words[0]}: {error}"), file=file)
         sys.exit(1)
     before = shim(folder, os.urandom(6).hex(), [line.launcher], use_ptrace, environment_of("self"))
     unset = [f"--unset={_function(path.name)}" for path in (folder / _STAND_INS).iterdir()]

@@ -221,7 +221,7 @@ def _signal(
 
 def _what_filled_it(rank: RankProcess, gauge: Gauge) -> list[Phrase]:
     if rank.exit and gauge.resource is OPEN_FILES:
-        kinds = rank.exit.descriptor_kinds.items()
+        kinds = sorted(rank.exit.descriptor_kinds.items(), key=lambda pair: -pair[1])
         parts = [phrase("so-many", count=count, kind=kind) for kind, count in kinds]
     elif rank.exit and gauge.resource in (MAPPINGS, ADDRESS_SPACE, DATA_SIZE):
         groups = rank.exit.mapping_groups
