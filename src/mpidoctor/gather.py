@@ -14,7 +14,7 @@ from mpidoctor.logs.inputs import files_in
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import STANDARD_INPUT, LogReader
 from mpidoctor.probe.records.listing import Listing
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.bundle import Bundle, is_bundle, read_bundle
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Note
@@ -113,12 +113,12 @@ class Gatherer:
         if any(map(folder.samefile, self._folders)):
             return  # It was named, and so was a folder above it.
         record = store.load_record(folder)
-        if (folder / store.TABLES).is_dir():
+        if (folder / layout.TABLES).is_dir():
             from mpidoctor.tracer.collect import update_trace
 
             update_trace(folder, record)
         self.case.records.append(record)
         self._folders.append(folder)
-        output = store.evidence_folder(folder) / store.OUTPUT
+        output = store.evidence_folder(folder) / layout.OUTPUT
         if output.exists() and output.stat().st_size:
             self._reader.read_job_output(str(output))

@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 import mpidoctor
-from mpidoctor.record import bundle, limits, store
+from mpidoctor.record import bundle, layout, limits, store
 from mpidoctor.record.nodesets import expand_nodes, fold_nodes
 from tests import support
 from tests.report.test_bundle import write_archive
@@ -51,7 +51,7 @@ def test_the_files_beside_it_are_read_too(tmp_path):
     (record / "notes.txt").write_text("MLNX_OFED_LINUX-5.8-1.0.1.1:\n")
     (tmp_path / "app").write_bytes(b"\x7fELF")
     (tmp_path / "broken").mkdir()
-    (tmp_path / "broken" / store.MANIFEST).write_text('{"format": 2}')
+    (tmp_path / "broken" / layout.MANIFEST).write_text('{"format": 2}')
     diagnosis = mpidoctor.explain(tmp_path)
     assert verdict(diagnosis) == verdict(mpidoctor.explain(record, record / "notes.txt"))
     assert diagnosis.stack != mpidoctor.explain(record).stack
@@ -90,7 +90,7 @@ def test_a_record_is_judged_without_its_manifest(tmp_path, kind, content, told):
     record = copy(kind, tmp_path / "r")
     # What a cure proved is in the manifest alone.
     expected = findings(store.evidence_folder(record))
-    for path in list(record.rglob(store.MANIFEST)):
+    for path in list(record.rglob(layout.MANIFEST)):
         path.unlink() if content is None else path.write_bytes(content)
     assert findings(record) == findings(tmp_path) == expected
     assert told in damage(record)
@@ -98,7 +98,7 @@ def test_a_record_is_judged_without_its_manifest(tmp_path, kind, content, told):
 
 
 def test_a_bad_field_of_the_manifest_costs_only_itself(tmp_path):
-    path = copy("run", tmp_path / "r") / store.MANIFEST
+    path = copy("run", tmp_path / "r") / layout.MANIFEST
     whole = store.load_manifest(path.parent)
     text = json.dumps({**json.loads(path.read_text()), "ending": 1})
     path.write_bytes(codecs.BOM_UTF8 + text.encode())
@@ -107,12 +107,12 @@ def test_a_bad_field_of_the_manifest_costs_only_itself(tmp_path):
 
 
 def test_a_damaged_manifest_alone_is_refused(tmp_path):
-    (tmp_path / store.MANIFEST).touch()
+    (tmp_path / layout.MANIFEST).touch()
     with pytest.raises(mpidoctor.MpidoctorError, match="is empty, and the record holds nothing"):
         mpidoctor.explain(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["watch/x-1.jsonl", store.NODES, store.TRACE, store.LISTINGS])
+@pytest.mark.parametrize("name", ["watch/x-1.jsonl", layout.NODES, layout.TRACE, layout.LISTINGS])
 @pytest.mark.parametrize("kind", ["nested", "huge", "pipe", "endless", "junk"])
 def test_a_bad_file_costs_only_itself(tmp_path, name, kind):
     record = copy("run", tmp_path / "r")
@@ -128,11 +128,11 @@ def test_a_bad_file_costs_only_itself(tmp_path, name, kind):
     if kind == "huge":
         os.truncate(path, limits.MAX_ROW_BYTES + 1)
     assert findings(record) == expected
-    assert name == store.LISTINGS or path.name in damage(record)
+    assert name == layout.LISTINGS or path.name in damage(record)
     assert expected[0][0] in mail(record)
 
 
-@pytest.mark.parametrize("name", ["watch/x-1.jsonl", store.NODES])
+@pytest.mark.parametrize("name", ["watch/x-1.jsonl", layout.NODES])
 def test_a_huge_record_is_refused_unread(tmp_path, name):
     path = copy("run", tmp_path / "r") / name
     path.touch()
@@ -152,6 +152,16 @@ def test_a_large_record_loses_samples_and_keeps_its_verdict(tmp_path, monkeypatc
     assert (thin.exits, thin.samples[-1]) == (whole.exits, whole.samples[-1])
     assert len(thin.samples) < len(whole.samples)
     assert (findings(record), "one sample in" in damage(record)) == (expected, True)
+
+
+def test_rows_with_sorted_keys_give_the_same_diagnosis(tmp_path):
+    record = copy("run", tmp_path / "r")
+    expected, (path,) = mpidoctor.explain(record).findings[0], record.glob("watch/*")
+    rows = map(json.loads, path.read_text().splitlines())
+    path.write_text("".join(json.dumps(row, sort_keys=True) + "\r\n" for row in rows))
+    finding = mpidoctor.explain(record).findings[0]
+    assert finding.summary == expected.summary
+    assert "descriptors: 74 /dev/null, 15 pipe" in finding.evidence[1].text
 
 
 def test_nesting_is_counted_exactly_and_not_inside_texts():

@@ -17,7 +17,7 @@ import pytest
 from mpidoctor import explain
 from mpidoctor.probe.watch.family import is_alive
 from mpidoctor.probe.watch.usage import read_bytes
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.supervise.shim import shim
 from tests.facilities import needs, programs
 from tests.support import MPIDOCTOR, ROOT, causes, verdict
@@ -111,7 +111,7 @@ def test_input_and_output_pass_byte_for_byte(launcher, record):
     )
     assert done.returncode == 0
     assert done.stdout == data * 300
-    assert (record / store.OUTPUT).stat().st_size < 4 << 20
+    assert (record / layout.OUTPUT).stat().st_size < 4 << 20
 
 
 def test_a_closed_reader_ends_the_job_as_it_would(record):
@@ -336,7 +336,7 @@ def test_a_tiny_limit_does_not_stop_the_job(record, limit):
     # Root is exempt from the process limit.
     is_exempt = os.getuid() == 0 and "nproc" in limit
     user = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"] if is_exempt else []
-    (record / store.WATCHES).mkdir(parents=True)
+    (record / layout.WATCHES).mkdir(parents=True)
     words = shim(record, os.urandom(6).hex(), [], "helper", {})
     done = finish([*user, "prlimit", limit, *words, "echo", "ok"])
     assert (done.returncode, done.stdout, done.stderr) == (0, b"ok\n", b"")
@@ -378,7 +378,7 @@ def test_huge_output_keeps_the_verdict(record):
     script = f"echo first; {noise}; cat $0; {noise}; echo last; exit 1"
     job = under("run", record, "sh", "-c", script, log)
     assert finish(["sh", "-c", 'exec "$@" >/dev/null', "sh", *job]).returncode == 1
-    kept = (record / store.OUTPUT).read_bytes()
+    kept = (record / layout.OUTPUT).read_bytes()
     assert kept.startswith(b"first\n")
     assert kept.endswith(b"last\n")
     assert len(kept) < 4 << 20

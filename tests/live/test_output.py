@@ -15,7 +15,7 @@ import pytest
 from mpidoctor import explain
 from mpidoctor.probe.watch.family import children_of, is_alive
 from mpidoctor.probe.watch.usage import read_bytes
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from tests.live.test_harmless import PIPES, finish, under, wait_until
 from tests.run.floods import FLOODS
 from tests.support import ROOT, causes, verdict
@@ -81,8 +81,8 @@ def test_a_flood_passes_while_mpidoctor_reads_nothing(mpich, record, tmp_path, k
         process.send_signal(signal.SIGCONT)
         process.communicate(timeout=120)
     assert is_whole
-    assert "memlock-limit" in causes(explain(record / store.OUTPUT))
-    assert (record / store.OUTPUT).stat().st_size < 4 << 20
+    assert "memlock-limit" in causes(explain(record / layout.OUTPUT))
+    assert (record / layout.OUTPUT).stat().st_size < 4 << 20
     # Lines are dated as they arrive, and not as they are read.
     assert all(
         each <= continued + 0.001 for _, each in store.load_manifest(record).ending.line_times
@@ -101,9 +101,9 @@ def test_an_overflowing_backlog_keeps_the_other_stream_and_the_end(record):
         assert process.stdout.read(6) == b"\nlast\n"
         process.send_signal(signal.SIGCONT)
         process.communicate(timeout=120)
-    kept = (record / store.OUTPUT).read_bytes()
+    kept = (record / layout.OUTPUT).read_bytes()
     assert (kept[:3], kept[-6:]) == (b"up\n", b"\nlast\n")
-    assert "memlock-limit" in causes(explain(record / store.OUTPUT))
+    assert "memlock-limit" in causes(explain(record / layout.OUTPUT))
 
 
 def test_the_timeout_ends_an_endless_flood(record, tmp_path):
@@ -288,4 +288,4 @@ def test_binary_output_keeps_the_verdict(mpich, record, stream):
     done = finish(under("run", record, *mpich.launcher, "-np", 1, "sh", "-c", script, "sh", *rank))
     assert b"[open-files-limit]" in done.stderr
     assert verdict(explain(record))[0] == [("open-files-limit", "confirmed")]
-    assert "open-files-limit" in causes(explain(record / store.OUTPUT))
+    assert "open-files-limit" in causes(explain(record / layout.OUTPUT))

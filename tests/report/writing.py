@@ -10,7 +10,7 @@ from unittest import mock
 import msgspec
 
 from mpidoctor.cli.main import main
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from tests.support import ROOT
 
 RECORDS = ROOT / "tests" / "records"
@@ -31,7 +31,7 @@ def section(text, title):
 def copy_to_many_nodes(source, folder, count):
     (folder / "watch").mkdir(parents=True)
     store.save_manifest(folder, store.load_manifest(source))
-    shutil.copy(source / store.OUTPUT, folder)
+    shutil.copy(source / layout.OUTPUT, folder)
     (journal,) = source.glob("watch/*")
     name = msgspec.json.encode(store.load_record(source).watches[0].name)
     for number in range(count):

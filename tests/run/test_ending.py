@@ -10,7 +10,7 @@ import pytest
 
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import read_command_line
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.supervise.watched_run import WatchedRun
 from tests.support import MPIDOCTOR, mpidoctor
 
@@ -25,13 +25,13 @@ def test_line_times_reach_the_manifest_one_pair_a_line(tmp_path):
     (first, early), (second, late) = ending_of(tmp_path).line_times
     assert (first, second) == (1, 3)
     assert before < early < late - 0.3 < time.time()
-    assert f" [3, {late}]\n" in (tmp_path / store.MANIFEST).read_text()
+    assert f" [3, {late}]\n" in (tmp_path / layout.MANIFEST).read_text()
 
 
 def test_a_record_without_times_loads(tmp_path):
     ending = {"status": 1, "seconds": 2.0}
     old = {"format": 1, "verb": "run", "mpidoctor": "0", "started": "", "ending": ending}
-    (tmp_path / store.MANIFEST).write_text(json.dumps(old))
+    (tmp_path / layout.MANIFEST).write_text(json.dumps(old))
     assert (ending_of(tmp_path).line_times, ending_of(tmp_path).stopped_at) == ([], None)
 
 

@@ -12,7 +12,7 @@ from mpidoctor.logs import literals
 from mpidoctor.logs.binary import without_binary
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import LogReader
-from mpidoctor.record import store
+from mpidoctor.record import layout
 from mpidoctor.supervise.kept_output import KeptOutput
 from tests.run.floods import FLOODS, distinct_errors
 from tests.support import LOGS, ROOT, causes, mpidoctor, note_ids, verdict
@@ -92,9 +92,9 @@ BINARY = {
 @pytest.mark.parametrize("kind", BINARY)
 def test_a_record_saved_with_binary_output_is_read(tmp_path, kind):
     manifest = {"format": 1, "verb": "run", "mpidoctor": "0", "started": ""}
-    (tmp_path / store.MANIFEST).write_text(json.dumps(manifest))
+    (tmp_path / layout.MANIFEST).write_text(json.dumps(manifest))
     data = BINARY[kind]
-    (tmp_path / store.OUTPUT).write_bytes(data + b"open: Too many open files\n" + data)
+    (tmp_path / layout.OUTPUT).write_bytes(data + b"open: Too many open files\n" + data)
     [finding] = explain(tmp_path).findings
     assert finding.cause == "open-files-limit"
     assert finding.evidence[0].line == data.count(b"\n") + 1

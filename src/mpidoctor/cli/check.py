@@ -5,14 +5,15 @@ import io
 
 from mpidoctor.cli.job_command import add_job_command, read_job_line
 from mpidoctor.cli.options import seconds
-from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
+from mpidoctor.cli.output import add_output_options, print_diagnosis
 from mpidoctor.cli.progress import Progress
+from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError, LaunchError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.reader import LogReader
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.case import Case
 from mpidoctor.record.record import Record
 from mpidoctor.record.secrets import Hider
@@ -58,7 +59,7 @@ def run(arguments: argparse.Namespace) -> int:
         tell(f"checking '{line.command} ...' of {script.path}, without its modules and limits")
     if arguments.mpi and not line.has_launcher:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
-    folder = store.make_folder(arguments.out) if arguments.out else None
+    folder = layout.make_folder(arguments.out) if arguments.out else None
     manifest = store.new_manifest("check", describe_submission(line))
     with Progress("asking the nodes") as progress:
         survey = survey_nodes(
@@ -85,7 +86,7 @@ def run(arguments: argparse.Namespace) -> int:
         tell(f"recorded in {folder}")
     reader = LogReader(knowledge)
     if output:
-        reader.read_stream(str(folder / store.OUTPUT) if folder else "output", io.BytesIO(output))
+        reader.read_stream(str(folder / layout.OUTPUT) if folder else "output", io.BytesIO(output))
     case = Case(log=reader.evidence, records=[record])
     diagnosis = judge(case, knowledge)
     step = next_step(diagnosis, case, [str(folder)] if folder else [], knowledge)

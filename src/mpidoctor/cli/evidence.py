@@ -7,8 +7,8 @@ import os
 import re
 import sys
 
-from mpidoctor.cli.output import tell
 from mpidoctor.cli.progress import Progress
+from mpidoctor.cli.tell import tell
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge

@@ -10,7 +10,8 @@ import msgspec
 
 from mpidoctor.cli.job_command import add_job_command, read_job_line
 from mpidoctor.cli.options import count, record_folder, seconds
-from mpidoctor.cli.output import add_output_options, tell
+from mpidoctor.cli.output import add_output_options
+from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import NextStep, next_step
 from mpidoctor.errors import InputError, StartError

@@ -8,10 +8,10 @@ import os
 import time
 from pathlib import Path
 
-from mpidoctor.cli.output import tell
+from mpidoctor.cli.tell import tell
 from mpidoctor.errors import DiskError
 from mpidoctor.probe.watch.modes import FULL, HELPER, SAMPLE
-from mpidoctor.record import store
+from mpidoctor.record import layout
 
 
 def seconds(text: str) -> float:
@@ -51,7 +51,7 @@ def record_folder(out: str | None, may_fail: bool = False) -> Path:
         names = (f"{stem}-{number}" if number > 1 else stem for number in itertools.count(1))
         out = next(name for name in names if not os.path.lexists(name))
     try:
-        return store.make_folder(out)
+        return layout.make_folder(out)
     except DiskError as error:
         if not may_fail:
             raise

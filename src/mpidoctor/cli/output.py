@@ -9,12 +9,7 @@ from mpidoctor.diagnose.next_step import NextStep
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
 from mpidoctor.render.json_output import to_json
-from mpidoctor.render.terminal import Screen, printable
-
-
-def tell(text: str) -> None:
-    """A word about our own work, kept out of standard output."""
-    print(f"mpidoctor: {printable(text)}", file=sys.stderr, flush=True)
+from mpidoctor.render.terminal import Screen
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:

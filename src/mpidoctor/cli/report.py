@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mpidoctor.cli.evidence import add_evidence_arguments, paths_of, progress_for, stated_in
-from mpidoctor.cli.output import tell
+from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_knowledge

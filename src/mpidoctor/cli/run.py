@@ -4,24 +4,21 @@ import argparse
 import contextlib
 import os
 import sys
+from functools import cache
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpidoctor.cli.job_command import add_job_command, read_job_line
 from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
-from mpidoctor.cli.output import tell
-from mpidoctor.cli.progress import Progress
-from mpidoctor.diagnose.next_step import next_step
+from mpidoctor.cli.tell import tell
 from mpidoctor.errors import MpidoctorError, StartError
-from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.record.log import LogEvidence
-from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
-from mpidoctor.render.terminal import Screen
-from mpidoctor.supervise.alarms import Alarms
-from mpidoctor.supervise.listings import add_listings
-from mpidoctor.supervise.preload import preload_code
-from mpidoctor.supervise.watched_run import TIMED_OUT, WatchedRun
+from mpidoctor.supervise.watched_run import WatchedRun
+
+if TYPE_CHECKING:
+    from mpidoctor.record.log import LogEvidence
+    from mpidoctor.supervise.alarms import Alarms
 
 EXAMPLES = """examples:
   mpidoctor run -- mpirun -np 40 ./app input.dat
@@ -48,10 +45,16 @@ def run(arguments: argparse.Namespace) -> int:
         folder = record_folder(arguments.out, may_fail=True)
     except MpidoctorError as error:
         raise StartError(str(error)) from None
-    alarms = Alarms(folder, knowledge)
+
+    # The judge is imported late, here and below, since the ranks would wait for it.
+    @cache
+    def alarms() -> Alarms:
+        from mpidoctor.supervise.alarms import Alarms
+
+        return Alarms(folder, knowledge)
 
     def warn(log: LogEvidence) -> bool:
-        for text in filter(None, [alarms.repeated_error(log), *alarms.growth()]):
+        for text in filter(None, [alarms().repeated_error(log), *alarms().growth()]):
             with contextlib.suppress(OSError):
                 tell(f"warning: {text}")
         return False
@@ -60,6 +63,8 @@ def run(arguments: argparse.Namespace) -> int:
     job.timeout, job.mode, job.on_progress = arguments.timeout, arguments.mode, warn
     job.script = script
     if arguments.trace:
+        from mpidoctor.supervise.preload import preload_code
+
         job.preload = preload_code(folder, line.programs, job.environment, tell)
     status = job.run().status
     # From here on, nothing may change the job's exit status.
@@ -72,6 +77,14 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
+    from mpidoctor.cli.progress import Progress
+    from mpidoctor.diagnose.next_step import next_step
+    from mpidoctor.experiment.verdict import judge_folder
+    from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
+    from mpidoctor.render.terminal import Screen
+    from mpidoctor.supervise.job_record import TIMED_OUT
+    from mpidoctor.supervise.listings import add_listings
+
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)
     screen = Screen(sys.stderr)

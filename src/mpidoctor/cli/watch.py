@@ -9,13 +9,14 @@ import time
 from pathlib import Path
 
 from mpidoctor.cli.options import count, record_folder, seconds
-from mpidoctor.cli.output import add_output_options, print_diagnosis, tell
+from mpidoctor.cli.output import add_output_options, print_diagnosis
+from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.probe.frames import Receiver
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.render.live import show_ranks
@@ -53,7 +54,7 @@ def run(arguments: argparse.Namespace) -> int:
     if job is None:
         attach.require_own_process(arguments.pid)
     folder = record_folder(arguments.out)
-    (folder / store.WATCHES).mkdir(mode=0o700)
+    (folder / layout.WATCHES).mkdir(mode=0o700)
     store.save_manifest(folder, store.new_manifest("watch", Submission()))
     if job:
         command = attach.command_for_job(job, folder, span, knowledge)

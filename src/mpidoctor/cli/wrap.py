@@ -10,14 +10,14 @@ from pathlib import Path
 
 from mpidoctor.cli.job_command import add_job_command
 from mpidoctor.cli.options import add_trace_option, add_watch_options
-from mpidoctor.cli.output import tell
+from mpidoctor.cli.tell import tell
 from mpidoctor.errors import MpidoctorError, StartError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.families import innermost_first
 from mpidoctor.launchers.lookup import EXEC
 from mpidoctor.probe.step import step_token
 from mpidoctor.probe.watch.family import environment_of
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.submission import Submission
 from mpidoctor.supervise.preload import preload_code
 from mpidoctor.supervise.shim import shim
@@ -45,7 +45,7 @@ def run(arguments: argparse.Namespace) -> int:
     folder = Path(arguments.out).absolute()
     with contextlib.suppress(OSError, MpidoctorError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        (folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
+        (folder / layout.WATCHES).mkdir(mode=0o700, exist_ok=True)
         if not store.is_record(str(folder)):
             store.save_manifest(folder, store.new_manifest("wrap", Submission()))
     if arguments.trace:

@@ -16,7 +16,7 @@ from mpidoctor.experiment.stopper import Stopper
 from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.supervise.script import Script
 from mpidoctor.supervise.watched_run import WatchedRun
 
@@ -49,7 +49,7 @@ class Runner:
 
     def run(self, configuration: Configuration, repeat: int) -> Run:
         key = key_of(configuration)
-        name = f"{zlib.crc32(ascii(key).encode()):08x}" if key else store.ORIGINAL
+        name = f"{zlib.crc32(ascii(key).encode()):08x}" if key else layout.ORIGINAL
         words = ", ".join(key) or "the job as it is"
         line = applied(self._line, configuration)
         judged = self.run_line(line, f"{name}-{repeat + 1}", f"{words} (run {repeat + 1})")
@@ -63,7 +63,7 @@ class Runner:
         return run
 
     def run_line(self, line: LaunchLine, name: str, words: str) -> Judged:
-        folder = self._folder / store.TRIALS / name
+        folder = self._folder / layout.TRIALS / name
         is_saved = store.has_ending(folder)
         self._tell(f"{'from the record' if is_saved else 'running'}: {words}")
         if not is_saved:
@@ -76,7 +76,7 @@ class Runner:
             raise OutOfBudget(self._budget.deadline_words)
         # Only a run of ours that was interrupted can be here.
         shutil.rmtree(folder, ignore_errors=True)
-        store.make_folder(str(folder))
+        layout.make_folder(str(folder))
         self._reset_files()
         job = WatchedRun(line, folder, self._knowledge, "run")
         job.script = self.script

@@ -13,7 +13,7 @@ import msgspec
 
 from mpidoctor.errors import DiskError
 from mpidoctor.probe.hiding import hidden_text, known_secrets
-from mpidoctor.record import shell, store
+from mpidoctor.record import layout, shell, store
 from mpidoctor.record.encoding import encode
 
 _Struct = TypeVar("_Struct", bound=msgspec.Struct)
@@ -37,7 +37,7 @@ class Hider:
 
 def hide_in_output(folder: Path, words: list[str]) -> None:
     """Write output.log again if it holds a secret. `words` are the job's command."""
-    path = folder / store.OUTPUT
+    path = folder / layout.OUTPUT
     with contextlib.suppress(OSError):
         content = path.read_bytes()
         if (hidden := Hider(words).output(content)) != content:

@@ -24,6 +24,17 @@ from mpidoctor.record.damage import Damage
 from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.files import read_head, read_lines, read_whole
+from mpidoctor.record.layout import (
+    LISTINGS,
+    MANIFEST,
+    NODES,
+    ORIGINAL,
+    OUTPUT,
+    TABLES,
+    TRACE,
+    TRIALS,
+    WATCHES,
+)
 from mpidoctor.record.manifests import read_manifest
 from mpidoctor.record.record import Manifest, Record, format_manifest
 from mpidoctor.record.rows import RowReader, thinned
@@ -34,16 +45,6 @@ from mpidoctor.version import __version__
 
 _Row = TypeVar("_Row")
 
-MANIFEST = "mpidoctor.json"
-NODES = "nodes.jsonl"
-OUTPUT = "output.log"
-LISTINGS = "listings.jsonl"
-WATCHES = "watch"
-TABLES = "trace"
-TRACE = "trace.json"
-TRIALS = "trials"
-ORIGINAL = "original"
-OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, WATCHES, TABLES, TRACE, TRIALS)
 _HEAD_BYTES = 1 << 16
 _IDENTITY = ("USER", "LOGNAME", "HOME", "SLURM_JOB_ACCOUNT", "SLURM_CLUSTER_NAME", "PBS_ACCOUNT")
 
@@ -69,20 +70,6 @@ def _has_rows(folder: Path) -> bool:
     if any(re.search(rb'"type": ?"(?:start|sample)".*"node"', head) for head in heads):
         return True
     return re.search(rb'"name".*"limits": ?{', read_head(folder / NODES, _HEAD_BYTES)) is not None
-
-
-def make_folder(path: str) -> Path:
-    """An empty folder for a new record. Nothing that exists is overwritten."""
-    folder = Path(path)
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if any(folder.iterdir()):
-            raise InputError(f"{path} is not empty; give --out a new folder")
-        if not os.access(folder, os.W_OK):
-            raise DiskError(f"cannot write a record in {path}: Permission denied")
-    except OSError as error:
-        raise DiskError(f"cannot write a record in {path}: {error.strerror}") from None
-    return folder
 
 
 def write_file(path: Path, chunks: Iterable[bytes]) -> None:

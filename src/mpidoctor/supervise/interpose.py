@@ -19,6 +19,7 @@ import msgspec
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import read_command_line
+from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.watch.family import environment_of
 from mpidoctor.record import store
 from mpidoctor.record.submission import Submission
@@ -85,8 +86,8 @@ def relaunch(folder_name: str, mode: str, preload: str, words: list[str]) -> Non
 
 def _note_unwatched(folder: Path, why: str) -> None:
     descriptor = os.open(folder / _UNWATCHED, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
-    with open(descriptor, "a", errors="replace") as file:
-        print(why, file=file)
+    with open(descriptor, "a") as file:
+        print(os_text(why), file=file)
 
 
 def collect_launches(folder: Path) -> tuple[Submission | None, list[str]]:

@@ -11,7 +11,7 @@ from mpidoctor.errors import MpidoctorError
 from mpidoctor.launchers.container import runtime_of
 from mpidoctor.probe.elf import Elf
 from mpidoctor.probe.program import find_program
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.trace import Trace
 from mpidoctor.tracer.build import tracer_library
 
@@ -29,7 +29,7 @@ def preload_code(
     tell: Callable[[str], None],
 ) -> str:
     """Return shell code that preloads the tracer; on failure none, with the reason told."""
-    tables = folder.absolute() / store.TABLES
+    tables = folder.absolute() / layout.TABLES
     try:
         tables.mkdir(mode=0o700, exist_ok=True)
         obstacles = [_obstacle(program, environment) for program in programs if program]

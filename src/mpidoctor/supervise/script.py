@@ -36,6 +36,14 @@ class Script(NamedTuple):
     def launcher_words(self) -> list[str]:
         return list(dict.fromkeys(_WORD.findall(launch)[0] for launch in self.launches))
 
+    @property
+    def launchers_on_path(self) -> list[str]:
+        """The launchers to stand in for. With none, the script is watched as a program."""
+        named = [word for word in self.launcher_words if re.fullmatch(r"[\w.-]+", word)]
+        if not named and self.submitter and self.scheduler:
+            return [*self.scheduler.launchers, "mpirun", "mpiexec"]
+        return named
+
 
 def read_job(words: list[str], knowledge: Knowledge, needs_program: bool) -> LaunchLine:
     """Read a command line that may start with a submitter, which is then made to wait."""

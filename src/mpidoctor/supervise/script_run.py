@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from pathlib import Path
 
 from mpidoctor.errors import InputError
@@ -21,14 +20,6 @@ class ScriptRun:
         is_batch_job = scheduler is not None and script.submitter == scheduler.batch_command
         self._batch_scheduler = scheduler if is_batch_job else None
         self._job_id: str | None = None
-
-    def launchers_on_path(self) -> list[str]:
-        """Return the launchers to stand in for. With none, the script is watched as a program."""
-        script = self._script
-        named = [word for word in script.launcher_words if re.fullmatch(r"[\w.-]+", word)]
-        if not named and script.submitter and script.scheduler:
-            return [*script.scheduler.launchers, "mpirun", "mpiexec"]
-        return named
 
     def note_job_id(self, text: bytes) -> None:
         """Take a batch job's id from the output of the command that queues it."""

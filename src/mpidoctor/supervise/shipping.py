@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import importlib.util
 import io
 import marshal
+import os
 import shlex
 import sys
-import zipfile
 import zlib
 from pathlib import Path
 
@@ -20,15 +19,22 @@ _UNCHECKED_HASH = 1
 
 def probe_archive() -> Path:
     """Return the probe as one compiled file, so that a thousand nodes do not search a folder."""
-    sources = {path.relative_to(_PROBE): path.read_bytes() for path in sorted(_PROBE.rglob("*.py"))}
-    digest = zlib.crc32(b"".join([importlib.util.MAGIC_NUMBER, *sources.values()]))
+    paths = sorted(
+        f"{top}/{x}" for top, _, names in os.walk(_PROBE) for x in names if x.endswith(".py")
+    )
+    stamps = [(path, (stat := os.stat(path)).st_size, stat.st_ctime_ns) for path in paths]
+    digest = zlib.crc32(ascii([sys.version, stamps]).encode())
     archive = cache_folder() / f"probe-{digest:08x}.pyz"
     if not archive.exists():
+        sources = {Path(path).relative_to(_PROBE): Path(path).read_bytes() for path in paths}
         write_cached(archive.name, _zip(sources))
     return archive
 
 
 def _zip(sources: dict[Path, bytes]) -> bytes:
+    import importlib.util
+    import zipfile
+
     content = io.BytesIO()
     with zipfile.ZipFile(content, "w") as archive:
         for path, source in sources.items():

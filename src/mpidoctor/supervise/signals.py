@@ -9,7 +9,7 @@ import subprocess
 import time
 from typing import Callable
 
-from mpidoctor.probe.watch.usage import read_bytes
+from mpidoctor.probe.system import read_bytes
 
 _FORWARDED = [
     signal.SIGHUP,

@@ -1,53 +1,40 @@
-"""Run a job with a watcher on each node, and leave its record."""
+"""Run a job with a watcher on each node.
+
+The job is started with as little code loaded as can be, since its ranks wait for that. All that
+writes the record is imported afterwards.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
-import re
+import resource
 import subprocess
 import time
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Callable
-
-from msgspec.structs import replace
+from typing import TYPE_CHECKING, Callable
 
 from mpidoctor.errors import InputError, StartError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
-from mpidoctor.logs.reader import LogReader
-from mpidoctor.probe import procfs
-from mpidoctor.probe.frames import Receiver
-from mpidoctor.probe.resources import OPEN_FILES
-from mpidoctor.probe.system import System
-from mpidoctor.probe.watch import usage
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.probe.watch.modes import HELPER
-from mpidoctor.record import store
-from mpidoctor.record.log import LogEvidence
-from mpidoctor.record.record import Ending
-from mpidoctor.record.secrets import hide_in_output
-from mpidoctor.record.summaries import save_summary
-from mpidoctor.supervise.interpose import interpose
-from mpidoctor.supervise.kept_output import KeptOutput
-from mpidoctor.supervise.late_stack import add_missing_stack
-from mpidoctor.supervise.output_reading import OutputReading
+from mpidoctor.record import layout
 from mpidoctor.supervise.process import end_tree, has_stopped_descendant, is_stopped
 from mpidoctor.supervise.relay import Relay, output_descriptors
 from mpidoctor.supervise.running_time import RunningTime
 from mpidoctor.supervise.script import Script
-from mpidoctor.supervise.script_run import ScriptRun
 from mpidoctor.supervise.signals import Forwarding
-from mpidoctor.supervise.submission import describe_submission
 from mpidoctor.supervise.watched_line import watched_line
 
-TIMED_OUT = 124
-_NOT_FOUND = 127
-# How dash and bash, under the shim's name, say that the program is missing.
-_SHIM_FOUND_NOTHING = re.compile(rb"mpidoctor: (?:line )?1: .*: (?:not found|No such file)")
+if TYPE_CHECKING:
+    from mpidoctor.record.log import LogEvidence
+    from mpidoctor.record.record import Ending
+
 _TICK_SECONDS = 0.25
-_WATCHER_PATIENCE_SECONDS = 3.0
+# The launcher and the watcher have the processors to themselves for so long.
+_HEAD_START_SECONDS = 0.1
 
 
 class WatchedRun:
@@ -62,9 +49,7 @@ class WatchedRun:
         self.timeout: float | None = None
         # Called a few times a second with the output so far. True ends the job.
         self.on_progress: Callable[[LogEvidence], bool] = lambda _: False
-        self._line, self._verb = line, verb
-        self._reader = LogReader(knowledge)
-        self._receiver = Receiver()
+        self._line, self._knowledge, self._verb = line, knowledge, verb
         self._should_end = self._is_told_to_end = False
         self._unwatched: list[str] = []
         self._stopped_at: float | None = None
@@ -74,31 +59,46 @@ class WatchedRun:
 
     def run(self) -> Ending:
         """Run the job to its end, write its record, and return how it ended."""
-        manifest = store.new_manifest(self._verb, describe_submission(self._line))
         # A full disk must not keep the job from running.
-        with contextlib.suppress(OSError, InputError):
-            (self.folder / store.WATCHES).mkdir(mode=0o700, exist_ok=True)
-            store.save_manifest(self.folder, manifest)
-        output = KeptOutput(self.folder / store.OUTPUT, self._reader)
-        script = ScriptRun(self.script, self.folder) if self.script else None
-        try:
-            ending = self._supervise(output, script)
-            if script:
-                script.add_to_record(manifest, output)
-        finally:
-            output.close()
-            hide_in_output(self.folder, self._line.words)
-        manifest.unwatched += self._unwatched
-        manifest.ending = replace(ending, line_times=output.line_times.pairs())
-        with contextlib.suppress(InputError):
-            store.save_manifest(self.folder, manifest)
-        self._wait_for_watchers()
-        add_missing_stack(self.folder, self.environment)
-        return manifest.ending
+        with contextlib.suppress(OSError):
+            (self.folder / layout.WATCHES).mkdir(mode=0o700, exist_ok=True)
+        command = self._command()
+        relay = Relay([None] if self.is_quiet else output_descriptors())
+        started, running = time.monotonic(), RunningTime()
+        signals = Forwarding(self._send_signal, self._note_stop)
+        with relay, contextlib.nullcontext() if self.is_quiet else signals:
+            process = self._start(command, relay)
+            with contextlib.ExitStack() as afterwards:
+                try:
+                    self._give_head_start(process)
+                    ended = time.monotonic() if process.returncode is not None else None
+                    from mpidoctor.supervise.job_record import JobRecord
 
-    def _command(self, script: ScriptRun | None) -> list[str]:
+                    record = JobRecord(
+                        self._line, self.script, self.folder, self._knowledge, self._verb
+                    )
+                    afterwards.callback(record.close_output)
+                    reading = record.reading_of(relay, self._tell_progress)
+                    reading.start()
+                    afterwards.callback(
+                        reading.finish, lambda: self._is_told_to_end or self._is_overdue(running)
+                    )
+                    timed_out = self._wait(process, running, signals)
+                finally:
+                    end_tree(process)
+                seconds = (ended or time.monotonic()) - started
+        record.manifest.unwatched += self._unwatched
+        ending = record.save_ending(
+            process.returncode, seconds, timed_out, self._stopped_at, self._descriptors
+        )
+        record.wait_for_watchers(self.environment)
+        return ending
+
+    def _command(self) -> list[str]:
         line = self._line
-        if script and (names := script.launchers_on_path()):
+        if self.script and (names := self.script.launchers_on_path):
+            from mpidoctor.supervise.interpose import interpose
+
             with contextlib.suppress(OSError, InputError):
                 self.environment = interpose(
                     self.folder, names, self.mode, self.preload, self.environment
@@ -108,58 +108,33 @@ class WatchedRun:
         self._unwatched = [why] if why else []
         return words
 
-    def _supervise(self, output: KeptOutput, script: ScriptRun | None) -> Ending:
-        command = self._command(script)
-        relay = Relay([None] if self.is_quiet else output_descriptors())
-        on_text = script.note_job_id if script else lambda _: None
-        reading = OutputReading(relay, output, on_text, self._on_frame, self._tell_progress)
-        started, running = time.monotonic(), RunningTime()
-        signals = Forwarding(self._send_signal, self._note_stop)
-        with relay, contextlib.nullcontext() if self.is_quiet else signals:
-            try:
-                self._process = process = subprocess.Popen(
-                    command,
-                    stdin=subprocess.DEVNULL if self.is_quiet else None,
-                    stdout=relay.job_ends[0],
-                    stderr=relay.job_ends[-1],
-                    env=self.environment,
-                    close_fds=False,
-                    cwd=".",  # Rules out posix_spawn, whose child ignores glibc's own two signals.
-                )
-            except OSError as error:
-                raise StartError(f"cannot start {command[0]}: {error.strerror}") from None
-            for number in self._early_signals:
-                process.send_signal(number)
-            relay.close_job_ends()
-            # Asked only now, so that the launcher does not wait for the answer.
-            if not relay.has_started():
-                end_tree(process)
-                raise StartError("cannot start a process to pass the output on; see ulimit -u")
-            reading.start()
-            try:
-                timed_out = self._wait(process, running, signals)
-            finally:
-                end_tree(process)
-                seconds = time.monotonic() - started
-                reading.finish(lambda: self._is_told_to_end or self._is_overdue(running))
-        status = process.returncode if process.returncode >= 0 else 128 - process.returncode
-        if status == _NOT_FOUND and not self._line.has_launcher and self._is_program_missing():
-            status = StartError.exit_status
-        return Ending(
-            status=TIMED_OUT if timed_out else status,
-            seconds=round(seconds, 3),
-            timed_out=timed_out,
-            stopped_at=self._stopped_at,
-            launcher_descriptors=self._descriptors,
-        )
-
-    def _is_program_missing(self) -> bool:
-        """Return whether a node's shell said so: nodes may have a program that this host lacks."""
+    def _start(self, command: list[str], relay: Relay) -> subprocess.Popen[bytes]:
         try:
-            with (self.folder / store.OUTPUT).open("rb") as output:
-                return bool(_SHIM_FOUND_NOTHING.search(output.read(1 << 16)))
-        except OSError:
-            return False
+            self._process = process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL if self.is_quiet else None,
+                stdout=relay.job_ends[0],
+                stderr=relay.job_ends[-1],
+                env=self.environment,
+                close_fds=False,
+                cwd=".",  # Rules out posix_spawn, whose child ignores glibc's own two signals.
+            )
+        except OSError as error:
+            raise StartError(f"cannot start {command[0]}: {error.strerror}") from None
+        for number in self._early_signals:
+            process.send_signal(number)
+        relay.close_job_ends()
+        # Asked only now, so that the launcher does not wait for the answer.
+        if not relay.has_started():
+            end_tree(process)
+            raise StartError("cannot start a process to pass the output on; see ulimit -u")
+        return process
+
+    def _give_head_start(self, process: subprocess.Popen[bytes]) -> None:
+        deadline = time.monotonic() + _HEAD_START_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
+            self._count_launcher_descriptors(process.pid)
+            time.sleep(_HEAD_START_SECONDS / 10)
 
     def _wait(
         self, process: subprocess.Popen[bytes], running: RunningTime, signals: Forwarding
@@ -195,9 +170,12 @@ class WatchedRun:
         """Note how near the launcher is to its limit: it needs a few for each rank."""
         if os.path.basename(self._line.words[0]) in ("timeout", "time"):
             pid = next(iter(children_of(pid)), pid)
-        limit = procfs.limits(System(), pid).get(OPEN_FILES.name)
-        if limit and limit.soft > 0 and (names := usage.descriptors(pid)):
-            now = (len(names), limit.soft)
+        try:
+            limit = resource.prlimit(pid, resource.RLIMIT_NOFILE)[0]
+            now = (len(os.listdir(f"/proc/{pid}/fd")), limit)
+        except OSError:
+            return
+        if min(now) > 0:
             self._descriptors = min(
                 self._descriptors or now, now, key=lambda pair: pair[1] - pair[0]
             )
@@ -208,20 +186,5 @@ class WatchedRun:
         else:
             self._early_signals.append(number)
 
-    def _tell_progress(self) -> None:
-        with contextlib.suppress(InputError):
-            self._should_end |= self.on_progress(self._reader.evidence)
-
-    def _on_frame(self, line: bytes) -> None:
-        for document in self._receiver.take(line):
-            save_summary(self.folder, document)
-
-    def _wait_for_watchers(self) -> None:
-        """Wait for the watchers' last rows, which come a moment after the last rank, or never."""
-        deadline, size = time.monotonic() + _WATCHER_PATIENCE_SECONDS, -1
-        while (unfinished := store.unfinished_watch_bytes(self.folder)) is not None:
-            if unfinished != size:
-                size, quiet_until = unfinished, time.monotonic() + _WATCHER_PATIENCE_SECONDS / 2
-            if time.monotonic() > min(deadline, quiet_until):
-                return
-            time.sleep(0.02)
+    def _tell_progress(self, log: LogEvidence) -> None:
+        self._should_end |= self.on_progress(log)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mpidoctor.errors import MpidoctorError
-from mpidoctor.record import store
+from mpidoctor.record import layout, store
 from mpidoctor.record.files import read_head
 from mpidoctor.record.record import Record
 from mpidoctor.record.trace import FailedCall, Frame, Holding, Stack, Trace, TracedProcess
@@ -41,7 +41,7 @@ def update_trace(folder: Path, record: Record) -> None:
 
 
 def _table_files(folder: Path, record: Record) -> list[Path]:
-    paths = sorted(folder.glob(f"{store.TABLES}/*.trace"))
+    paths = sorted(folder.glob(f"{layout.TABLES}/*.trace"))
     if not record.earlier_watches:
         return paths
     pids = {str(pid) for watch in record.watches for pid in watch.processes}

@@ -14,9 +14,9 @@ from mpidoctor.knowledge.errnos import errno_name
 from mpidoctor.knowledge.schema import Call, Knowledge, Outcome
 from mpidoctor.logs.complaints import says_it_ends, says_it_goes_on
 from mpidoctor.record.diagnosis import Evidence
+from mpidoctor.record.layout import OUTPUT
 from mpidoctor.record.log import Complaint
 from mpidoctor.record.nodesets import short_name
-from mpidoctor.record.store import OUTPUT
 from mpidoctor.record.trace import FailedCall, TracedProcess
 
 # A program that gives up over a refusal does so at once. A library may try for longer.

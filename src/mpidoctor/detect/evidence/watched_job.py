@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.messages import Message
 from mpidoctor.detect.evidence.processes import RankProcess, rank_processes
+from mpidoctor.record.layout import OUTPUT
 from mpidoctor.record.record import Record
-from mpidoctor.record.store import OUTPUT
 
 # Ranks that do the same work fail together. Those that follow a failure are rarely this quick.
 _TOGETHER_SECONDS = 0.1
