@@ -40,3 +40,11 @@ class KnowledgeError(MpidoctorError):
 
     def lines(self) -> list[str]:
         return str(self).splitlines()
+
+
+class UnrecordedError(MpidoctorError):
+    """The job has run, and its own status is ours."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.exit_status = status

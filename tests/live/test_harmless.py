@@ -390,3 +390,19 @@ def test_a_job_keeps_its_status_when_no_file_can_be_written(record):
     script = f"trap '' XFSZ; ulimit -f 0; {command}"
     done = subprocess.run(["sh", "-c", script], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (3, "hello\n", False)
+
+
+def test_a_job_keeps_its_status_when_the_code_for_its_record_cannot_load(record):
+    broken = "sys.modules['mpidoctor.supervise.job_record'] = None"
+    start = [sys.executable, "-c", f"import sys; {broken}; import mpidoctor.__main__"]
+    job = ["sh", "-c", "sleep 0.5; echo hello; exit 3"]
+    done = finish([*start, "run", "--out", record, "--", *job])
+    assert (done.returncode, done.stdout) == (3, b"hello\n")
+    assert b"left no record" in done.stderr
+
+
+def test_the_job_starts_before_the_judge_and_the_records_are_imported():
+    code = "import sys, mpidoctor.cli.main, mpidoctor.cli.run; print(*sys.modules)"
+    loaded = finish([sys.executable, "-c", code]).stdout.decode()
+    assert "mpidoctor.supervise.watched_run" in loaded
+    assert not re.findall(r"mpidoctor\.(?:detect|diagnose|logs|probe\.records)\S*", loaded)

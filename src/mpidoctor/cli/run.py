@@ -82,8 +82,8 @@ def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
     from mpidoctor.experiment.verdict import judge_folder
     from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
     from mpidoctor.render.terminal import Screen
-    from mpidoctor.supervise.job_record import TIMED_OUT
     from mpidoctor.supervise.listings import add_listings
+    from mpidoctor.supervise.process import TIMED_OUT
 
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)

@@ -9,7 +9,7 @@ from mpidoctor.launchers import wrappers
 from mpidoctor.launchers.families import FAMILIES
 from mpidoctor.launchers.options import Segment
 from mpidoctor.probe.container_command import ContainerCommand, read_container_command
-from mpidoctor.probe.program import past_wrappers
+from mpidoctor.probe.wrappers import past_wrappers
 
 _LAUNCHER_ONLY = tuple(
     prefix for family in FAMILIES.values() for prefix in family.launcher_only_prefixes

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple
 
-from .program import past_wrappers
+from .wrappers import past_wrappers
 
 _RUNTIMES = ("apptainer", "singularity")
 _WITH_VALUE = """add-caps app apply-cgroups authfile bind blkio-weight blkio-weight-device

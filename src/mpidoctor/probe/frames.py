@@ -8,8 +8,6 @@ import os
 import re
 import zlib
 
-from .records.encoding import to_json
-
 MARK = "@mpidoctor"
 # Short enough for one atomic write, and for srun to label it as one line.
 _PIECE_CHARACTERS = 700
@@ -20,6 +18,9 @@ _MAX_DOCUMENT_BYTES = 16 << 20
 
 def encode(document: object) -> list[bytes]:
     """The lines that carry a record."""
+    # Late, since `run` needs only the patterns before its job starts.
+    from .records.encoding import to_json
+
     text = binascii.b2a_base64(zlib.compress(to_json(document)), newline=False).decode()
     pieces = [text[at : at + _PIECE_CHARACTERS] for at in range(0, len(text), _PIECE_CHARACTERS)]
     name = os.urandom(6).hex()

@@ -10,10 +10,11 @@ from pathlib import Path
 import msgspec
 
 from mpidoctor.record.decoding import UNDECODABLE, UNKNOWN
+from mpidoctor.record.layout import WATCHES
 from mpidoctor.record.limits import refuse_deep_nesting
 from mpidoctor.record.record import Record
 from mpidoctor.record.rows import RowReader
-from mpidoctor.record.store import WATCHES, new_manifest
+from mpidoctor.record.store import new_manifest
 from mpidoctor.record.submission import Submission
 
 

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from mpidoctor.record.job import JobAccount
-from mpidoctor.record.submission import Submission
+
+if TYPE_CHECKING:
+    from mpidoctor.record.submission import Submission
 
 
 class FoundJob(NamedTuple):

@@ -6,15 +6,18 @@ import glob
 import os
 import re
 import shutil
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.values import parse_amount
 from mpidoctor.record.job import JobAccount
-from mpidoctor.record.submission import Submission
 from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.tools import tool_output
+
+if TYPE_CHECKING:
+    from mpidoctor.record.submission import Submission
 
 _SETTINGS = (
     "PropagateResourceLimits",

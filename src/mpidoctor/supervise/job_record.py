@@ -26,7 +26,6 @@ from mpidoctor.supervise.script import Script
 from mpidoctor.supervise.script_run import ScriptRun
 from mpidoctor.supervise.submission import describe_submission
 
-TIMED_OUT = 124
 _NOT_FOUND = 127
 # How dash and bash, under the shim's name, say that the program is missing.
 _SHIM_FOUND_NOTHING = re.compile(rb"mpidoctor: (?:line )?1: .*: (?:not found|No such file)")
@@ -66,17 +65,16 @@ class JobRecord:
 
     def save_ending(
         self,
-        returncode: int,
+        status: int,
         seconds: float,
         timed_out: bool,
         stopped_at: float | None,
         descriptors: tuple[int, int] | None,
     ) -> Ending:
-        status = returncode if returncode >= 0 else 128 - returncode
         if status == _NOT_FOUND and not self._line.has_launcher and self._is_program_missing():
             status = StartError.exit_status
         self.manifest.ending = Ending(
-            status=TIMED_OUT if timed_out else status,
+            status=status,
             seconds=round(seconds, 3),
             timed_out=timed_out,
             stopped_at=stopped_at,

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Mapping
 from mpidoctor.errors import InputError
 from mpidoctor.probe.frames import MARK
 
+TIMED_OUT = 124
 _MARK = MARK.encode()
 _GRACE_SECONDS = 5
 _LONGEST_LINE = 1 << 20
@@ -69,6 +70,13 @@ class Captured:
                         selector.unregister(key.fileobj)
         with contextlib.suppress(subprocess.TimeoutExpired):
             self.process.wait(_GRACE_SECONDS)
+
+
+def exit_status(process: subprocess.Popen[bytes], timed_out: bool) -> int:
+    """Return the status that a shell would give."""
+    if timed_out:
+        return TIMED_OUT
+    return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
 def end_tree(process: subprocess.Popen[bytes]) -> None:

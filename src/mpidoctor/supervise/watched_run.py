@@ -15,13 +15,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
-from mpidoctor.errors import InputError, StartError
+from mpidoctor.errors import InputError, StartError, UnrecordedError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.probe.watch.modes import HELPER
 from mpidoctor.record import layout
-from mpidoctor.supervise.process import end_tree, has_stopped_descendant, is_stopped
+from mpidoctor.supervise.process import end_tree, exit_status, has_stopped_descendant, is_stopped
 from mpidoctor.supervise.relay import Relay, output_descriptors
 from mpidoctor.supervise.running_time import RunningTime
 from mpidoctor.supervise.script import Script
@@ -31,6 +31,7 @@ from mpidoctor.supervise.watched_line import watched_line
 if TYPE_CHECKING:
     from mpidoctor.record.log import LogEvidence
     from mpidoctor.record.record import Ending
+    from mpidoctor.supervise.job_record import JobRecord
 
 _TICK_SECONDS = 0.25
 # The launcher and the watcher have the processors to themselves for so long.
@@ -72,11 +73,7 @@ class WatchedRun:
                 try:
                     self._give_head_start(process)
                     ended = time.monotonic() if process.returncode is not None else None
-                    from mpidoctor.supervise.job_record import JobRecord
-
-                    record = JobRecord(
-                        self._line, self.script, self.folder, self._knowledge, self._verb
-                    )
+                    record = self._open_record(process, running, signals)
                     afterwards.callback(record.close_output)
                     reading = record.reading_of(relay, self._tell_progress)
                     reading.start()
@@ -89,7 +86,7 @@ class WatchedRun:
                 seconds = (ended or time.monotonic()) - started
         record.manifest.unwatched += self._unwatched
         ending = record.save_ending(
-            process.returncode, seconds, timed_out, self._stopped_at, self._descriptors
+            exit_status(process, timed_out), seconds, timed_out, self._stopped_at, self._descriptors
         )
         record.wait_for_watchers(self.environment)
         return ending
@@ -129,6 +126,17 @@ class WatchedRun:
             end_tree(process)
             raise StartError("cannot start a process to pass the output on; see ulimit -u")
         return process
+
+    def _open_record(
+        self, process: subprocess.Popen[bytes], running: RunningTime, signals: Forwarding
+    ) -> JobRecord:
+        try:
+            from mpidoctor.supervise.job_record import JobRecord
+
+            return JobRecord(self._line, self.script, self.folder, self._knowledge, self._verb)
+        except Exception as error:  # Short of memory, most likely. The job must not suffer.
+            status = exit_status(process, self._wait(process, running, signals))
+            raise UnrecordedError(f"the job ran, but left no record: {error!r}", status) from None
 
     def _give_head_start(self, process: subprocess.Popen[bytes]) -> None:
         deadline = time.monotonic() + _HEAD_START_SECONDS
