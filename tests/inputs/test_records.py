@@ -108,7 +108,7 @@ def test_a_bad_field_of_the_manifest_costs_only_itself(tmp_path):
 
 def test_a_damaged_manifest_alone_is_refused(tmp_path):
     (tmp_path / store.MANIFEST).touch()
-    with pytest.raises(mpidoctor.MpidoctorError, match="is empty, and the record holds nothing"):
+    with pytest.raises(mpidoctor.MpidoctorError, match=r"no evidence, and \S+ is empty"):
         mpidoctor.explain(tmp_path)
 
 

@@ -46,6 +46,9 @@ curl -H 'Authorization: Bearer FAKE1' -H 'X-Api-Key: FAKE2' -H 'Authorization: B
 curl -s -u bob:FAKE1 https://example.org
 curl -X POST https://hooks.slack.com/services/T000/B000/FAKE1
 wandb login FAKE1
+app --pwd FAKE1 --oauth2-bearer FAKE2 --token FAKE.abc --password -FAKE12 GITHUB_PAT=FAKE3
+app bob:FAKE1@tcp(db)/x
+curl --user=bob:FAKE1 -H 'Cookie: a=FAKE2; b=FAKE3'
 mysql -u sim -pFAKE1 -h db7
 docker login -u bob -p FAKE1
 sh -c 'echo FAKE1 | docker login --password-stdin'
@@ -69,6 +72,7 @@ env TOKENIZERS_PARALLELISM=false PWD=/a SSH_AUTH_SOCK=/tmp/a TOKEN= ./app
 sh -c 'app --token $TOKEN --password "$(cat pw)" --secret ${A}'
 app https://example.org:8080/a@b ssh://git@example.org/x docker://ubuntu@sha256:0123
 mysql -u sim -p simulations
+app --eos-token '</s>' --cache-key 9f86d081884c7d659a2f --credentials /home/Bob/Creds
 docker run -p 8080:80 image
 """.strip().splitlines()
 
@@ -95,6 +99,10 @@ def test_innocent_arguments_stay(line):
         ("app --token abc1 in.dat", "app --token (hidden) in.dat"),
         ("srun --export=A=1,TOKEN=abc1,B=2", "srun --export=A=1,TOKEN=(hidden),B=2"),
         ("sh -c 'TOKEN=abc1 ./app in.dat'", "sh -c TOKEN=(hidden) ./app in.dat"),
+        ("sh -c 'TOKEN=abc1;./app'", "sh -c TOKEN=(hidden);./app"),
+        ("sh -c 'app --token \\\n abc1'", "sh -c app --token \\\n (hidden)"),
+        ("start -e TOKEN abc1 app", "start -e TOKEN (hidden) app"),
+        ("""app '{"auth":{"pass":"abc1"}}'""", 'app {"auth":{"pass":"(hidden)"}}'),
         ("app pg://bob:abc1@db/x", "app pg://bob:(hidden)@db/x"),
         ("""app '{"token":"abc1","n":2}'""", 'app {"token":"(hidden)","n":2}'),
         ("app --token abcd1234 --tag=abcd1234", "app --token (hidden) --tag=(hidden)"),

@@ -103,4 +103,4 @@ def users_change(text: str) -> Change:
         if not settings:
             raise InputError(f"--try {text!r}: give NAME=VALUE, --mca NAME VALUE or --mpi=TYPE")
         return Change(tuple(settings.items()))
-    return Change(shell=text)
+    return Change(shell=text.strip())

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 
 from .hiding import hidden_text, named_secrets
-from .secret_rules import kind_of_secret
+from .secret_names import kind_of_secret
 
 _KEPT = re.compile(
     r"(?:OMPI_MCA|PRTE_MCA|PMIX_MCA|UCX|FI|PSM[23]?|HFI|MPIR_CVAR|MPICH|MV2|MVP|I_MPI|NCCL|HCOLL"

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Collection, Iterable, Mapping
 
-from .secret_rules import HIDDEN, Span, is_secret, merged, replaced, secret_spans
+from .secret_names import is_secret
+from .secret_rules import HIDDEN, Span, merged, replaced, secret_spans
 
 # The word after one of these is code, in which a space ends a value.
 _BEFORE_CODE = r"-[a-z]{0,3}c|--wrap|--command|eval"
 # What may stand in a word before a value that fills the rest of it.
-_BEFORE_VALUE = r"(?:[\w.-]+=(?:\S*,[\w.-]+=|[\w.-]+=)?|-[a-zA-Z]|[\w.-]+:)?"
+_BEFORE_VALUE = r"(?:[\w.-]+=(?:\S*,[\w.-]+=|[\w.-]+[=:])?|-[a-zA-Z]|[\w.-]+:)?"
 _WITHOUT_SHELL_SYNTAX = str.maketrans(dict.fromkeys(" \t\r\n\"'\\;|&.)}]", "_"))
 
 
@@ -57,8 +58,12 @@ def _spans_by_word(words: list[str]) -> list[list[Span]]:
     """Return each word's secrets: those inside it, and those that the words before it mark."""
     line = " ".join(map(_as_one_word, words))
     in_line, offset, found = secret_spans(line), 0, []
-    for before, word in zip(["", *words], words):
+    for option, before, word in zip(["", "", *words], ["", *words], words):
         spans = secret_spans(word)
+        # As in -genv NAME VALUE, under any launcher's spelling. Only -x takes a name alone.
+        is_name = before.isidentifier() and before.isupper() and option != "-x"
+        if is_name and not word.startswith("-") and is_secret(before, word):
+            spans.append((0, len(word)))
         for start, end in in_line:
             if offset <= start < offset + len(word) and _is_value(before, word, start - offset):
                 spans.append((start - offset, min(end - offset, len(word))))
@@ -74,6 +79,6 @@ def _as_one_word(word: str) -> str:
 
 
 def _is_value(before: str, word: str, start: int) -> bool:
-    if word.startswith(HIDDEN, start) or (" " in word and re.fullmatch(_BEFORE_CODE, before)):
+    if word.startswith((HIDDEN, " "), start) or (re.fullmatch(_BEFORE_CODE, before)):
         return False
     return re.fullmatch(_BEFORE_VALUE, word[:start]) is not None

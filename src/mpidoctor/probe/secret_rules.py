@@ -8,9 +8,10 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
-from functools import lru_cache
 from itertools import accumulate
 from typing import NamedTuple
+
+from .secret_names import NAME_HINTS, is_secret, kind_of_secret, stands_for_another
 
 Span = tuple[int, int]
 
@@ -22,7 +23,7 @@ HIDDEN = "(hidden)"
 _VALUE = (
     r"""(?:\\{1,7}"((?:(?!\\{1,7}").){1,4000})|"((?:\\.|[^"\\\n]){1,4000})"""
     r"""|'((?:'"'"'|'\\''|[^'\n]){1,4000})"""
-    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|\\{1,7}")[^\s"']){1,4000}))"""
+    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|;\.?/|&&|\\{1,7}")[^\s"']){1,4000}))"""
 )
 
 
@@ -40,7 +41,6 @@ class _Rule(NamedTuple):
 
 
 _NAME = r"([\w.-]{2,80})"
-_NAME_HINTS = "token secret pass pw key cred cookie jwt auth precond"
 # The rest of one command, up to an option.
 _THEN = r"\b[^\n;|&]{0,300}? "
 _LABELS = [
@@ -51,7 +51,7 @@ _LABELS = [
     ),
     _Label(
         rf"""(?<![^\s"'])(?:--?(?:g?env|[a-z]{{0,4}}mca) +|--?|set(?:env)? +){_NAME}"""
-        r"""(?:[ \t]{1,40}|["'], ?)(?!["']?-)"""
+        r"""(?:[ \t]{1,40}|["'], ?)(?!["']?-(?!(?=\w{6})\w*\d))"""
     ),
     _Label(rf"<(?:\w+:)?{_NAME}(?: [^<>\n]{{0,200}})?>", r"([^<\n]{1,4000})</"),
 ]
@@ -62,7 +62,9 @@ _RULES = [
         r"""(?i:authorization\\?["']?[:=] *\\?["']?(?:basic|token) +)([\w.~+/=-]+)""",
     ),
     _Rule("://", r"""://[^/\s:@"']{0,80}:(?!\d+/)([^\s@"']{1,200}(?:@[^\s/@"',]{1,200})*)@"""),
-    _Rule("://", r"://(?=[\w-]*\d)([\w-]{20,200})@"),
+    _Rule("://", r"://((?=[\w-]*\d)[\w-]{20,200}|[A-Za-z]{24,200})@"),
+    _Rule("@tcp(", r"\w:([^\s:@]{1,200})@tcp\("),
+    _Rule("cookie:", r"""Cookie: +(\w+=[^"'\n]+)"""),
     _Rule("sig", r"""[?&](?:sig|(?:X-\w+-)?Signature)=([^\s&"']+)"""),
     _Rule(
         "hook telegram",
@@ -109,24 +111,14 @@ _PRIVATE_KEY = (
     r"(?:-----END [A-Z ]{0,30}KEY[A-Z ]{0,6}-----)?"
 )
 
-_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "secret", "sshpass", "secretkey")
-_TOKEN_ENDINGS = ("token", "credential", "credentials", "cookie", "jwt", "apikey", "accesskey")
-_TOKEN_WORDS = {"pass", "pw", "auth", "authorization", "creds", "privatekey", "authkey", "passcode"}
-_KINDS_OF_KEY = {"api", "access", "account", "private", "license", "encryption", "signing"}
-# A name that ends so tells about a secret, and holds none.
-_ABOUT = """file files path dir folder length len size bits type count name mode method env var
-stdin prompt limit timeout format sock socket url endpoint index policy ttl expiry helper user"""
-_PLAIN_VALUES = "true false yes no on off none null auto default munge"
-_FILE = r"(?:~|\.{0,2})/[a-z\d_./-]*|[\w~./-]+\.(?:[a-z]{2,4}|h5|hdf5)"
-_REFERENCE = r"\$(?:\{\w+\}?|[A-Z_][A-Z_\d]*|\d|\((?!printf).*)|`.*"
-_LEAST_RANDOM_LENGTH = 8
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "000000000")
 
 
 def secret_spans(text: str, is_word: Callable[[str], bool] = lambda _: False) -> list[Span]:
     """Return the places of the secrets, in order. `is_word` knows more values that are none."""
+    joined = text.replace("\\\n", "  ")
     # Most lines of a long output differ only in their digits, so each shape is searched once.
-    shapes = text.translate(_DIGITS_AS_ZEROS).split("\n")
+    shapes = joined.translate(_DIGITS_AS_ZEROS).split("\n")
     distinct = list(set(shapes))
     ends = list(accumulate(len(shape) + 1 for shape in distinct))
     found_in_shapes = _spans_in(_Lines("\n".join(distinct)), lambda _: False)
@@ -134,7 +126,7 @@ def secret_spans(text: str, is_word: Callable[[str], bool] = lambda _: False) ->
     spans, offset = [], 0
     for shape in shapes if suspects else ():
         if shape in suspects:
-            line = _Lines(text[offset : offset + len(shape)])
+            line = _Lines(joined[offset : offset + len(shape)])
             spans += [(offset + start, offset + end) for start, end in _spans_in(line, is_word)]
         offset += len(shape) + 1
     if "PRIVATE KEY" in text:
@@ -147,13 +139,13 @@ def _spans_in(lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
         yield from _labelled(label, lines, is_word)
     for rule in _RULES:
         for start, end in map(_value_span, lines.matches(rule.pattern, rule.hints)):
-            if not _stands_for_another(lines.text[start:end]):
+            if not stands_for_another(lines.text[start:end]):
                 yield start, end
 
 
 def _labelled(label: _Label, lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
     text, done = lines.text, 0
-    for found in lines.matches(label.pattern, _NAME_HINTS):
+    for found in lines.matches(label.pattern, NAME_HINTS):
         if found.start() < done or not kind_of_secret(found[1]):
             continue
         if value := re.compile(label.value).match(text, found.end()):
@@ -182,53 +174,6 @@ def replaced(text: str, spans: list[Span], stand_in: Callable[[str], str]) -> st
         parts += [text[done:start], stand_in(text[start:end]), "\n" * text.count("\n", start, end)]
         done = end
     return "".join(parts) + text[done:]
-
-
-def is_secret(
-    name: str, value: str, is_prose: bool = False, is_word: Callable[[str], bool] = lambda _: False
-) -> bool:
-    """Return whether a value under this name is one. `is_prose` if only a colon is between them."""
-    kind = kind_of_secret(name)
-    if kind is None or _stands_for_another(value) or value.lower() in _PLAIN_VALUES.split():
-        return False
-    if kind == "password":
-        return not (is_prose and is_word(value))
-    # As in "Invalid job credential: Rewound credential", and "PASS: test_ring".
-    if is_prose and (name.lower() == "pass" or re.fullmatch(r"[A-Z]?[a-z]{1,12}", value)):
-        return False
-    is_short = len(value) < _LEAST_RANDOM_LENGTH
-    if (is_short and value.replace(".", "").isdecimal()) or is_word(value):
-        return False
-    if re.fullmatch(_FILE, value):
-        return False
-    # Most keys are those of a table or a sort, and an RDMA key is a number.
-    return kind == "token" or not (
-        is_short or re.fullmatch(r"0x[\da-fA-F]{1,16}|[\d.]+|[A-Z]?[a-z_./-]+\d{0,2}", value)
-    )
-
-
-@lru_cache(maxsize=4096)
-def kind_of_secret(name: str) -> str | None:
-    """Return what a variable, option or field of this name holds: a password, token or key."""
-    if not any(hint in name.lower() for hint in _NAME_HINTS.split()):
-        return None
-    parts = [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
-    if parts[-1] in _ABOUT.split() or parts[0] == "no":
-        return None
-    if any(x.endswith(_PASSWORD_ENDINGS) for x in parts) or "pwd" in parts[1:] or name == "Pwd":
-        return "password"
-    if parts[-1] in _TOKEN_WORDS or any(x.endswith(_TOKEN_ENDINGS) for x in parts):
-        return "token"
-    if name.endswith(("_KEY", "PASS")) or parts[-2:] == ["precondition", "transports"]:
-        return "token"
-    if "key" in parts:
-        return "token" if _KINDS_OF_KEY.intersection(parts) else "key"
-    return "key" if _TOKEN_WORDS.intersection(parts) else None
-
-
-def _stands_for_another(value: str) -> bool:
-    """Return whether the value is empty, or a shell's way to fetch the real one."""
-    return not value or (value[0] in "$`" and re.fullmatch(_REFERENCE, value) is not None)
 
 
 def _value_span(found: re.Match[str]) -> Span:

@@ -140,7 +140,9 @@ def load_record(folder: Path) -> Record:
     manifest, problem = _manifest_of(source)
     record = Record(manifest=manifest)
     if problem and not (_has_rows(source) or os.path.isfile(source / OUTPUT)):
-        raise InputError(f"{source / MANIFEST} {problem}, and the record holds nothing else")
+        raise InputError(
+            f"{source}: not a valid record: it has no evidence, and {MANIFEST} {problem}"
+        )
     if source != folder:
         own, own_problem = _manifest_of(folder)
         manifest.fix, problem = own.fix, problem or own_problem

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from mpidoctor.probe.secret_rules import kind_of_secret, replaced, secret_spans
+from mpidoctor.probe.secret_names import kind_of_secret
+from mpidoctor.probe.secret_rules import replaced, secret_spans
 from mpidoctor.report.redaction.aliases import SECRET, Aliases
 
 _SHORTEST_ELSEWHERE, _MOST_ELSEWHERE = 8, 200
