@@ -200,3 +200,20 @@ def assert_reaches_every_rank(text):
     for rank, seen in enumerate(ranks):
         for name, value in [*settings.items(), *zip(numbers, [rank, rank, 3])]:
             assert f" {name}={value} " in f" {seen} "
+
+
+@pytest.mark.usefixtures("stand_ins")
+@pytest.mark.parametrize(
+    "text",
+    [
+        "mpirun.4 -n 2 @ echo a {} b",
+        "srun @ app --json {}",
+        "srun @ xargs -I {} echo {}",
+        "srun @ env A=b app {} x",
+        "@ echo {} x",
+        "taskset -c 0,1 nice -n 5 srun @ app",
+        "numactl -N 0 --membind=0 mpirun.4 @ app",
+    ],
+)
+def test_braces_among_the_programs_arguments_and_wrappers_stay_as_they_are(text):
+    assert read(text.replace("@", "")).with_prefix(["@"]) == text.split()

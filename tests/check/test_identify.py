@@ -64,7 +64,7 @@ def test_the_answer_beats_the_name_and_the_path_on_the_line_counts(tmp_path):
 
 
 @pytest.mark.parametrize("body", ["", 'mpirun -np 4 ./app "$@"', '# mpirun "$@"'])
-@pytest.mark.parametrize("arguments", [[], ["-n", "4"], ["-v", "input", "-np"], ["{}", "x"]])
+@pytest.mark.parametrize("arguments", [[], ["-n", "4"], ["-v", "input", "-np"], ["{}", "true"]])
 def test_a_program_or_job_script_is_not_run(body, arguments, tmp_path):
     program = script(tmp_path / "job", f"touch {tmp_path}/ran; exit\n{body}")
     line = read(program, *arguments)

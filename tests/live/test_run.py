@@ -1,6 +1,23 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
+from mpidoctor.detect.evidence.transport import transport_of
+from mpidoctor.experiment.candidates import from_remedies
+from mpidoctor.record import store
+from mpidoctor.record.diagnosis import Remedy
+from mpidoctor.supervise.late_stack import add_missing_stack
 from tests.support import excluded, explained, found, mpidoctor, notes_named
+
+LOOPBACK_TRAFFIC = """
+import socket, time
+server = socket.create_server(("127.0.0.1", 0))
+near, (far, _) = socket.create_connection(server.getsockname()), server.accept()
+while near.send(bytes(50_000)) and far.recv(100_000):
+    time.sleep(0.005)
+"""
 
 
 @pytest.fixture
@@ -99,3 +116,61 @@ def test_wrap_records_from_inside_a_launcher_and_forgets_an_earlier_job(
     assert found(explained(tmp_path, log)) == [("open-files-limit", "confirmed")]
     assert slurm.run(*start, program).returncode == 0
     assert found(explained(tmp_path)) == []
+
+
+def test_a_program_without_mpi_needs_full_tracing_to_be_confirmed(mpich, tmp_path):
+    source = 'int main() { usleep(400000); while (open("/dev/null", 0) >= 0); perror("open"); return 1; }'  # noqa: E501
+    compiler = ["cc", "-w", "-std=gnu89", "-xc", "-", "-o", tmp_path / "app"]
+    subprocess.run(compiler, input=source, text=True, check=True)
+    job = [*mpich.launcher, "-np", "1", "prlimit", "--nofile=100", tmp_path / "app"]
+    done = mpidoctor("run", "--out", tmp_path / "default", "--", *job)
+    assert found(explained(tmp_path / "default")) == [("open-files-limit", "likely")]
+    assert "mpidoctor run --full-ptrace -- " in done.stderr
+    mpidoctor("run", "--full-ptrace", "--out", tmp_path / "full", "--", *job)
+    assert found(explained(tmp_path / "full")) == [("open-files-limit", "confirmed")]
+
+
+@pytest.mark.parametrize(("btl", "expected"), [("vader", "shared-memory"), ("tcp", "tcp")])
+def test_the_transport_is_the_jobs_own_beside_other_traffic(
+    watched, openmpi, tmp_path, btl, expected
+):
+    options = [
+        "--mca",
+        "pml",
+        "ob1",
+        "--mca",
+        "btl",
+        f"{btl},self",
+        "--mca",
+        "btl_tcp_if_include",
+        "lo",
+    ]
+    with subprocess.Popen([sys.executable, "-c", LOOPBACK_TRAFFIC]) as noise:
+        try:
+            watched(
+                *openmpi.launcher,
+                *options,
+                "-np",
+                "2",
+                openmpi.build("faulty"),
+                "exchange",
+                "30",
+                "50",
+            )
+        finally:
+            noise.kill()
+    assert transport_of(store.load_record(tmp_path / "record").watches) == expected
+
+
+def test_the_versions_are_read_here_when_no_watcher_got_to_them(watched, mpich, tmp_path):
+    job = [*mpich.launcher, "-np", "2", mpich.build("faulty"), "exchange"]
+    _, whole = watched(*job)
+    (journal,) = (tmp_path / "record").glob("watch/*")
+    rows = journal.read_text().splitlines(keepends=True)
+    journal.write_text("".join(row for row in rows if '"type":"node"' not in row))
+    assert explained(tmp_path / "record")["stack"] == {}
+    remedy = Remedy("", "user", "", settings={"UCX_TLS": "tcp"}, needs_unseen_component=True)
+    assert from_remedies("", [remedy], store.load_record(tmp_path / "record"))
+    add_missing_stack(tmp_path / "record", os.environ)
+    assert explained(tmp_path / "record")["stack"] == whole["stack"] != {}
+    assert not from_remedies("", [remedy], store.load_record(tmp_path / "record"))

@@ -21,6 +21,7 @@ _STEPS = {
     "check": ("test the nodes and the program's libraries", "check --out nodes"),
     "run": ("run the job watched, to catch the limit that it hits", "run"),
     "trace": ("see which calls hold the memory, or fail", "run --trace"),
+    "full": ("read the rank as it dies, in a way that the job can notice", "run --full-ptrace"),
     "fix": ("try the remedies one by one, and prove a cure", "fix"),
 }
 _AFTER_ENDING = {
@@ -55,11 +56,14 @@ def next_step(
 
 def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     """The verbs that can tell more, in order."""
+    unseen = ["full"] if any(note.id == "not-traced" for note in diagnosis.notes) else []
     if not diagnosis.findings:
-        return ["run", "trace"]
+        return ["run", *unseen, "trace"]
     first = diagnosis.findings[0]
     cause = knowledge.causes[first.cause]
     verbs: list[str] = [] if first.confidence == "confirmed" else [cause.decided_by]
+    if verbs and cause.kind == "limit":
+        verbs = unseen + verbs
     in_question = diagnosis.findings if first.confidence == "possible" else [first]
     remedies = (remedy for each in in_question for remedy in each.remedies)
     if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):

@@ -31,6 +31,9 @@ def changes_for(
 
 
 def from_remedies(cause: str, remedies: list[Remedy], record: Record) -> list[Change]:
+    """If the ranks' MPI could not be read, any library may be in use, and a trial will tell."""
+    has_mpi = any(each.is_mpi for watch in record.watches for each in watch.processes.values())
+    is_unread = has_mpi and not any(node.stack and node.stack.mpi for node in record.reports)
     return [
         Change(
             tuple(remedy.settings.items()),
@@ -39,7 +42,9 @@ def from_remedies(cause: str, remedies: list[Remedy], record: Record) -> list[Ch
             is_slow=remedy.leaves_fast_network,
         )
         for remedy in remedies
-        if remedy.settings and not remedy.needs_unseen_component and _can_work(remedy, record)
+        if remedy.settings
+        and (is_unread or not remedy.needs_unseen_component)
+        and _can_work(remedy, record)
     ]
 
 
@@ -103,4 +108,4 @@ def users_change(text: str) -> Change:
         if not settings:
             raise InputError(f"--try {text!r}: give NAME=VALUE, --mca NAME VALUE or --mpi=TYPE")
         return Change(tuple(settings.items()))
-    return Change(shell=text)
+    return Change(shell=text.strip())
