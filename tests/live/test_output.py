@@ -217,7 +217,8 @@ def test_sigtstp_stops_the_job_and_us_and_sigcont_continues_both(record, send):
         for _ in range(2):
             send(process.pid, signal.SIGTSTP)
             assert stop_signal(process) == signal.SIGTSTP
-            assert is_stopped(rank)
+            # A signal to the group reaches the two of them in no fixed order.
+            wait_until(lambda: is_stopped(rank))
             send(process.pid, signal.SIGCONT)
             os.write(process.stdin.fileno(), b"awake\n")
             assert process.stdout.readline() == b"awake\n"
