@@ -20,6 +20,32 @@ from mpidoctor.probe.watch.usage import NodeMeter
 
 PROGRAM = Path(__file__).parent.parent / "tests" / "programs" / "faulty.c"
 DAY = 86_400
+LOOPS = r"""
+#include <mpi.h>
+#include <signal.h>
+#include <spawn.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void ignore(int number) {}
+int main(int count, char **words) {
+    MPI_Init(&count, &words);
+    signal(SIGUSR1, ignore);
+    double start = MPI_Wtime();
+    for (int i = 0; !strcmp(words[1], "fork") && i < 4000; i++) {
+        if (!fork()) _exit(0);
+        wait(NULL);
+    }
+    for (pid_t i = 0, child; !strcmp(words[1], "spawn") && i < 4000; i++) {
+        posix_spawn(&child, "/bin/true", NULL, NULL, (char *[]){"true", NULL}, NULL);
+        wait(NULL);
+    }
+    for (int i = 0; !strcmp(words[1], "signal") && i < 1500000; i++) raise(SIGUSR1);
+    printf("%f\n", MPI_Wtime() - start);
+    return MPI_Finalize();
+}
+"""
 
 
 def watched(folder, command, *options):
@@ -48,6 +74,19 @@ def time_to_start(command):
     """The ranks print the time at which they started."""
     start = time.time()
     return max(map(float, subprocess.run(command, capture_output=True).stdout.split())) - start
+
+
+def loop_ratio(folder, loop, pairs=9):
+    """The rank times its own loop, so that start-up and the verdict do not count."""
+
+    def seconds(command):
+        return float(subprocess.run(command, capture_output=True, check=True).stdout)
+
+    job = ["mpiexec.mpich", "-np", "1", f"{folder}/loops", loop]
+    ratios = sorted(seconds(watched(folder, job)) / seconds(job) for _ in range(pairs))
+    print(
+        f"{loop} loop: {statistics.median(ratios):.2f} times bare ({ratios[0]:.2f} to {ratios[-1]:.2f})"
+    )
 
 
 def watcher_cost(folder, ranks=64, seconds=30):
@@ -108,6 +147,14 @@ def main():
                 lambda m=measure, c=command: m(c),
                 pairs=11,
             )
+        subprocess.run(
+            ["mpicc.mpich", "-O2", "-xc", "-", "-o", f"{folder}/loops"],
+            input=LOOPS,
+            text=True,
+            check=True,
+        )
+        for loop in ("fork", "spawn", "signal"):
+            loop_ratio(folder, loop)
         watcher_cost(folder)
         record_size(folder)
 

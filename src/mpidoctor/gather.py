@@ -10,7 +10,7 @@ from mpidoctor.diagnose.steps import notes_on_steps, telling_steps
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import normalise
-from mpidoctor.logs.inputs import files_in
+from mpidoctor.logs.inputs import JobOutput, files_in
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.reader import STANDARD_INPUT, LogReader
 from mpidoctor.probe.records.listing import Listing
@@ -93,7 +93,7 @@ class Gatherer:
         case.account = case.account or bundle.account
         self._bundled_listings += bundle.listings
         for name, text in bundle.logs.items():
-            self._reader.read_stream(name, io.BytesIO(text.encode()))
+            self._reader.read_stream(name, io.BytesIO(text.encode()), JobOutput)
 
     def listings(self) -> list[Listing]:
         """Read only on request, since no verdict needs them."""

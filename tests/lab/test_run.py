@@ -69,12 +69,12 @@ def test_a_healthy_job_has_no_finding(watched, ompi5):
     assert "were pinned" in notes_named(result, "peak-use")[0]["text"]
 
 
-@pytest.mark.parametrize(("scope", "confidence"), [(1, "confirmed"), (2, None)])
+@pytest.mark.parametrize(("scope", "confidence"), [(1, "confirmed"), (2, "likely")])
 def test_yama_is_asked_or_else_less_is_claimed(watched, mvapich, scope, confidence):
     arguments = "sh -c 'ulimit -n 100; \"$0\" descriptors 200; exit 1' {}"
     _, result = watched(mvapich, arguments, **faults.sysctl(kernel__yama__ptrace_scope=scope))
     assert dict(found(result)).get("open-files-limit") == confidence
-    assert bool(notes_named(result, "not-traced")) == (confidence is None)
+    assert bool(notes_named(result, "not-traced")) == (confidence == "likely")
 
 
 def test_a_full_disk_does_not_stop_the_job(guest, guest_dir):

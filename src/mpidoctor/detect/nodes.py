@@ -63,7 +63,10 @@ def _for_a_job(found: Signal, job: WatchedJob, parsed: ParsedCase) -> Signal | N
         for each in parsed.messages
     )
     if found.grade is Grade.PROOF and is_named and cause.kind == "limit":
-        is_named = parsed.is_refused(cause.id)
+        # Some refusals come as a fatal signal, as a full /dev/shm's does.
+        is_named = parsed.is_refused(cause.id) or any(
+            each.role == "symptom" and each.leading_cause == cause.id for each in parsed.messages
+        )
     if not found.grade.raises or (found.grade is Grade.PROOF and is_named):
         return found
     return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])

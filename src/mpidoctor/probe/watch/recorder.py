@@ -31,6 +31,7 @@ class Recorder:
         self.processes: dict[int, WatchedProcess] = {}
         self.clock = Clock()
         self._writer: RowWriter | None = None
+        self.is_loaded = threading.Event()
         self._tasks: queue.SimpleQueue[Callable[[RowWriter], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(
             target=self._work, args=(folder, job, on_failure), daemon=True
@@ -84,6 +85,7 @@ class Recorder:
             from .row_writer import RowWriter
 
             self._writer = writer = RowWriter(folder, job, self)
+            self.is_loaded.set()
         except BaseException:
             with contextlib.suppress(BaseException):
                 on_failure()

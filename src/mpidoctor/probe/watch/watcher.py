@@ -23,7 +23,7 @@ from .rendezvous import Rendezvous
 from .untraced import Untraced
 
 _POLL_SECONDS, _PARTING_POLL_SECONDS, _IDLE_SECONDS = 0.25, 0.003, 5.0
-_FIRST_RANK_SECONDS = 5.0
+_FIRST_RANK_SECONDS, _SLOW_START_SECONDS = 5.0, 0.15
 _THREAD_STACK_BYTES = 512 << 10
 # The search for new processes and threads slows down with the time since the last one was found.
 _QUICKEST_SEARCH_SECONDS, _SEARCH_SLOWING, _SEARCH_SECONDS_A_PROCESS = 0.002, 0.1, 0.03
@@ -60,6 +60,9 @@ class Watcher:
         signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
 
     def run(self) -> None:
+        # On so slow a node, ranks that did not wait could fail seconds before the first sample.
+        if time.process_time() > _SLOW_START_SECONDS:
+            self._recorder.is_loaded.wait(_FIRST_RANK_SECONDS)
         # After an error too: only a rank that still waits would remove the folder.
         with contextlib.closing(self._rendezvous):
             self._follow_ranks()
