@@ -84,9 +84,8 @@ def loop_ratio(folder, loop, pairs=9):
 
     job = ["mpiexec.mpich", "-np", "1", f"{folder}/loops", loop]
     ratios = sorted(seconds(watched(folder, job)) / seconds(job) for _ in range(pairs))
-    print(
-        f"{loop} loop: {statistics.median(ratios):.2f} times bare ({ratios[0]:.2f} to {ratios[-1]:.2f})"
-    )
+    spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+    print(f"{loop} loop: {statistics.median(ratios):.2f} times bare ({spread})")
 
 
 def watcher_cost(folder, ranks=64, seconds=30):

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import threading
@@ -9,6 +10,7 @@ import time
 
 import pytest
 
+from mpidoctor.probe.watch import sockets
 from mpidoctor.probe.watch.job_context import JobContext
 from mpidoctor.probe.watch.process import WatchedProcess
 from mpidoctor.probe.watch.recorder import Recorder
@@ -93,3 +95,21 @@ def test_tasks_are_counted_for_a_failure_that_the_limit_could_explain(
     monkeypatch.setattr(os, "getuid", lambda: user)
     monkeypatch.setattr("mpidoctor.probe.node.count_user_tasks", lambda _: 42)
     assert recorded_exit(tmp_path, monkeypatch, status).user_tasks == expected
+
+
+@pytest.mark.parametrize("has_tcp_diag", [True, False])
+def test_a_connection_between_ranks_is_seen(monkeypatch, has_tcp_diag):
+    def absent():
+        raise OSError
+
+    if not has_tcp_diag:
+        monkeypatch.setattr(sockets, "_connections", absent)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        near, (far, _) = socket.create_connection(server.getsockname()), server.accept()
+        with near, far:
+            near.sendall(bytes(9000))
+            far.sendall(far.recv(9000, socket.MSG_WAITALL)[:1])
+            near.recv(1)
+            traffic = sockets.TrafficMeter().read([os.getpid()])
+    assert (traffic.connections_within_node, traffic.connections_to_other_nodes) == (2, 0)
+    assert traffic.tcp_within_node_bytes == (pytest.approx(9000, abs=4) if has_tcp_diag else None)

@@ -30,17 +30,21 @@ def transport_of(watches: list[Watch]) -> str | None:
 
 def _sent_over_tcp(watch: Watch, spans_nodes: bool) -> int:
     """On a single node, what goes to other machines is not MPI's."""
-    if watch.traffic is None:  # An older record has only the node's counter.
-        rise = _rise(watch, "ip_bytes") or 0
-        return rise if rise > _START_BYTES and not _used_rdma(watch) else 0
-    outward = watch.traffic.tcp_to_other_nodes_bytes if spans_nodes else 0
-    return (watch.traffic.tcp_within_node_bytes or 0) + (outward or 0)
+    traffic = watch.traffic
+    if traffic and traffic.tcp_within_node_bytes is not None:
+        outward = traffic.tcp_to_other_nodes_bytes if spans_nodes else 0
+        return traffic.tcp_within_node_bytes + (outward or 0)
+    if traffic and not traffic.connections_within_node:
+        return int(spans_nodes and traffic.connections_to_other_nodes > 0)
+    # An older record, or a kernel that tells of connections but not of their bytes.
+    rise = _rise(watch, "ip_bytes") or 0
+    return rise if rise > _START_BYTES and not _used_rdma(watch) else 0
 
 
 def _is_without_tcp(watch: Watch) -> bool:
     """Whether its sockets were seen for long enough, or the whole node had no such traffic."""
     seconds = max(each.seconds for each in watch.exits.values())
-    is_read = watch.traffic is not None and watch.traffic.tcp_within_node_bytes is not None
+    is_read = watch.traffic is not None
     return (is_read and seconds >= _WELL_SEEN_SECONDS) or (
         _rise(watch, "ip_bytes") or 0
     ) < _START_BYTES

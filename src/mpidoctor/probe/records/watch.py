@@ -104,6 +104,8 @@ class Traffic(Row):
     # None where the kernel does not tell.
     tcp_within_node_bytes: Optional[int] = None
     tcp_to_other_nodes_bytes: Optional[int] = None
+    connections_within_node: int = 0
+    connections_to_other_nodes: int = 0
 
 
 @dataclass(frozen=True, **SLOTS)

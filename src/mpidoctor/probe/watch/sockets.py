@@ -10,6 +10,7 @@ import struct
 from collections.abc import Iterable, Iterator
 
 from ..records.watch import Traffic
+from ..system import read_bytes
 from .usage import descriptors
 
 _DEVICE = re.compile(r"/dev/(?:infiniband/uverbs|cxi|hfi1|ipath)\w*")
@@ -29,16 +30,19 @@ class TrafficMeter:
         self._within_node: dict[int, int] = {}
         self._to_other_nodes: dict[int, int] = {}
         self._devices: set[str] = set()
-        self._is_readable = True
+        self._has_counts = True
 
     def read(self, pids: Iterable[int]) -> Traffic:
         targets = {target for pid in pids for target in _open_files(pid)}
         self._devices.update(filter(_DEVICE.fullmatch, targets))
         inodes = {int(each[8:-1]) for each in targets if each.startswith("socket:[")}
         try:
-            own = [each for each in _connections() if each[0] in inodes] if inodes else []
+            every = list(_connections()) if inodes and self._has_counts else []
         except OSError:
-            own, self._is_readable = [], False
+            self._has_counts = False
+        if not self._has_counts:
+            every = list(_uncounted_connections())
+        own = [each for each in every if each[0] in inodes]
         ends = {near for _, near, _, _ in own}
         for inode, near, far, sent in own:
             # The rest go to the launcher's daemon on this node.
@@ -46,10 +50,9 @@ class TrafficMeter:
                 self._within_node[inode] = sent
             elif far[0] != near[0] and not far[0].startswith(b"\x7f"):
                 self._to_other_nodes[inode] = sent
-        if not self._is_readable:
-            return Traffic(sorted(self._devices))
-        sums = (sum(each.values()) for each in (self._within_node, self._to_other_nodes))
-        return Traffic(sorted(self._devices), *sums)
+        devices, connections = sorted(self._devices), (self._within_node, self._to_other_nodes)
+        within, outward = (sum(each.values()) if self._has_counts else None for each in connections)
+        return Traffic(devices, within, outward, *map(len, connections))
 
 
 def _open_files(pid: int) -> Iterator[str]:
@@ -69,6 +72,20 @@ def _connections() -> Iterator[tuple[int, Endpoint, Endpoint, int]]:
             for message in _answers(link, may_fail=family == _socket.AF_INET6):
                 _, _, port, far_port, address, far_address, inode = _MESSAGE.unpack_from(message)
                 yield inode, (address, port), (far_address, far_port), _bytes_sent(message)
+
+
+def _uncounted_connections() -> Iterator[tuple[int, Endpoint, Endpoint, int]]:
+    """The same with nothing sent, for a kernel without the module tcp_diag."""
+    for name in ("tcp", "tcp6"):
+        for words in map(bytes.split, read_bytes(f"/proc/net/{name}").splitlines()[1:]):
+            if words[3] == b"01":
+                yield int(words[9]), _endpoint(words[1]), _endpoint(words[2]), 0
+
+
+def _endpoint(text: bytes) -> Endpoint:
+    address, port = text.split(b":")
+    words = (int(address[start : start + 8], 16) for start in range(0, len(address), 8))
+    return b"".join(struct.pack("I", word) for word in words), port
 
 
 def _answers(link: _socket.socket, may_fail: bool) -> Iterator[bytes]:
