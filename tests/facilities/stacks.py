@@ -1,6 +1,8 @@
 """The MPI stacks that move data over the guest's rxe0."""
 
 import shlex
+import shutil
+import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -62,6 +64,18 @@ def mvapich(folder):
         "mpiexec -np 2 -genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS rc,self",
         {"MPICH_CC": "gcc", "UCX_IB_GID_INDEX": "1"},
     )
+
+
+def again_if_mvapich_hangs_at_exit(attempt, record=None):
+    """Over Soft-RoCE, MVAPICH 4.1 sometimes never leaves MPI_Finalize, also when it runs bare."""
+    try:
+        return attempt()
+    except subprocess.TimeoutExpired as hang:
+        if "mvapich" not in hang.cmd or hang.output.count(" of 2 ok") != 2:
+            raise
+    if record:
+        shutil.rmtree(record)
+    return attempt()
 
 
 def impi(folder):

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from tests.facilities.guest import GuestError
-from tests.facilities.stacks import PSM3_SYSFS
+from tests.facilities.stacks import PSM3_SYSFS, again_if_mvapich_hangs_at_exit
 from tests.support import ROOT
 
 
@@ -57,7 +57,8 @@ def test_each_stack_moves_data_over_rdma(guest, request, name):
     stack = request.getfixturevalue(name)
     counter = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"
     sent = int(guest.run(counter).stdout)
-    done = guest.run(f"{stack.environment} {stack.launcher} {stack.build('faulty')}")
+    job = f"{stack.environment} {stack.launcher} {stack.build('faulty')}"
+    done = again_if_mvapich_hangs_at_exit(lambda: guest.run(job, timeout=120))
     assert done.returncode == 0, done.stderr
     assert "rank 1 of 2 ok" in done.stdout
     assert int(guest.run(counter).stdout) > sent
