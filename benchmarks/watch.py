@@ -103,7 +103,7 @@ def watcher_cost(folder, ranks=64, seconds=30):
         before = used()
         time.sleep(seconds)
         share, peak = (used() - before) / seconds, table((process / "status").read_text())["VmHWM"]
-    print(f"watcher of {ranks} ranks: {share:.2%} of a core, {peak / 1e6:.0f} MB")
+    print(f"watcher of {ranks} ranks: {share:.2%} of a core, {peak / 1e6:.1f} MB")
 
 
 def record_size(folder, ranks=128):

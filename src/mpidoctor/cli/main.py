@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import os
 import signal
@@ -39,6 +40,7 @@ _EPILOG = """examples:
 Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.
 Each verb has its own --help.
 """
+_OBJECTS_BEFORE_COLLECTING = 50_000
 _OF_REPORT = {"--html", "--markdown", "--bundle"}
 # How many words follow a launcher's option that sets something.
 _SETTING_WORDS = {"--mca": 2, "-mca": 2, "-genv": 2, "-env": 2, "-x": 1}
@@ -168,6 +170,8 @@ def _attach_dashed_values(words: list[str]) -> list[str]:
 
 
 def console() -> NoReturn:
+    # Collecting while modules are imported finds nothing, and a job may be waiting.
+    gc.set_threshold(_OBJECTS_BEFORE_COLLECTING)
     try:
         status = main()
         sys.stdout.flush()

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 import shlex
 import shutil
+
+from msgspec.structs import replace
 
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Change, limits_among, raised_limits
@@ -78,7 +79,7 @@ def _matching_launcher(
             continue
         if other.launcher and other.launcher != line.launcher:
             cost = "The old launcher's other options are not carried over."
-            other = dataclasses.replace(other, leading=line.leading)
+            other = replace(other, leading=line.leading)
             return [Change(line=other, cause=cause, cost=cost)]
     return []
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Iterable
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launchers.command_line import LaunchLine
@@ -79,7 +80,7 @@ def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     for change in reversed(configuration):
         if change.shell:
             leading = [Wrapper(["bash", "-c", f'{change.shell} && exec "$@"', "bash"]), *leading]
-    return dataclasses.replace(line, leading=leading, segments=segments)
+    return replace(line, leading=leading, segments=segments)
 
 
 def _raising(limits: list[Resource]) -> list[str]:
@@ -100,4 +101,4 @@ def script_lines(line: LaunchLine, configuration: Configuration) -> list[str]:
             lines += [f"export {k}={quote(v)}" for k, v in wrapper.assignments.items()]
         else:
             kept.append(wrapper)
-    return [*lines, join(dataclasses.replace(line, leading=kept).words)]
+    return [*lines, join(replace(line, leading=kept).words)]

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import dataclasses
 from typing import Callable
+
+from msgspec.structs import replace
 
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.errors import InputError
@@ -37,7 +38,7 @@ def with_ranks(line: LaunchLine, ranks: int) -> LaunchLine:
         Option(["-n", *count], option.name, count) if option.name in names else option
         for option in line.segments[0].options
     ]
-    return dataclasses.replace(line, segments=[Segment(options, line.segments[0].program)])
+    return replace(line, segments=[Segment(options, line.segments[0].program)])
 
 
 def find_scale(

@@ -5,7 +5,9 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
@@ -17,8 +19,7 @@ from mpidoctor.launchers.options import MARK, MARK_ADVICE, Option, Segment, read
 from mpidoctor.launchers.wrappers import Wrapper
 
 
-@dataclass(frozen=True)
-class LaunchLine:
+class LaunchLine(Struct, frozen=True):
     segments: list[Segment]
     leading: list[Wrapper] = field(default_factory=list)
     # The launcher as it was typed, and where it was found. None for a plain program.

@@ -9,7 +9,7 @@ import shlex
 import signal
 import subprocess
 import tempfile
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Launcher
@@ -23,8 +23,7 @@ OTHER_LAUNCHERS = ("charmrun", "flux", "ibrun", "jsrun", "lrun", "prun")
 ALL_ARGUMENTS = ("$@", "${@}", "$*", "${1+$@}")
 
 
-@dataclass(frozen=True)
-class Identity:
+class Identity(NamedTuple):
     launcher: Launcher
     product: str
     version: str

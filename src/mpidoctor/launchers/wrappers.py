@@ -7,7 +7,9 @@ import os
 import re
 import shutil
 from collections.abc import Container
-from dataclasses import dataclass, field, replace
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from mpidoctor.launchers.options import MARK
 
@@ -35,8 +37,7 @@ SYNTAX = {
 }
 
 
-@dataclass(frozen=True)
-class Wrapper:
+class Wrapper(Struct, frozen=True):
     words: list[str]
     is_env: bool = False
     clears: bool = False

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import re
 import shutil
-import textwrap
 from typing import TextIO
 
 _MAX_WIDTH = 100
@@ -31,6 +30,8 @@ class Screen:
         self._lines.append((" " * indent + printable(text) if text else "", style))
 
     def paragraph(self, text: str, style: str = "", indent: int = 0, label: str = "") -> None:
+        import textwrap  # Late, since a job waits for this module.
+
         wrapped = textwrap.wrap(
             printable(" ".join(text.split())),
             self.width,

@@ -16,7 +16,7 @@ from mpidoctor.knowledge.schema import Launcher
 from mpidoctor.supervise.shipping import find_probe_code
 
 # It prints a command only under Yama's scope 1, where the rank must grant ptrace from Python.
-# Polls of 10 ms for the first half second and of 100 ms after: about ten seconds in all.
+# Fifty polls of 4 ms, then polls of 100 ms: about ten seconds in all.
 _MEET = """
 for a in 1 2 3; do
   for d in /tmp /dev/shm {folder}; do
@@ -33,7 +33,7 @@ done;
 i=0;
 while [ -e "$d/rank.$$.$r" ]; do
   i=$((i + 1));
-  if [ $i -lt 50 ]; then sleep 0.01; elif [ $i -lt 145 ]; then sleep 0.1;
+  if [ $i -lt 50 ]; then sleep 0.004; elif [ $i -lt 148 ]; then sleep 0.1;
   else rm "$d/rank.$$.$r"; fi;
   for w in "$d"/watcher.[0-9]*; do
     [ -e "$w" ] && [ ! -e "/proc/${{w##*.}}/exe" ] && rm -r "$d";

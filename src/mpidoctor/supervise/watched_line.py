@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import dataclasses
 import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.launchers.lookup import EXEC, is_found
@@ -49,7 +50,7 @@ def watched_line(
 
     first, *others = map(watched, line.segments)
     first = first.with_options(family.naming_options(line.segments, own))
-    return WatchedLine(dataclasses.replace(line, segments=[first, *others]).words)
+    return WatchedLine(replace(line, segments=[first, *others]).words)
 
 
 def starter(code: str, environment: Mapping[str, str]) -> list[str]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import os
 import resource
 import select
@@ -24,7 +25,7 @@ from .untraced import Untraced
 
 _POLL_SECONDS, _PARTING_POLL_SECONDS, _IDLE_SECONDS = 0.25, 0.003, 5.0
 _FIRST_RANK_SECONDS, _SLOW_START_SECONDS = 5.0, 0.15
-_THREAD_STACK_BYTES = 512 << 10
+_THREAD_STACK_BYTES, _M_ARENA_MAX = 512 << 10, -8
 # The search for new processes and threads slows down with the time since the last one was found.
 _QUICKEST_SEARCH_SECONDS, _SEARCH_SLOWING, _SEARCH_SECONDS_A_PROCESS = 0.002, 0.1, 0.03
 # How many finds make it quick again, for each rank and for each second: a script forks for ever.
@@ -173,3 +174,5 @@ def shed_inherited_state() -> None:
     with contextlib.suppress(OSError):
         os.sched_setaffinity(0, range(os.cpu_count() or 1))
     threading.stack_size(_THREAD_STACK_BYTES)
+    with contextlib.suppress(AttributeError):  # A heap for each thread is glibc's habit.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
