@@ -207,7 +207,7 @@ def assert_reaches_every_rank(text):
     "text",
     [
         "mpirun.4 -n 2 @ echo a {} b",
-        "srun @ app --json {}",
+        "srun @ app --json {} -v",
         "srun @ xargs -I {} echo {}",
         "srun @ env A=b app {} x",
         "@ echo {} x",

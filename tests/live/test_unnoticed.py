@@ -133,7 +133,7 @@ def test_a_wrapper_before_the_launcher_is_understood(same, mpich, tmp_path, wrap
     assert notes_named(explained(tmp_path / "record"), "peak-use")
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak", "address -static-libasan"])
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak", "leak -static-liblsan"])
 def test_a_sanitizer_build_behind_a_script(same, mpich, tmp_path, sanitizer):
     source = 'int puts(const char *); char *getenv(const char *);\nint main(void) { puts(getenv("LD_PRELOAD") ?: "none"); }'  # noqa: E501
     compiler = ["gcc", *f"-fsanitize={sanitizer}".split(), "-xc", "-", "-o", tmp_path / "app"]

@@ -169,7 +169,7 @@ def _read_command(
         _refuse_hidden_launcher(command, arguments, known)
         return LaunchLine([Segment([], words)], leading)
     parts = line.family.split_segments(arguments)
-    segments = [_read_segment(part, line.launcher) for part in parts]
+    segments = [_read_segment(part, line.launcher, needs_program) for part in parts]
     if line.launcher:
         _refuse_hidden_program(segments, line.launcher)
     return replace(line, segments=segments)
@@ -183,14 +183,14 @@ def _why_not_found(command: str) -> str:
     return f"{command!r} {problem}"
 
 
-def _read_segment(words: list[str], launcher: Launcher | None) -> Segment:
+def _read_segment(words: list[str], launcher: Launcher | None, needs_program: bool) -> Segment:
     is_marked = MARK in words
     if is_marked and launcher:
         with contextlib.suppress(InputError):
             plain = family_of(launcher).read_operands(
                 Segment(*read_options(words, launcher)), False
             )
-            if MARK in plain.program and not has_mark(plain.program, needs_program=True):
+            if MARK in plain.program and not has_mark(plain.program, needs_program):
                 return plain
     # Only the first mark counts, so that a program can be given `{}` as an argument.
     place = words.index(MARK) if is_marked else len(words)

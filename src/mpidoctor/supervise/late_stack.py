@@ -17,7 +17,7 @@ from mpidoctor.probe.records.decoding import from_json
 from mpidoctor.probe.records.encoding import to_json
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import Node
-from mpidoctor.probe.watch.recorder import SURVEY_SECONDS
+from mpidoctor.probe.watch.clock import SURVEY_SECONDS
 from mpidoctor.record import store
 from mpidoctor.record.watch import Watch
 from mpidoctor.supervise.shipping import probe_archive

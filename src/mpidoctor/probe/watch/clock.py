@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import time
 
+# On a loaded or emulated node, reading the software takes many times its fraction of a second.
+SURVEY_SECONDS = 120
+
 
 class Clock:
     """`start_time + seconds()` is the time since the epoch, unless the system's clock was set."""

@@ -42,3 +42,8 @@ class WatchedProcess:
 
     def command(self) -> str:
         return os.fsdecode(read_bytes(f"/proc/{self.pid}/comm")).strip()
+
+
+def has_ranks(processes: dict[int, WatchedProcess]) -> bool:
+    """Whether a rank still lives. A daemon that one left behind does not count."""
+    return any(process.is_first for process in list(processes.values()))

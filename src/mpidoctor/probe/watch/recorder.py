@@ -12,17 +12,14 @@ import threading
 import time
 from collections.abc import Callable
 
-from .clock import Clock
+from .clock import SURVEY_SECONDS, Clock
 from .job_context import JobContext
-from .process import Fault, WatchedProcess
+from .process import Fault, WatchedProcess, has_ranks
 
 TYPE_CHECKING = False  # Importing typing would keep the ranks waiting.
 if TYPE_CHECKING:
     from ..records.watch import NodeState
     from .row_writer import RowWriter
-
-# On a loaded or emulated node, reading the software takes many times its fraction of a second.
-SURVEY_SECONDS = 120
 
 
 class Recorder:
@@ -68,8 +65,7 @@ class Recorder:
         self._tasks.put(lambda writer: writer.exited(process, status, seconds, node, done, held))
 
     def has_ranks(self) -> bool:
-        """Whether a rank still lives. A daemon that one left behind does not count."""
-        return any(process.is_first for process in list(self.processes.values()))
+        return has_ranks(self.processes)
 
     def finish(self, patience_seconds: float = SURVEY_SECONDS) -> None:
         self._tasks.put(lambda writer: writer.close())
@@ -84,7 +80,7 @@ class Recorder:
         try:
             from .row_writer import RowWriter
 
-            self._writer = writer = RowWriter(folder, job, self)
+            self._writer = writer = RowWriter(folder, job, self.processes, self.clock)
             self.is_loaded.set()
         except BaseException:
             with contextlib.suppress(BaseException):

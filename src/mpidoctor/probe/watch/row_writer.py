@@ -13,11 +13,11 @@ from ..records.watch import End, Exit, NodeState, Start, Trouble
 from ..resources import PROCESSES
 from ..step import read_step_token
 from ..system import System
+from .clock import Clock
 from .family import environment_of, is_alive, is_contained
 from .job_context import JobContext
 from .journal import Journal
-from .process import WatchedProcess
-from .recorder import Recorder
+from .process import WatchedProcess, has_ranks
 from .sampler import Sampler
 from .survey import Surveyor
 from .usage import NodeMeter
@@ -32,8 +32,10 @@ _AMPLE_PROCESSES = 100_000
 
 
 class RowWriter:
-    def __init__(self, folder: str, job: JobContext, recorder: Recorder) -> None:
-        self._recorder, self._clock, node = recorder, recorder.clock, node_name(os.environ)
+    def __init__(
+        self, folder: str, job: JobContext, processes: dict[int, WatchedProcess], clock: Clock
+    ) -> None:
+        self._processes, self._clock, node = processes, clock, node_name(os.environ)
         self._journal = Journal(folder, node)
         self._journal.uses_own_stderr = job.is_attached
         self.meter = NodeMeter(job.like)
@@ -46,7 +48,7 @@ class RowWriter:
         self._journal.write(Start(node, self._clock.start_time, state, *ids))
 
     def sample(self) -> None:
-        alive = list(self._recorder.processes.values())
+        alive = list(self._processes.values())
         self.sampler.sample(alive)
         if alive:
             self._find_outlet(alive[0].pid)
@@ -88,7 +90,7 @@ class RowWriter:
             self._record_exit(process, row, status, held)
         finally:
             # Slurm ends us with the last rank, so all must be written while one is held.
-            if self._recorder.has_ranks() and not (status and self._failures == 1):
+            if has_ranks(self._processes) and not (status and self._failures == 1):
                 done()
             else:
                 self._surveyor.afterwards(done)
@@ -133,7 +135,7 @@ class RowWriter:
         self._find_outlet(held or process.pid)
         self.sampler.record_exit(process, row, status, held, in_detail)
         is_first_failure = has_failed and self._failures == 1
-        if is_first_failure or not self._recorder.has_ranks():
+        if is_first_failure or not has_ranks(self._processes):
             self._surveyor.write_node()
             self._journal.flush_summary()
             self._write_stack(try_operations=is_first_failure)

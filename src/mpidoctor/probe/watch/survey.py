@@ -14,8 +14,8 @@ from ..records.encoding import to_json
 from ..records.node import Limit, NodeReport
 from ..records.watch import Node
 from ..system import System
+from .clock import SURVEY_SECONDS
 from .journal import Journal
-from .recorder import SURVEY_SECONDS
 
 if TYPE_CHECKING:
     from ..container import ContainerView

@@ -2,12 +2,14 @@
 
    They start before any constructor, so this runs while the loader relocates us, as the resolver
    of an indirect function. Nothing of libc may be called yet. */
+#include <link.h>
 #include <stddef.h>
 #include <sys/syscall.h>
 
 #define WEAK __attribute__((weak, visibility("default")))
 extern char __asan_init WEAK, __tsan_init WEAK, __msan_init WEAK, __hwasan_init WEAK,
     __lsan_do_leak_check WEAK;
+extern char thread_starter __asm__("pthread_create") WEAK, handler_setter __asm__("sigaction") WEAK;
 extern void *__libc_stack_end __attribute__((visibility("default")));
 
 static long system_call(long number, long first, long second, long third, long fourth)
@@ -77,11 +79,35 @@ static void start_again_without_us(void)
         system_call(SYS_execve, (long)program, (long)arguments, (long)environment, 0);
 }
 
+static int is_in_the_program(const char *symbol)
+{
+    long *word = __libc_stack_end;
+    const ElfW(Phdr) *headers = NULL;
+    size_t count = 0, bias = 0;
+    for (word += *word + 2; *word++;) /* Past the arguments and the environment. */
+        continue;
+    for (; *word != AT_NULL; word += 2) {
+        if (*word == AT_PHDR)
+            headers = (const ElfW(Phdr) *)word[1];
+        else if (*word == AT_PHNUM)
+            count = (size_t)word[1];
+    }
+    for (const ElfW(Phdr) *each = headers; each && each < headers + count; each++) {
+        if (each->p_type == PT_PHDR)
+            bias = (size_t)headers - each->p_vaddr;
+        if (each->p_type == PT_LOAD && (size_t)symbol - bias - each->p_vaddr < each->p_memsz)
+            return 1;
+    }
+    return 0;
+}
+
 static void nothing(void) {}
 
 __attribute__((used)) static void (*look_for_sanitizers(void))(void)
 {
-    if (&__asan_init || &__tsan_init || &__msan_init || &__hwasan_init || &__lsan_do_leak_check)
+    /* Linked statically, a sanitizer shows only by the functions of libc that it replaces. */
+    if (&__asan_init || &__tsan_init || &__msan_init || &__hwasan_init || &__lsan_do_leak_check ||
+        (is_in_the_program(&thread_starter) && is_in_the_program(&handler_setter)))
         start_again_without_us();
     return nothing;
 }
