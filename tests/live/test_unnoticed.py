@@ -29,6 +29,9 @@ NUMBERS = re.compile(rb"(PID|pid|job|StepId)([ =:]+)[\d.]+")
 
 @pytest.fixture
 def same(tmp_path):
+    # Hydra dies of SIGPIPE if it passes the end of its input to a job that has just ended.
+    silent, kept_open = os.pipe()
+
     def run(words, options):
         done = subprocess.run(list(map(str, words)), capture_output=True, timeout=120, **options)
         errors = re.split(rb"(?m)^mpidoctor: the job ended", done.stderr)[0]
@@ -37,7 +40,7 @@ def same(tmp_path):
 
     def compare(*job, is_parallel=True, **options):
         """Return the bare job's status, output and errors, once the others have matched them."""
-        options = {"cwd": tmp_path, "stdin": subprocess.DEVNULL, **options}
+        options = {"cwd": tmp_path, "stdin": silent, **options}
         watched = [*MPIDOCTOR, "run", "--out", tmp_path / "record", "--", *job]
         traced = [*MPIDOCTOR, "run", "--trace", "--out", tmp_path / "traced", "--", *job]
         with ThreadPoolExecutor(3 if is_parallel else 1) as pool:
@@ -45,7 +48,9 @@ def same(tmp_path):
         assert others == [bare, bare]
         return bare
 
-    return compare
+    yield compare
+    os.close(silent)
+    os.close(kept_open)
 
 
 @pytest.fixture(scope="module")
@@ -133,7 +138,7 @@ def test_a_wrapper_before_the_launcher_is_understood(same, mpich, tmp_path, wrap
     assert notes_named(explained(tmp_path / "record"), "peak-use")
 
 
-@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak", "leak -static-liblsan"])
+@pytest.mark.parametrize("sanitizer", ["address", "thread", "leak", "thread -static-libtsan"])
 def test_a_sanitizer_build_behind_a_script(same, mpich, tmp_path, sanitizer):
     source = 'int puts(const char *); char *getenv(const char *);\nint main(void) { puts(getenv("LD_PRELOAD") ?: "none"); }'  # noqa: E501
     compiler = ["gcc", *f"-fsanitize={sanitizer}".split(), "-xc", "-", "-o", tmp_path / "app"]

@@ -1,4 +1,4 @@
-"""The one clock of a watcher's rows."""
+"""The one clock of a watcher's rows, and the times that both its halves go by."""
 
 from __future__ import annotations
 
@@ -6,6 +6,8 @@ import time
 
 # On a loaded or emulated node, reading the software takes many times its fraction of a second.
 SURVEY_SECONDS = 120
+# How long after its helper thread a process may end, and still count as read at its end.
+PARTING_SECONDS = 0.5
 
 
 class Clock:

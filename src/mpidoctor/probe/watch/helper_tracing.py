@@ -9,12 +9,12 @@ from __future__ import annotations
 import time
 
 from . import helper_thread, ptrace
+from .clock import PARTING_SECONDS
 from .holds import Holds
 from .process import WatchedProcess
 from .recorder import Recorder
 from .untraced import Untraced, zombie_status
 
-PARTING_SECONDS = 0.5
 # Under Yama a thread can be read only once its library has allowed that, late in MPI_Init.
 _TRIES = 60
 

@@ -14,9 +14,8 @@ from .. import procfs
 from ..records.watch import Exit, Mapped, Process, Sample, Traffic, Usage
 from ..system import System
 from . import usage
-from .clock import Clock
+from .clock import PARTING_SECONDS, Clock
 from .family import environment_of, is_contained
-from .helper_tracing import PARTING_SECONDS
 from .journal import Journal
 from .process import WatchedProcess
 from .sockets import TrafficMeter
