@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import zlib
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
@@ -60,6 +59,8 @@ def read_step_token(rendezvous: str) -> tuple[str | None, str | None]:
 
 
 def _digest(text: str) -> str:
+    import zlib  # Late, since the watcher only reads tokens, and must stay small.
+
     return text and f"{zlib.crc32(os.fsencode(text)):08x}"
 
 

@@ -7,9 +7,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-import queue
 import threading
 import time
+from _queue import Empty, SimpleQueue  # The module around these takes memory for nothing.
 from collections.abc import Callable
 
 from .clock import SURVEY_SECONDS, Clock
@@ -29,7 +29,7 @@ class Recorder:
         self.clock = Clock()
         self._writer: RowWriter | None = None
         self.is_loaded = threading.Event()
-        self._tasks: queue.SimpleQueue[Callable[[RowWriter], None] | None] = queue.SimpleQueue()
+        self._tasks: SimpleQueue[Callable[[RowWriter], None] | None] = SimpleQueue()
         self._thread = threading.Thread(
             target=self._work, args=(folder, job, on_failure), daemon=True
         )
@@ -89,7 +89,7 @@ class Recorder:
         while True:
             try:
                 task = self._tasks.get(timeout=max(0, writer.sampler.next_time - time.monotonic()))
-            except queue.Empty:
+            except Empty:
                 task = RowWriter.sample
             if task is None:
                 return

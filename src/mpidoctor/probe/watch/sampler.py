@@ -47,7 +47,7 @@ class Sampler:
         self._written_resident = 0
         self._spare_samples = 20.0
         self._unwritten: Sample | None = None
-        self._descriptions: dict[int, Process] = {}
+        self._descriptions: dict[int, int] = {}
         # The code that the first MPI process was last seen to have mapped.
         self.libraries: set[str] = set()
         self.libraries_changed = time.monotonic()
@@ -180,8 +180,10 @@ class Sampler:
             is_mpi=process.is_mpi,
             is_wrapper=bool(_SHELLS.fullmatch(command)),
         )
-        if limits and row != self._descriptions.get(process.pid):
-            self._descriptions[process.pid] = row
+        # Only a digest is kept: a row for each of many ranks would take memory.
+        digest = hash(repr(row))
+        if limits and digest != self._descriptions.get(process.pid):
+            self._descriptions[process.pid] = digest
             self._journal.write(row)
 
     def record_exit(

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import _socket
 import contextlib
+import ctypes
 import os
 import re
 import struct
@@ -15,7 +15,8 @@ from .usage import descriptors
 
 _DEVICE = re.compile(r"/dev/(?:infiniband/uverbs|cxi|hfi1|ipath)\w*")
 _MOST_DESCRIPTORS = 20_000
-# From sock_diag(7).
+# From socket(2) and sock_diag(7).
+_NETLINK, _DATAGRAM, _IPV4, _IPV6, _TCP = 16, 2, 2, 10, 6
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _INFO, _ESTABLISHED = 4, 20, 0x301, 2, 1 << 1
 _MESSAGE = struct.Struct("IH10x4x2s2s16s16s12x16xI")
 _BYTES_ACKED_OFFSET = 120
@@ -63,13 +64,17 @@ def _open_files(pid: int) -> Iterator[str]:
 
 def _connections() -> Iterator[tuple[int, Endpoint, Endpoint, int]]:
     """The inode, both ends and the bytes sent of each of the node's TCP connections."""
-    link = _socket.socket(_socket.AF_NETLINK, _socket.SOCK_DGRAM, _SOCK_DIAG)
-    with contextlib.closing(link):
-        link.settimeout(1)
-        for family in (_socket.AF_INET, _socket.AF_INET6):
-            request = struct.pack("4BI48x", family, _socket.IPPROTO_TCP, _INFO, 0, _ESTABLISHED)
-            link.send(struct.pack("IHH8x", 16 + len(request), _BY_FAMILY, _DUMP) + request)
-            for message in _answers(link, may_fail=family == _socket.AF_INET6):
+    # Through libc, since the socket module would be a fiftieth of the watcher's memory.
+    descriptor = ctypes.CDLL(None).socket(_NETLINK, _DATAGRAM | os.O_CLOEXEC, _SOCK_DIAG)
+    if descriptor < 0:
+        raise OSError("there is no sock_diag")
+    with open(descriptor, "r+b", buffering=0):
+        for family in (_IPV4, _IPV6):
+            request = struct.pack("4BI48x", family, _TCP, _INFO, 0, _ESTABLISHED)
+            os.write(
+                descriptor, struct.pack("IHH8x", 16 + len(request), _BY_FAMILY, _DUMP) + request
+            )
+            for message in _answers(descriptor, may_fail=family == _IPV6):
                 _, _, port, far_port, address, far_address, inode = _MESSAGE.unpack_from(message)
                 yield inode, (address, port), (far_address, far_port), _bytes_sent(message)
 
@@ -88,8 +93,8 @@ def _endpoint(text: bytes) -> Endpoint:
     return b"".join(struct.pack("I", word) for word in words), port
 
 
-def _answers(link: _socket.socket, may_fail: bool) -> Iterator[bytes]:
-    while data := link.recv(1 << 16):
+def _answers(descriptor: int, may_fail: bool) -> Iterator[bytes]:
+    while data := os.read(descriptor, 1 << 16):
         while data:
             length, kind = struct.unpack_from("IH", data)
             if kind != _BY_FAMILY:

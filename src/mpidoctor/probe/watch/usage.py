@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import glob
 import os
 import re
 from collections import Counter
@@ -19,6 +18,7 @@ _STATUS = re.compile(
 )
 _IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
+_DEVICES = "/sys/class/infiniband"
 _PORT_COUNTERS = ("counters/port_rcv_packets", "hw_counters/rcvd_pkts")
 _LARGEST_GROUPS = 5
 _GUARD_BYTES = 64 << 10
@@ -125,11 +125,10 @@ class NodeMeter:
         names = ("memory.events", "memory.oom_control")
         events = (f"{folder}/{name}" for folder in folders for name in names)
         self._events = next(filter(os.path.exists, events), None)
-        self._counters = [
-            path
-            for name in _PORT_COUNTERS
-            for path in glob.glob(f"/sys/class/infiniband/*/ports/*/{name}")
-        ]
+        devices = (f"{_DEVICES}/{name}/ports" for name in self._system.names(_DEVICES))
+        ports = (f"{each}/{port}" for each in devices for port in self._system.names(each))
+        counters = (f"{port}/{name}" for port in ports for name in _PORT_COUNTERS)
+        self._counters = list(filter(os.path.exists, counters))
 
     def read(self, in_full: bool = False) -> NodeState:
         """The node now; `in_full` adds the counters that are too costly for every sample."""
