@@ -16,7 +16,7 @@ TARGETS = {
     "first finding right, decidable cases": 0.92,
     "right cause in the first three, labelled faults": 0.90,
     "no likely finding, decidable 'none' cases": 1.0,
-    "likely findings that are right": 0.90,
+    "likely findings that are right": 0.95,
     "decidable faults answered likely": 0.70,
     "no excluded cause called likely": 1.0,
     "unresolved cases recognised": 0.0,
