@@ -51,7 +51,10 @@ class Refusal(NamedTuple):
             )
         report, hosts = rank.watch.report, self.message.hit.hosts if self.message else set()
         names = {short_name(rank.node), short_name((report and report.host) or "")}
-        return not hosts or any(short_name(host) in names for host in hosts)
+        # A host that the line itself does not name is only that of a neighbouring line.
+        text = self.message.hit.text if self.message else ""
+        is_named = any(short_name(host) in text for host in hosts)
+        return not is_named or any(short_name(host) in names for host in hosts)
 
 
 class LastWords:
