@@ -8,13 +8,11 @@ from typing import Callable
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.watched_job import WatchedJob
-from mpidoctor.detect.signal import LOG_ODDS, Grade, Signal
+from mpidoctor.detect.signal import LOG_ODDS, POINTS_TO, Grade, Signal
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.submission import Submission
 
 NodeCheck = Callable[[NodeReport, Submission], Iterable[Signal]]
-# A message that gives a cause this chance points to it.
-_POINTS_TO = 0.15
 # These hold for a job however it went.
 _NOTES_FOR_ANY_JOB = ("setting-ignored", "container")
 
@@ -59,7 +57,7 @@ def _for_a_job(found: Signal, job: WatchedJob, parsed: ParsedCase) -> Signal | N
     if job.failure is None:
         return None
     is_named = any(
-        each.causes.get(cause.id, 0) >= _POINTS_TO and each.role != "warning"
+        each.causes.get(cause.id, 0) >= POINTS_TO and each.role != "warning"
         for each in parsed.messages
     )
     if found.grade is Grade.PROOF and is_named and cause.kind == "limit":

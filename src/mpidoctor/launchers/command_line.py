@@ -15,7 +15,7 @@ from mpidoctor.launchers import container, identify, wrappers
 from mpidoctor.launchers.families import family_of, known_launchers
 from mpidoctor.launchers.family import SEPARATOR, Family, ProgramMaker
 from mpidoctor.launchers.marks import has_mark
-from mpidoctor.launchers.options import MARK, MARK_ADVICE, Option, Segment, read_options
+from mpidoctor.launchers.options import MARK, MARK_ADVICE, Option, Segment, last_value, read_options
 from mpidoctor.launchers.wrappers import Wrapper
 
 
@@ -62,7 +62,7 @@ class LaunchLine(Struct, frozen=True):
             return None
         total = 0
         for segment in self.segments:
-            count = _last_value(segment.options, self._known.ranks) or ""
+            count = last_value(segment.options, self._known.ranks) or ""
             if not re.fullmatch(r"[1-9][0-9]{0,8}", count):
                 return None
             total += int(count)
@@ -85,7 +85,7 @@ class LaunchLine(Struct, frozen=True):
     def option_value(self, *names: str) -> str | None:
         """Return the value of the last of these options, in any spelling; empty if it has none."""
         bare = [name.lstrip("-") for name in names]
-        return _last_value(self._options, [self._known.synonyms.get(name, name) for name in bare])
+        return last_value(self._options, [self._known.synonyms.get(name, name) for name in bare])
 
     def with_prefix(self, prefix: list[str]) -> list[str]:
         """Return the line's words with the prefix in front of each rank's program."""
@@ -126,10 +126,6 @@ class LaunchLine(Struct, frozen=True):
     @property
     def _known(self) -> LauncherOptions:
         return self.launcher.options if self.launcher else LauncherOptions()
-
-
-def _last_value(options: list[Option], names: list[str]) -> str | None:
-    return next((" ".join(o.values) for o in reversed(options) if o.name in names), None)
 
 
 def read_command_line(words: list[str], knowledge: Knowledge, needs_program: bool) -> LaunchLine:

@@ -26,7 +26,7 @@ class Segment(NamedTuple):
 
     def value_of(self, name: str) -> str | None:
         """Return the last value that the option with this name was given."""
-        return next((" ".join(x.values) for x in reversed(self.options) if x.name == name), None)
+        return last_value(self.options, [name])
 
     def with_options(self, added: list[Option]) -> Segment:
         """Add options after the last that we know, and so before any `--` or wrapper."""
@@ -37,6 +37,10 @@ class Segment(NamedTuple):
 class UnknownOptionError(InputError):
     def __init__(self, word: str) -> None:
         super().__init__(f"cannot tell how many values the option {word} takes; {MARK_ADVICE}")
+
+
+def last_value(options: list[Option], names: list[str]) -> str | None:
+    return next((" ".join(o.values) for o in reversed(options) if o.name in names), None)
 
 
 def read_options(

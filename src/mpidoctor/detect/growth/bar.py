@@ -8,6 +8,7 @@ from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.refusals import Aftermath
 from mpidoctor.detect.evidence.trend import Trend
 from mpidoctor.detect.evidence.watched_job import Manner
+from mpidoctor.detect.signal import POINTS_TO
 
 # Programs read tens of megabytes into their heap all day. MPI has no such reason to pin or keep.
 LARGE_HEAP_BYTES, LARGE_IN_MPI_BYTES = 96 * MIB, 24 * MIB
@@ -16,7 +17,6 @@ _LONGER_THAN_SET_UP_SECONDS = 30.0
 # What a rank may hold beside the growth, and still have done nothing but grow.
 _LIBRARIES_BYTES, _LIBRARIES_SHARE, _EARLIER_SHARE = 64 * MIB, 0.15, 0.6
 _FEW_SECONDS = 4.0
-_POINTS_TO = 0.15
 
 
 def is_past_set_up(trend: Trend, other_bytes: float, end: JobEnd, least_seconds: float) -> bool:
@@ -50,7 +50,7 @@ def _ran_out(cause: str, end: JobEnd, parsed: ParsedCase) -> bool:
         return False
     if any(each.aftermath is Aftermath.FATAL for each in end.refusals):
         return True
-    if any(x.role == "fault" and x.causes.get(cause, 0) >= _POINTS_TO for x in parsed.messages):
+    if any(x.role == "fault" and x.causes.get(cause, 0) >= POINTS_TO for x in parsed.messages):
         return True
     gauges = (each for rank in failure.ranks for each in gauges_at_death(rank, rank.last))
     return failure.manner is Manner.BAD_ACCESS and any(x.is_size and x.is_spent for x in gauges)

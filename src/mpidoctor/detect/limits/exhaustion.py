@@ -15,7 +15,7 @@ from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.refusals import Aftermath, Refusal
 from mpidoctor.detect.evidence.watched_job import Manner
 from mpidoctor.detect.limits.origins import origin_of
-from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
+from mpidoctor.detect.signal import POINTS_TO, Grade, Phrase, Signal, phrase, signal
 from mpidoctor.probe.resources import (
     ADDRESS_SPACE,
     DATA_SIZE,
@@ -37,7 +37,6 @@ CAUSES = (
 )
 # Whichever of these refuses an allocation, the program is told the same.
 _REFUSE_MEMORY = set(CAUSES[:3])
-_POINTS_TO = 0.15
 # A request of unknown size is taken to be at most this many times what the rank already uses.
 _LARGEST_STEP = 8
 # An unchecked NULL, or mmap's -1, with a field's offset or an index added.
@@ -98,7 +97,7 @@ def _refused(gauges: list[Gauge], rank: RankProcess | None, end: JobEnd) -> Iter
         fits = [fit for fit in fits if fit.is_exact] or fits
         for fit in fits:
             is_alone = len({each.gauge.cause for each in fits}) == 1
-            is_pointed_to = refusal.causes.get(fit.gauge.cause, 0) >= _POINTS_TO
+            is_pointed_to = refusal.causes.get(fit.gauge.cause, 0) >= POINTS_TO
             if refusal.aftermath is Aftermath.UNSURE or not (
                 fit.is_exact or (is_alone and is_pointed_to)
             ):
