@@ -144,7 +144,7 @@ def main():
                 name,
                 lambda m=measure, c=command: m(watched(folder, c)),
                 lambda m=measure, c=command: m(c),
-                pairs=11,
+                pairs=21,
             )
         subprocess.run(
             ["mpicc.mpich", "-O2", "-xc", "-", "-o", f"{folder}/loops"],

@@ -49,3 +49,13 @@ def test_no_modules_import_each_other():
         for path in PACKAGE.rglob("*.py")
     }
     assert "mpidoctor.cli.main" in graphlib.TopologicalSorter(graph).static_order()
+
+
+def test_a_job_starts_before_the_heavy_imports():
+    code = (
+        "import sys, mpidoctor.cli.main, mpidoctor.cli.run as run; run.load_launchers(); "
+        "print(*sys.modules)"
+    )
+    for _ in ("to fill the cache", "to use it"):
+        done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
+    assert not {b"msgspec", b"rich", b"dataclasses"} & set(done.stdout.split())

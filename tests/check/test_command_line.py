@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
 from tests.check.test_identify import installed, script
 
@@ -33,7 +33,7 @@ def stand_ins(tmp_path, monkeypatch):
 
 
 def read(text, needs_program=False):
-    return read_command_line(shlex.split(text), load_knowledge(), needs_program)
+    return read_command_line(shlex.split(text), load_launchers(), needs_program)
 
 
 # @ stands where the prefix belongs.

@@ -4,10 +4,9 @@ import subprocess
 import sys
 
 import pytest
-from msgspec.structs import replace
 
 from mpidoctor.errors import InputError, KnowledgeError
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_knowledge, load_launchers
 from mpidoctor.launchers.families import FAMILIES, innermost_first, known_launchers, spell
 from mpidoctor.logs.stated import read_stated
 
@@ -16,15 +15,14 @@ FOR_ALL = ["ulimit -l unlimited", "srun --mpi=pmi2 ..."]
 
 
 def test_every_family_has_a_bundled_launcher():
-    assert {entry.family for entry in known_launchers(load_knowledge())} == set(FAMILIES)
+    assert {entry.family for entry in known_launchers(load_launchers())} == set(FAMILIES)
 
 
 @pytest.mark.parametrize("look_up", [known_launchers, innermost_first])
 def test_an_entry_whose_family_has_no_class_is_refused(look_up):
-    knowledge = load_knowledge()
-    odd = replace(knowledge.launchers["srun"], id="site", family="acme")
+    odd = load_launchers()["srun"]._replace(id="site", family="acme")
     with pytest.raises(KnowledgeError, match="'site': unknown family 'acme'; known are srun, "):
-        look_up(replace(knowledge, launchers={**knowledge.launchers, "site": odd}))
+        look_up({**load_launchers(), "site": odd})
 
 
 def test_a_stated_launcher_must_be_a_family():
@@ -36,7 +34,7 @@ def test_a_stated_launcher_must_be_a_family():
 
 
 def test_a_schedulers_launcher_is_believed_last():
-    assert innermost_first(load_knowledge())[-1].family == "srun"
+    assert innermost_first(load_launchers())[-1].family == "srun"
 
 
 @pytest.mark.parametrize(

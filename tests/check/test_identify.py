@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from mpidoctor.errors import InputError, KnowledgeError
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.launchers.families import known_launchers
 from mpidoctor.launchers.identify import identify
@@ -34,7 +34,7 @@ def script(path, body):
 
 
 def read(*words):
-    return read_command_line(list(words), load_knowledge(), needs_program=False)
+    return read_command_line(list(words), load_launchers(), needs_program=False)
 
 
 def installed(name):
@@ -89,7 +89,7 @@ def test_an_unknown_answer_is_quoted_and_a_mark_gets_past_it(tmp_path):
 def test_a_launcher_that_hangs_is_given_up(tmp_path):
     launcher = script(tmp_path / "mpirun", "sleep 600")
     with pytest.raises(InputError, match="no answer"):
-        identify(launcher, dict(os.environ), known_launchers(load_knowledge()), 0.2)
+        identify(launcher, dict(os.environ), known_launchers(load_launchers()), 0.2)
 
 
 def test_a_site_adds_options(tmp_path, monkeypatch):
@@ -114,4 +114,4 @@ def test_a_bad_entry_is_refused(old, new, problem, tmp_path, monkeypatch):
     (tmp_path / "site.toml").write_text(SITE.replace(old, new))
     monkeypatch.setenv("MPIDOCTOR_KNOWLEDGE", str(tmp_path))
     with pytest.raises(KnowledgeError, match=problem):
-        load_knowledge()
+        load_launchers()

@@ -1,5 +1,7 @@
 import json
 import random
+import subprocess
+import sys
 
 import pytest
 
@@ -121,3 +123,12 @@ def test_secrets_stay_out_of_records():
         "s3",
     ]
     assert not any(secret in " ".join(hidden_words(words)) for secret in ("s1", "s2", "s3"))
+
+
+def test_a_deferred_import_is_made_on_first_use():
+    code = (
+        "import sys; from mpidoctor.probe.deferred import defer_import; defer_import('colorsys'); "
+        "import colorsys; assert 'rgb_to_hsv' not in vars(colorsys); "
+        "assert colorsys.rgb_to_hsv(1, 0, 0) == (0, 1, 1); assert colorsys.ONE_THIRD"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from msgspec.structs import asdict
 
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.probe.records.node import Inside, NodeReport
 from mpidoctor.supervise.submission import describe_submission
@@ -43,7 +43,7 @@ def note(document, note_id):
 
 
 def line_of(*words):
-    return read_command_line(list(map(str, words)), load_knowledge(), needs_program=True)
+    return read_command_line(list(map(str, words)), load_launchers(), needs_program=True)
 
 
 def test_run_reports_the_containers_mpi_and_does_not_trace(image):

@@ -8,7 +8,7 @@ import time
 
 import pytest
 
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.record import layout, store
 from mpidoctor.supervise.watched_run import WatchedRun
@@ -36,8 +36,7 @@ def test_a_record_without_times_loads(tmp_path):
 
 
 def quiet_run(folder, *words):
-    knowledge = load_knowledge()
-    job = WatchedRun(read_command_line(list(words), knowledge, True), folder, knowledge, "run")
+    job = WatchedRun(read_command_line(list(words), load_launchers(), True), folder, "run")
     job.is_quiet = True
     return job
 

@@ -49,13 +49,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge = load_knowledge()
-    line, script = read_job_line(arguments.command, knowledge, needs_program=False)
+    line, script = read_job_line(arguments.command, knowledge.launchers, needs_program=False)
     if script and script.submitter:
         raise InputError(
             f"check queues nothing; name the script itself, without {script.submitter}"
         )
     if script:
-        line = first_launch(script, knowledge)
+        line = first_launch(script, knowledge.launchers)
         tell(f"checking '{line.command} ...' of {script.path}, without its modules and limits")
     if arguments.mpi and not line.has_launcher:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")

@@ -78,12 +78,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge = load_knowledge()
-    line, script = read_job_line(arguments.command, knowledge, needs_program=True)
+    line, script = read_job_line(arguments.command, knowledge.launchers, needs_program=True)
     own = [users_change(text) for text in arguments.own]
     if script:
         tell(f"{script.path} starts the launcher itself, so only the environment is varied")
     if arguments.dry_run:
-        line = first_launch(script, knowledge) if script else line
+        line = first_launch(script, knowledge.launchers) if script else line
         _print(*_dry_run(arguments, line, own, knowledge), arguments)
         return 0
     if arguments.source:

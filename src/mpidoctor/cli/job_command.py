@@ -9,7 +9,7 @@ import sys
 from typing import Any, TextIO
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.launchers import Launchers
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record import shell
 from mpidoctor.render.terminal import printable
@@ -34,11 +34,11 @@ def add_job_command(
 
 
 def read_job_line(
-    words: list[str], knowledge: Knowledge, needs_program: bool
+    words: list[str], launchers: Launchers, needs_program: bool
 ) -> tuple[LaunchLine, Script | None]:
     """Keeps a batch script off a login node."""
-    line = read_job(words, knowledge, needs_program)
-    script = script_of(line, knowledge)
+    line = read_job(words, launchers, needs_program)
+    script = script_of(line, launchers)
     scheduler = script.scheduler if script else None
     if script and scheduler and not script.submitter and scheduler.is_outside_allocation():
         verb, *rest = sys.argv[1:] or [""]

@@ -12,8 +12,7 @@ from mpidoctor.cli.job_command import add_job_command, read_job_line
 from mpidoctor.cli.options import add_trace_option, add_watch_options, record_folder, seconds
 from mpidoctor.cli.tell import tell
 from mpidoctor.errors import MpidoctorError, StartError
-from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.loader import load_knowledge, load_launchers
 from mpidoctor.supervise.watched_run import WatchedRun
 
 if TYPE_CHECKING:
@@ -40,8 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     _fill_closed_streams()
     try:
-        knowledge = load_knowledge()
-        line, script = read_job_line(arguments.command, knowledge, needs_program=True)
+        line, script = read_job_line(arguments.command, load_launchers(), needs_program=True)
         folder = record_folder(arguments.out, may_fail=True)
     except MpidoctorError as error:
         raise StartError(str(error)) from None
@@ -51,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
     def alarms() -> Alarms:
         from mpidoctor.supervise.alarms import Alarms
 
-        return Alarms(folder, knowledge)
+        return Alarms(folder, load_knowledge())
 
     def warn(log: LogEvidence) -> bool:
         for text in filter(None, [alarms().repeated_error(log), *alarms().growth()]):
@@ -59,7 +57,7 @@ def run(arguments: argparse.Namespace) -> int:
                 tell(f"warning: {text}")
         return False
 
-    job = WatchedRun(line, folder, knowledge, "run")
+    job = WatchedRun(line, folder, "run")
     job.timeout, job.mode, job.on_progress = arguments.timeout, arguments.mode, warn
     job.script = script
     if arguments.trace:
@@ -70,13 +68,13 @@ def run(arguments: argparse.Namespace) -> int:
     # From here on, nothing may change the job's exit status.
     with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
-            _conclude(folder, status, knowledge)
+            _conclude(folder, status)
         except MpidoctorError as error:
             tell(f"the job ended with status {status}, and left no usable record: {error}")
     return status
 
 
-def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
+def _conclude(folder: Path, status: int) -> None:
     from mpidoctor.cli.progress import Progress
     from mpidoctor.diagnose.next_step import next_step
     from mpidoctor.experiment.verdict import judge_folder
@@ -85,6 +83,7 @@ def _conclude(folder: Path, status: int, knowledge: Knowledge) -> None:
     from mpidoctor.supervise.listings import add_listings
     from mpidoctor.supervise.process import TIMED_OUT
 
+    knowledge = load_knowledge()
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)
     screen = Screen(sys.stderr)

@@ -12,7 +12,7 @@ from mpidoctor.cli.job_command import add_job_command
 from mpidoctor.cli.options import add_trace_option, add_watch_options
 from mpidoctor.cli.tell import tell
 from mpidoctor.errors import MpidoctorError, StartError
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.families import innermost_first
 from mpidoctor.launchers.lookup import EXEC
 from mpidoctor.probe.step import step_token
@@ -52,7 +52,7 @@ def run(arguments: argparse.Namespace) -> int:
         code = preload_code(folder, [program], environment, tell)
         program = starter(code + EXEC, environment) + program
     try:
-        launchers = innermost_first(load_knowledge())
+        launchers = innermost_first(load_launchers())
         token = f"{os.getuid()}-{zlib.crc32(os.fsencode(folder)):08x}{step_token(environment)}"
         command = shim(folder, token, launchers, arguments.mode, environment) + program
     except MpidoctorError as error:

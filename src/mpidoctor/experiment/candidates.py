@@ -6,8 +6,6 @@ import os
 import shlex
 import shutil
 
-from msgspec.structs import replace
-
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Change, limits_among, raised_limits
 from mpidoctor.knowledge.schema import Knowledge
@@ -74,12 +72,12 @@ def _matching_launcher(
     for path in (path for node in record.reports for path in _launchers_beside(node)):
         words = [path, "-n", str(ranks), *line.programs[0]]
         try:
-            other = read_command_line(words, knowledge, needs_program=True)
+            other = read_command_line(words, knowledge.launchers, needs_program=True)
         except InputError:
             continue
         if other.launcher and other.launcher != line.launcher:
             cost = "The old launcher's other options are not carried over."
-            other = replace(other, leading=line.leading)
+            other = other._replace(leading=line.leading)
             return [Change(line=other, cause=cause, cost=cost)]
     return []
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.launchers.families import spell
@@ -80,7 +78,7 @@ def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     for change in reversed(configuration):
         if change.shell:
             leading = [Wrapper(["bash", "-c", f'{change.shell} && exec "$@"', "bash"]), *leading]
-    return replace(line, leading=leading, segments=segments)
+    return line._replace(leading=leading, segments=segments)
 
 
 def _raising(limits: list[Resource]) -> list[str]:
@@ -101,4 +99,4 @@ def script_lines(line: LaunchLine, configuration: Configuration) -> list[str]:
             lines += [f"export {k}={quote(v)}" for k, v in wrapper.assignments.items()]
         else:
             kept.append(wrapper)
-    return [*lines, join(replace(line, leading=kept).words)]
+    return [*lines, join(line._replace(leading=kept).words)]

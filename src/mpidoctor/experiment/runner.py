@@ -78,7 +78,7 @@ class Runner:
         shutil.rmtree(folder, ignore_errors=True)
         layout.make_folder(str(folder))
         self._reset_files()
-        job = WatchedRun(line, folder, self._knowledge, "run")
+        job = WatchedRun(line, folder, "run")
         job.script = self.script
         job.is_quiet, job.timeout = True, min(self._budget.run_seconds, left)
         job.on_progress = stopper = Stopper(folder, self._knowledge, self._short_seconds)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from typing import Callable
 
-from msgspec.structs import replace
-
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import Judged
@@ -38,7 +36,7 @@ def with_ranks(line: LaunchLine, ranks: int) -> LaunchLine:
         Option(["-n", *count], option.name, count) if option.name in names else option
         for option in line.segments[0].options
     ]
-    return replace(line, segments=[Segment(options, line.segments[0].program)])
+    return line._replace(segments=[Segment(options, line.segments[0].program)])
 
 
 def find_scale(

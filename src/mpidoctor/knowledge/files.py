@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from mpidoctor.errors import KnowledgeError
+from mpidoctor.knowledge.launchers import Launcher, LauncherOptions
 from mpidoctor.knowledge.schema import TABLES, Entry, Knowledge
 from mpidoctor.knowledge.validate import problems
 from mpidoctor.record.files import read_whole
@@ -79,7 +80,7 @@ def _is_too_deep(value: object, level: int = 1) -> bool:
     return level > MAX_NESTING or any(_is_too_deep(item, level + 1) for item in items)
 
 
-def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry]]:
+def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry | Launcher]]:
     document = _read_toml(path)
     uses = document.pop("uses", [])
     entries = []
@@ -94,8 +95,26 @@ def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry]]:
             if is_table and table == "cause" and (known := earlier.causes.get(str(row.get("id")))):
                 row = {**{name: getattr(known, name) for name in _KEPT_OF_A_CAUSE}, **row}
             try:
-                entries.append((table, msgspec.convert(row, TABLES[table])))
+                entries.append((table, _convert(row, TABLES[table])))
             except msgspec.ValidationError as error:
                 name = row.get("id", number) if is_table else number
                 raise KnowledgeError(f"{path}: {table} {name!r}: {error}") from None
     return entries
+
+
+def _convert(row: object, kind: Any) -> Any:
+    if kind not in (Launcher, LauncherOptions):
+        return msgspec.convert(row, kind)
+    # msgspec reads a named tuple only from an array.
+    table, types = msgspec.convert(row, dict), kind.__annotations__
+    if unknown := table.keys() - types:
+        raise msgspec.ValidationError(f"Object contains unknown field `{min(unknown)}`")
+    if missing := types.keys() - table - kind._field_defaults.keys():
+        raise msgspec.ValidationError(f"Object missing required field `{min(missing)}`")
+    fields = {}
+    for name, value in table.items():
+        try:
+            fields[name] = _convert(value, types[name])
+        except msgspec.ValidationError as error:
+            raise msgspec.ValidationError(f"`{name}`: {error}") from None
+    return kind(**fields)

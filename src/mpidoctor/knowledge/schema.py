@@ -2,7 +2,9 @@
 
 from typing import Annotated, Literal, Optional, Union
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct
+
+from mpidoctor.knowledge.launchers import Launcher
 
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 Text = Annotated[str, Meta(min_length=1)]
@@ -130,49 +132,6 @@ class Experiment(Entry, frozen=True, kw_only=True):
     otherwise: Probability = 0.1
 
 
-class LauncherOptions(Table, frozen=True, kw_only=True):
-    """Options are named without their dashes."""
-
-    no_value: list[Text] = []
-    one_value: list[Text] = []
-    two_values: list[Text] = []
-    optional_value: list[Text] = []
-    assignment: list[Text] = []
-    synonyms: dict[str, Text] = {}
-    telltale: list[Text] = []
-    ranks: list[Text] = []
-    repeats_ranks: list[Text] = []
-    hosts: list[Text] = []
-    host_file: list[Text] = []
-    hides_program: list[Text] = []
-    redirects: dict[str, str] = {}
-    sets: dict[str, str] = {}
-    stands_for: dict[str, Text] = {}
-
-    def names(self) -> list[str]:
-        with_values = self.one_value + self.two_values + self.optional_value + self.assignment
-        return self.no_value + with_values
-
-
-class Launcher(Entry, frozen=True, kw_only=True):
-    family: Text
-    names: list[Text]
-    answers: Annotated[dict[str, Text], Meta(min_length=1)]
-    rank_variable: Text
-    source: Text
-    # Not read, but a site's file may have it.
-    size_variable: Optional[str] = None
-    local_rank_variable: Optional[str] = None
-    local_size_variable: Optional[str] = None
-    ask: Annotated[list[Text], Meta(min_length=1)] = field(default_factory=lambda: ["--version"])
-    ask_if: Optional[Text] = None
-    contents: list[Text] = []
-    like: Optional[str] = None
-    bundles: bool = False
-    abbreviates: bool = False
-    options: LauncherOptions = field(default_factory=LauncherOptions)
-
-
 class Adapter(Entry, frozen=True, kw_only=True):
     drivers: list[Text]
     source: Text
@@ -206,7 +165,7 @@ class Knowledge(Struct, frozen=True):
 
 
 # A file's [[table]] name, and the type of its entries. Knowledge names it in the plural.
-TABLES: dict[str, type[Entry]] = {
+TABLES: dict[str, type[Union[Entry, Launcher]]] = {
     "cause": Cause,
     "sentence": Sentence,
     "signature": Signature,

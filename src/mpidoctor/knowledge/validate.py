@@ -8,12 +8,12 @@ from collections.abc import Container, Iterable, Iterator
 
 from mpidoctor.knowledge import conditions, schema, values
 from mpidoctor.knowledge.errnos import ERRNOS, errno_name
-from mpidoctor.knowledge.launchers import with_inherited_options
+from mpidoctor.knowledge.launchers import Launcher, with_inherited_options
 from mpidoctor.knowledge.patterns import compile_pattern, signature_pattern
 from mpidoctor.knowledge.schema import Knowledge
 
 
-def problems(entry: schema.Entry, knowledge: Knowledge) -> list[str]:
+def problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> list[str]:
     try:
         return list(_problems(entry, knowledge))
     except re.error as error:
@@ -22,7 +22,7 @@ def problems(entry: schema.Entry, knowledge: Knowledge) -> list[str]:
         return [str(error)]
 
 
-def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
+def _problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> Iterator[str]:
     yield from _conditions(getattr(entry, "when", []), knowledge)
     if isinstance(entry, schema.Signature):
         yield from _signature(entry, knowledge)
@@ -48,13 +48,17 @@ def _problems(entry: schema.Entry, knowledge: Knowledge) -> Iterator[str]:
         yield from _unknown("cause", entry.cures, knowledge.causes)
     elif isinstance(entry, schema.Component):
         yield from _unknown("component", entry.implies, knowledge.components)
-    elif isinstance(entry, schema.Launcher):
+    elif isinstance(entry, Launcher):
         yield from _launcher(entry, knowledge)
 
 
-def _launcher(launcher: schema.Launcher, knowledge: Knowledge) -> Iterator[str]:
-    options = with_inherited_options(launcher, knowledge).options
+def _launcher(launcher: Launcher, knowledge: Knowledge) -> Iterator[str]:
+    options = with_inherited_options(launcher, knowledge.launchers).options
     names = options.names()
+    if not (launcher.answers and launcher.ask and launcher.rank_variable):
+        yield "answers, ask and rank_variable cannot be empty"
+    if "" in (*names, *launcher.names, *launcher.contents):
+        yield "a name is blank"
     named = [
         *options.synonyms.values(),
         *options.telltale,

@@ -5,12 +5,10 @@ from __future__ import annotations
 import contextlib
 import os
 import re
-
-from msgspec import Struct, field
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import Knowledge, Launcher, LauncherOptions
+from mpidoctor.knowledge.launchers import Launcher, LauncherOptions, Launchers
 from mpidoctor.launchers import container, identify, wrappers
 from mpidoctor.launchers.families import family_of, known_launchers
 from mpidoctor.launchers.family import SEPARATOR, Family, ProgramMaker
@@ -19,9 +17,9 @@ from mpidoctor.launchers.options import MARK, MARK_ADVICE, Option, Segment, last
 from mpidoctor.launchers.wrappers import Wrapper
 
 
-class LaunchLine(Struct, frozen=True):
+class LaunchLine(NamedTuple):
     segments: list[Segment]
-    leading: list[Wrapper] = field(default_factory=list)
+    leading: list[Wrapper] = []
     # The launcher as it was typed, and where it was found. None for a plain program.
     command: str | None = None
     path: str | None = None
@@ -110,7 +108,7 @@ class LaunchLine(Struct, frozen=True):
             names = filter(None, map(self._variable_set_by, options))
             variables = dict.fromkeys(names, "") | self.environment
             segments = [family.forward(segment, settings, variables) for segment in segments]
-        return replace(self, leading=leading, segments=segments)
+        return self._replace(leading=leading, segments=segments)
 
     def _without_conflicts(self, segment: Segment, settings: dict[str, str]) -> Segment:
         options = [each for each in segment.options if self._variable_set_by(each) not in settings]
@@ -128,13 +126,13 @@ class LaunchLine(Struct, frozen=True):
         return self.launcher.options if self.launcher else LauncherOptions()
 
 
-def read_command_line(words: list[str], knowledge: Knowledge, needs_program: bool) -> LaunchLine:
+def read_command_line(words: list[str], launchers: Launchers, needs_program: bool) -> LaunchLine:
     """Return the line taken apart. Raise InputError, with what to do, rather than guess."""
     leading, rest = wrappers.read_wrappers(words)
     if not rest or rest[0] == MARK:
         line = LaunchLine([Segment([], rest[1:])], leading)
     else:
-        line = _read_command(leading, rest, known_launchers(knowledge), needs_program)
+        line = _read_command(leading, rest, known_launchers(launchers), needs_program)
     if needs_program and not all(line.programs) and not line.family.shares_program(line.segments):
         where = "a part of the command line" if any(line.programs) else "the command line"
         raise InputError(f"{where} names no program to run")
@@ -158,8 +156,8 @@ def _read_command(
             if not is_marked:
                 raise
         else:
-            line = replace(
-                line, launcher=found.launcher, product=found.product, version=found.version
+            line = line._replace(
+                launcher=found.launcher, product=found.product, version=found.version
             )
     elif not has_mark(words, needs_program):
         _refuse_hidden_launcher(command, arguments, known)
@@ -168,7 +166,7 @@ def _read_command(
     segments = [_read_segment(part, line.launcher, needs_program) for part in parts]
     if line.launcher:
         _refuse_hidden_program(segments, line.launcher)
-    return replace(line, segments=segments)
+    return line._replace(segments=segments)
 
 
 def _why_not_found(command: str) -> str:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from mpidoctor.errors import KnowledgeError
-from mpidoctor.knowledge.launchers import with_inherited_options
-from mpidoctor.knowledge.schema import Knowledge, Launcher
+from mpidoctor.knowledge.launchers import Launcher, Launchers, with_inherited_options
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launchers.family import Family, UnknownFamily
 from mpidoctor.launchers.hydra import Hydra
@@ -26,29 +25,28 @@ def family_of(launcher: Launcher | None) -> Family:
     return FAMILIES[launcher.family] if launcher else _UNKNOWN
 
 
-def check_families(knowledge: Knowledge) -> None:
+def check_families(launchers: Launchers) -> None:
     """Raise KnowledgeError, with a line for each launcher entry whose family has no class."""
     problems = [
         f"launcher {entry.id!r}: unknown family {entry.family!r}; known are {', '.join(FAMILIES)}"
-        for entry in knowledge.launchers.values()
+        for entry in launchers.values()
         if entry.family not in FAMILIES
     ]
     if problems:
         raise KnowledgeError("\n".join(problems))
 
 
-def known_launchers(knowledge: Knowledge) -> list[Launcher]:
+def known_launchers(launchers: Launchers) -> list[Launcher]:
     """Return the entries with their inherited options, a site's first so that they win."""
-    check_families(knowledge)
-    entries = reversed(knowledge.launchers.values())
-    return [with_inherited_options(entry, knowledge) for entry in entries]
+    check_families(launchers)
+    entries = reversed(list(launchers.values()))
+    return [with_inherited_options(entry, launchers) for entry in entries]
 
 
-def innermost_first(knowledge: Knowledge) -> list[Launcher]:
+def innermost_first(launchers: Launchers) -> list[Launcher]:
     """Return the entries with the schedulers' last: mpirun's ranks have their variables too."""
-    check_families(knowledge)
-    entries = knowledge.launchers.values()
-    return sorted(entries, key=lambda entry: family_of(entry).belongs_to_scheduler)
+    check_families(launchers)
+    return sorted(launchers.values(), key=lambda entry: family_of(entry).belongs_to_scheduler)
 
 
 def spell(settings: Mapping[str, str], launcher: str | None) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import LauncherOptions
+from mpidoctor.knowledge.launchers import LauncherOptions
 from mpidoctor.launchers.hosts import named_hosts
 from mpidoctor.launchers.lookup import EXEC
 from mpidoctor.launchers.options import MARK, Option, Segment

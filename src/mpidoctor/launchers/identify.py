@@ -12,7 +12,7 @@ import tempfile
 from typing import NamedTuple
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import Launcher
+from mpidoctor.knowledge.launchers import Launcher
 from mpidoctor.launchers.options import MARK_ADVICE, read_options
 
 ANSWER_SECONDS = 20.0

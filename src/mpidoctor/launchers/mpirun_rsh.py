@@ -7,7 +7,7 @@ import shlex
 from collections.abc import Mapping
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import LauncherOptions
+from mpidoctor.knowledge.launchers import LauncherOptions
 from mpidoctor.launchers.family import Family, ProgramMaker
 from mpidoctor.launchers.hosts import named_hosts
 from mpidoctor.launchers.options import MARK_ADVICE, Option, Segment

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import Launcher
+from mpidoctor.knowledge.launchers import Launcher
 
 MARK = "{}"
 MARK_ADVICE = "put {} just before the program, or at the end if there is none"

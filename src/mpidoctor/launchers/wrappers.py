@@ -7,9 +7,7 @@ import os
 import re
 import shutil
 from collections.abc import Container
-
-from msgspec import Struct, field
-from msgspec.structs import replace
+from typing import NamedTuple
 
 from mpidoctor.launchers.options import MARK
 
@@ -37,12 +35,12 @@ SYNTAX = {
 }
 
 
-class Wrapper(Struct, frozen=True):
+class Wrapper(NamedTuple):
     words: list[str]
     is_env: bool = False
     clears: bool = False
     unsets: tuple[str, ...] = ()
-    assignments: dict[str, str] = field(default_factory=dict)
+    assignments: dict[str, str] = {}
 
     def all_words(self) -> list[str]:
         return self.words + [f"{name}={value}" for name, value in self.assignments.items()]
@@ -128,7 +126,7 @@ def without_variables(wrappers: list[Wrapper], names: Container[str]) -> list[Wr
     for wrapper in wrappers:
         others = {name: value for name, value in wrapper.assignments.items() if name not in names}
         if others or wrapper.words != ["env"]:
-            kept.append(replace(wrapper, assignments=others))
+            kept.append(wrapper._replace(assignments=others))
     return kept
 
 
@@ -146,6 +144,6 @@ def with_variables(wrappers: list[Wrapper], variables: dict[str, str]) -> list[W
         return wrappers
     if wrappers and wrappers[-1].is_env:
         last = wrappers[-1]
-        return [*wrappers[:-1], replace(last, assignments=last.assignments | variables)]
+        return [*wrappers[:-1], last._replace(assignments=last.assignments | variables)]
     env = "env" if find_command("env", environment_after(wrappers)) else "/usr/bin/env"
     return [*wrappers, Wrapper([env], is_env=True, assignments=dict(variables))]

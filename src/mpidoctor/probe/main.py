@@ -21,6 +21,12 @@ def main(arguments: list[str]) -> None:
         "attach": _attach,
         "rejoin": _rejoin,
     }
+    if task in ("beside", "inside"):
+        import signal
+
+        from .watch.clock import SURVEY_SECONDS
+
+        signal.alarm(SURVEY_SECONDS)
     tasks[task](*rest)
 
 
@@ -100,6 +106,7 @@ def _survey_running_container(try_operations: str, view_json: str, *mapped: str)
 def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: str) -> None:
     import signal
 
+    from .deferred import defer_import
     from .watch.job_context import JobContext
     from .watch.modes import FULL, HELPER
     from .watch.rendezvous import Rendezvous
@@ -108,6 +115,7 @@ def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: 
     job = JobContext(local_ranks=_local_ranks(local_ranks))
     job.id, job.token = os.environ.get("SLURM_JOB_ID"), rendezvous
     shed_inherited_state()
+    defer_import("inspect")  # dataclasses imports it, and it is a tenth of our memory.
     if mode == FULL:
         from .watch.untraceable import command_objects_to_tracing
 

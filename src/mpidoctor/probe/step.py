@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from .system import read_bytes
+from .watch.family import stat_fields
 
 _JOB_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "FLUX_ENCLOSING_ID", "JOB_ID")
 # Innermost first: the ranks of an mpirun also have the Slurm step of their node's daemon.
@@ -95,7 +96,7 @@ def _script(ancestors: list[_Ancestor]) -> str:
 def _ancestors() -> Iterator[_Ancestor]:
     """Yield our parent, its parent and so on, as far as they can be read."""
     pid = os.getppid()
-    while pid and (fields := read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2].split()):
+    while pid and (fields := stat_fields(pid)):
         words = os.fsdecode(read_bytes(f"/proc/{pid}/cmdline")).rstrip("\0").split("\0")
         yield _Ancestor(pid, fields[19].decode(), words)
         pid = int(fields[1])

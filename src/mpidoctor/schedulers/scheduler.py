@@ -5,9 +5,8 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
-from mpidoctor.record.job import JobAccount
-
 if TYPE_CHECKING:
+    from mpidoctor.record.job import JobAccount
     from mpidoctor.record.submission import Submission
 
 

@@ -8,15 +8,14 @@ import re
 import shutil
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.values import parse_amount
-from mpidoctor.record.job import JobAccount
 from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.tools import tool_output
 
+# These need msgspec, for which a job's start would wait.
 if TYPE_CHECKING:
+    from mpidoctor.record.job import JobAccount
     from mpidoctor.record.submission import Submission
 
 _SETTINGS = (
@@ -112,6 +111,8 @@ class Slurm(Scheduler):
         return found[1].decode() if found else None
 
     def with_configuration(self, submission: Submission) -> Submission:
+        from msgspec.structs import replace
+
         srun = submission.launcher_path
         if submission.launcher != "srun" or not srun:
             return submission
@@ -152,6 +153,8 @@ def _files_named_after(job_id: str, folders: list[str]) -> list[str]:
 
 
 def _accounting(job_id: str, fields: dict[str, str], rows: list[list[str]]) -> JobAccount | None:
+    from mpidoctor.record.job import JobAccount
+
     if not rows and "JobState" not in fields:
         return None
     state, nodes, requested, _ = rows[0] if rows else ("", "", "", "")

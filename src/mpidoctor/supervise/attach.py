@@ -33,6 +33,8 @@ def require_own_process(pid: int) -> None:
 
 
 def _probe(folder: Path, seconds: float, kind: str, target: str, knowledge: Knowledge) -> list[str]:
-    variables = dict.fromkeys(launcher.rank_variable for launcher in innermost_first(knowledge))
+    variables = dict.fromkeys(
+        launcher.rank_variable for launcher in innermost_first(knowledge.launchers)
+    )
     words = shlex.join(["attach", str(folder.absolute()), str(seconds), kind, target, *variables])
     return ["/bin/sh", "-c", f'{find_probe_code()}; exec "$y" -I -S -B "$p" {words}']

@@ -17,7 +17,7 @@ from pathlib import Path
 import msgspec
 
 from mpidoctor.errors import MpidoctorError
-from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
 from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.watch.family import environment_of
@@ -68,7 +68,7 @@ def relaunch(folder_name: str, mode: str, preload: str, words: list[str]) -> Non
     """Print the watched form of a launcher's call, or note why there is none and exit 1."""
     folder = Path(folder_name)
     try:
-        line = read_command_line(words, load_knowledge(), needs_program=True)
+        line = read_command_line(words, load_launchers(), needs_program=True)
         if line.launcher is None:
             raise MpidoctorError("it is not a launcher that we know")
         submission = describe_submission(line)

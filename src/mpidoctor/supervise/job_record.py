@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from mpidoctor.errors import InputError, StartError
-from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.probe.frames import Receiver
@@ -33,13 +33,11 @@ _WATCHER_PATIENCE_SECONDS = 3.0
 
 
 class JobRecord:
-    def __init__(
-        self, line: LaunchLine, script: Script | None, folder: Path, knowledge: Knowledge, verb: str
-    ) -> None:
+    def __init__(self, line: LaunchLine, script: Script | None, folder: Path, verb: str) -> None:
         self._line, self._folder = line, folder
         self.manifest = store.new_manifest(verb, describe_submission(line))
         self._save_manifest()
-        self._reader, self._receiver = LogReader(knowledge), Receiver()
+        self._reader, self._receiver = LogReader(load_knowledge()), Receiver()
         self._output = KeptOutput(folder / layout.OUTPUT, self._reader)
         self._script = ScriptRun(script, folder) if script else None
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 import os
 import subprocess
-import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.probe.frames import Receiver
+from mpidoctor.probe.invocation import probe_command
 from mpidoctor.probe.libraries import STACK_LIBRARY
 from mpidoctor.probe.records.decoding import from_json
 from mpidoctor.probe.records.encoding import to_json
@@ -36,7 +36,7 @@ def add_missing_stack(folder: Path, environment: Mapping[str, str]) -> None:
         if not _has_same_files(watch):
             return
         known = watch.report or NodeReport(name=watch.name)
-        command = [sys.executable, "-I", "-S", "-B", str(probe_archive()), "beside", "0"]
+        command = probe_command(str(probe_archive()), "beside", "0")
         done = subprocess.run(
             [*command, *watch.mapped_files],
             env={**environment, **known.environment},

@@ -9,7 +9,7 @@ import shutil
 from typing import NamedTuple
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.knowledge.launchers import Launchers
 from mpidoctor.launchers import identify, wrappers
 from mpidoctor.launchers.command_line import LaunchLine, read_command_line
 from mpidoctor.launchers.families import known_launchers
@@ -45,17 +45,17 @@ class Script(NamedTuple):
         return named
 
 
-def read_job(words: list[str], knowledge: Knowledge, needs_program: bool) -> LaunchLine:
+def read_job(words: list[str], launchers: Launchers, needs_program: bool) -> LaunchLine:
     """Read a command line that may start with a submitter, which is then made to wait."""
     leading, rest = wrappers.read_wrappers(words)
     # Before any launcher is identified: sbatch and salloc give the same version text as srun.
     scheduler = scheduler_with_submitter(os.path.basename(rest[0])) if rest else None
     if scheduler is None or MARK in rest:
-        return read_command_line(words, knowledge, needs_program)
+        return read_command_line(words, launchers, needs_program)
     return LaunchLine([Segment([], scheduler.waiting_command(rest))], leading)
 
 
-def script_of(line: LaunchLine, knowledge: Knowledge) -> Script | None:
+def script_of(line: LaunchLine, launchers: Launchers) -> Script | None:
     """Return the job script that the line runs or queues, if it has one."""
     if line.has_launcher or not line.programs[0]:
         return None
@@ -70,15 +70,15 @@ def script_of(line: LaunchLine, knowledge: Knowledge) -> Script | None:
             continue
         scheduler = scheduler or next((s for s in SCHEDULERS if s.read_directives(text)), None)
         directives = scheduler.read_directives(text) if scheduler else []
-        launches = _launches_in(text, knowledge)
+        launches = _launches_in(text, launchers)
         if scheduler or launches:
             return Script(path, scheduler, submitter, directives, launches)
         return None
     return Script(first, scheduler, submitter, [], []) if submitter else None
 
 
-def _launches_in(text: str, knowledge: Knowledge) -> list[str]:
-    known = known_launchers(knowledge)
+def _launches_in(text: str, launchers: Launchers) -> list[str]:
+    known = known_launchers(launchers)
     return [
         row[word.start() :]
         for row in text.replace("\\\n", " ").splitlines()
@@ -98,7 +98,7 @@ def _text_of(path: str, needs_first_line: bool) -> str | None:
     return os.fsdecode(content) if is_script else None
 
 
-def first_launch(script: Script, knowledge: Knowledge) -> LaunchLine:
+def first_launch(script: Script, launchers: Launchers) -> LaunchLine:
     """Return the script's first launcher line that can be read without running the script."""
     for launch in script.launches:
         lexer = shlex.shlex(os.path.expandvars(launch), posix=True, punctuation_chars=True)
@@ -110,7 +110,7 @@ def first_launch(script: Script, knowledge: Knowledge) -> LaunchLine:
                     break
                 words.append(word)
             if len(words) > 1 and not re.search(r"[$`]", " ".join(words)):
-                return read_command_line(words, knowledge, needs_program=False)
+                return read_command_line(words, launchers, needs_program=False)
         except ValueError:
             continue
     raise InputError(

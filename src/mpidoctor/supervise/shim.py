@@ -12,7 +12,7 @@ import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
-from mpidoctor.knowledge.schema import Launcher
+from mpidoctor.knowledge.launchers import Launcher
 from mpidoctor.supervise.shipping import find_probe_code
 
 # It prints a command only under Yama's scope 1, where the rank must grant ptrace from Python.

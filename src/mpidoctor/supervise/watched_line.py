@@ -7,8 +7,6 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.launchers.lookup import EXEC, is_found
 from mpidoctor.launchers.options import Segment
@@ -50,7 +48,7 @@ def watched_line(
 
     first, *others = map(watched, line.segments)
     first = first.with_options(family.naming_options(line.segments, own))
-    return WatchedLine(replace(line, segments=[first, *others]).words)
+    return WatchedLine(line._replace(segments=[first, *others]).words)
 
 
 def starter(code: str, environment: Mapping[str, str]) -> list[str]:

@@ -16,7 +16,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Callable
 
 from mpidoctor.errors import InputError, StartError, UnrecordedError
-from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.probe.watch.modes import HELPER
@@ -39,7 +38,7 @@ _HEAD_START_SECONDS = 0.1
 
 
 class WatchedRun:
-    def __init__(self, line: LaunchLine, folder: Path, knowledge: Knowledge, verb: str) -> None:
+    def __init__(self, line: LaunchLine, folder: Path, verb: str) -> None:
         self.folder = folder
         # What may be set before `run`.
         self.environment: Mapping[str, str] = environment_of("self") or os.environ
@@ -50,7 +49,7 @@ class WatchedRun:
         self.timeout: float | None = None
         # Called a few times a second with the output so far. True ends the job.
         self.on_progress: Callable[[LogEvidence], bool] = lambda _: False
-        self._line, self._knowledge, self._verb = line, knowledge, verb
+        self._line, self._verb = line, verb
         self._should_end = self._is_told_to_end = False
         self._unwatched: list[str] = []
         self._stopped_at: float | None = None
@@ -133,7 +132,7 @@ class WatchedRun:
         try:
             from mpidoctor.supervise.job_record import JobRecord
 
-            return JobRecord(self._line, self.script, self.folder, self._knowledge, self._verb)
+            return JobRecord(self._line, self.script, self.folder, self._verb)
         except Exception as error:  # Short of memory, most likely. The job must not suffer.
             status = exit_status(process, self._wait(process, running, signals))
             raise UnrecordedError(f"the job ran, but left no record: {error!r}", status) from None

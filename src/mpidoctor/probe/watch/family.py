@@ -15,8 +15,13 @@ def environment_of(pid: int | str) -> dict[str, str]:
     }
 
 
+def stat_fields(pid: int | str) -> list[bytes]:
+    """Those after the command's name, beginning with the state. Empty once it is gone."""
+    return read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
 def is_alive(pid: int) -> bool:
-    return read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2][:1] not in (b"", b"Z", b"X")
+    return stat_fields(pid)[:1] not in ([], [b"Z"], [b"X"])
 
 
 def is_contained(pid: int) -> bool | None:
@@ -35,5 +40,5 @@ def children_of(pid: int) -> list[int]:
     return [
         int(name)
         for name in filter(str.isdecimal, os.listdir("/proc"))
-        if read_bytes(f"/proc/{name}/stat").rpartition(b") ")[2].split()[1:2] == [parent]
+        if stat_fields(name)[1:2] == [parent]
     ]

@@ -11,6 +11,7 @@ import os
 import sys
 import time
 
+from ..invocation import probe_command
 from ..system import read_bytes
 from . import ptrace
 
@@ -39,7 +40,7 @@ class Rendezvous:
 
         status = read_bytes(f"/proc/{pid}/status").decode(errors="replace")
         ignored = status.partition("SigIgn:")[2].split()[:1] or ["0"]
-        words = [sys.executable, "-I", "-S", "-B", sys.argv[0], "rejoin"]
+        words = probe_command(sys.argv[0], "rejoin")
         words += [f"{self._folder}/{ticket}", str(os.getpid()), *ignored]
         try:
             with open(f"{self._folder}/permit.{pid}", "wb") as file:

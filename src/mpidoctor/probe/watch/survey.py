@@ -10,11 +10,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from ..invocation import probe_command
 from ..records.encoding import to_json
 from ..records.node import Limit, NodeReport
 from ..records.watch import Node
 from ..system import System
-from .clock import SURVEY_SECONDS
 from .journal import Journal
 
 if TYPE_CHECKING:
@@ -76,16 +76,11 @@ class Surveyor:
 
     def _survey(self, arguments: list[str]) -> None:
         # Late, since the ranks wait for the watcher to start.
-        import subprocess
-
         from ..frames import Receiver
         from ..records.decoding import from_json
 
-        command = [sys.executable, "-I", "-S", "-B", sys.argv[0], *arguments]
-        done = subprocess.run(
-            command, env=self._environment, capture_output=True, timeout=SURVEY_SECONDS
-        )
-        for document in Receiver().take(done.stdout):
+        output = _output_of(probe_command(sys.argv[0], *arguments), self._environment)
+        for document in Receiver().take(output):
             report, lost = from_json(document, NodeReport)
             self._write(replace(report, unreadable={**report.unreadable, **lost}))
         self._journal.flush_summary()
@@ -96,3 +91,19 @@ class Surveyor:
         self._journal.write(
             Node(replace(report, limits=self._limits, local_ranks=self._local_ranks))
         )
+
+
+def _output_of(command: list[str], environment: dict[str, str]) -> bytes:
+    """Without subprocess, which is a thirtieth of our memory. The child limits its own time."""
+    ours, theirs = os.pipe()
+    with open(ours, "rb") as output:
+        with open(theirs, "wb"):
+            actions = [
+                (os.POSIX_SPAWN_DUP2, theirs, 1),
+                (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
+            ]
+            pid = os.posix_spawn(command[0], command, environment, file_actions=actions)
+        text = output.read()
+    with contextlib.suppress(ChildProcessError):  # The tracing loop waits for any child.
+        os.waitpid(pid, 0)
+    return text

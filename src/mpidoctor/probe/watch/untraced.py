@@ -10,7 +10,7 @@ import struct
 from collections.abc import Iterator
 
 from ..system import read_bytes
-from .family import children_of, is_alive
+from .family import children_of, is_alive, stat_fields
 from .process import WatchedProcess
 
 # PIDFD_GET_INFO, from Linux 6.15, with the bit that asks for the exit status.
@@ -90,6 +90,6 @@ class Untraced:
 
 def zombie_status(pid: int) -> int | None:
     """The wait status of a process that has ended, and that its parent has not yet waited for."""
-    fields = read_bytes(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+    fields = stat_fields(pid)
     is_zombie = fields[:1] == [b"Z"] and len(fields) > _EXIT_CODE_FIELD
     return int(fields[_EXIT_CODE_FIELD]) if is_zombie else None
