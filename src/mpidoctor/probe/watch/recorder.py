@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from ..records.watch import NodeState
     from .row_writer import RowWriter
 
+_HEAD_START_SECONDS = 0.02
+
 
 class Recorder:
     def __init__(self, folder: str, job: JobContext, on_failure: Callable[[], None]) -> None:
@@ -29,6 +31,8 @@ class Recorder:
         self.clock = Clock()
         self._writer: RowWriter | None = None
         self.is_loaded = threading.Event()
+        # Until it is set, the thread that lets the ranks go has the interpreter to itself.
+        self.may_load = threading.Event()
         self._tasks: SimpleQueue[Callable[[RowWriter], None] | None] = SimpleQueue()
         self._thread = threading.Thread(
             target=self._work, args=(folder, job, on_failure), daemon=True
@@ -77,6 +81,7 @@ class Recorder:
         return self._writer.meter.read(in_full=True) if self._writer else None
 
     def _work(self, folder: str, job: JobContext, on_failure: Callable[[], None]) -> None:
+        self.may_load.wait(_HEAD_START_SECONDS)
         try:
             from .row_writer import RowWriter
 

@@ -76,6 +76,7 @@ class Watcher:
             self._notice_exits(ready)
             if self._rendezvous.bell in ready or not self._recorder.has_ranks():
                 self._admit_ranks()
+                self._recorder.may_load.set()
             if time.monotonic() >= self._next_search:
                 self._search()
             is_expecting = not self._admitted and time.monotonic() < first_rank_due
