@@ -24,6 +24,7 @@ from mpidoctor.logs.calls import (
 )
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
+from mpidoctor.logs.phrases import PhraseIndex
 from mpidoctor.record.log import Hit
 
 MAX_SHOWN_CHARACTERS = 400
@@ -60,10 +61,9 @@ class Matcher:
     def __init__(self, knowledge: Knowledge) -> None:
         self._knowledge = knowledge
         self._calls = CallReader(knowledge)
-        self._signatures = [
-            (signature, [_squeezed(literal) for literal in each(signature.literal)])
-            for signature in knowledge.signatures.values()
-        ]
+        signatures = knowledge.signatures.values()
+        self._owners = [entry.id for entry in signatures for _ in each(entry.literal)]
+        self._index = PhraseIndex([text for entry in signatures for text in each(entry.literal)])
 
     def literals(self) -> list[str]:
         """Text of which every match holds some."""
@@ -84,11 +84,11 @@ class Matcher:
     def hits(self, page: Page, source: str) -> list[Hit]:
         """One hit for each occurrence, in the order of the text."""
         squeezed = _squeezed(page.text)
+        present = dict.fromkeys(self._owners[index] for index in self._index.found_in(squeezed))
         matches = [
             match
-            for signature, literals in self._signatures
-            if any(literal in squeezed for literal in literals)
-            for match in self._signature_matches(signature, page, source)
+            for name in present
+            for match in self._signature_matches(self._knowledge.signatures[name], page, source)
         ]
         matches.sort(key=lambda match: match.start)
         known = _Known([match for match in matches if self._explains(match.hit)])
