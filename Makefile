@@ -5,7 +5,7 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 	chromium python3-mpi4py lammps numactl
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
-.PHONY: demo test installed lab lint docs bench
+.PHONY: demo test installed lab sweep lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -23,6 +23,11 @@ installed: .venv/installed-dev
 lab: .venv/installed-dev
 	lab/setup
 	$(BIN)/pytest -q tests/lab
+
+sweep: .venv/installed
+	lab/setup
+	lab/sweep/setup
+	$(BIN)/python -m lab.sweep
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
