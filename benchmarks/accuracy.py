@@ -1,8 +1,9 @@
 """Score `explain` on folders of logs with known causes.
 
-Each folder holds ID.log files and a cases.jsonl with one object a line: `id`; `causes` (accepted
-answers; ["none"] for a failure outside our field; [] when nobody knows); `decidable` (whether the
-log alone settles it); and `not_causes` (which must not be called likely).
+Each folder holds a cases.jsonl with one object a line: `id`; `causes` (accepted answers; ["none"]
+for a failure outside our field; [] when nobody knows); `decidable` (whether the log alone settles
+it); and `not_causes` (which must not be called likely). The output is in the field `log`, or else
+in the file ID.log.
 """
 
 import argparse
@@ -21,6 +22,17 @@ TARGETS = {
     "no excluded cause called likely": 1.0,
     "unresolved cases recognised": 0.0,
 }
+
+
+def read_cases(folder):
+    lines = (folder / "cases.jsonl").read_text(encoding="utf-8").split("\n")
+    return [json.loads(line) for line in lines if line.strip()]
+
+
+def explain(case, folder):
+    if "log" in case:
+        return mpidoctor.explain_text(case["log"])
+    return mpidoctor.explain(folder / f"{case['id']}.log")
 
 
 def score(case, diagnosis):
@@ -51,9 +63,8 @@ def main():
     arguments = parser.parse_args()
     results = defaultdict(list)
     for folder in arguments.folders:
-        for line in filter(str.strip, (folder / "cases.jsonl").read_text().splitlines()):
-            case = json.loads(line)
-            diagnosis = mpidoctor.explain(folder / f"{case['id']}.log")
+        for case in read_cases(folder):
+            diagnosis = explain(case, folder)
             passes = score(case, diagnosis)
             for name, passed in passes.items():
                 results[name].append(passed)
