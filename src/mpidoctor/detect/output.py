@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.messages import OUTSIDE_NOTES, PROGRAM_ERROR, PROGRAM_NOTES, Message
@@ -18,6 +19,7 @@ from mpidoctor.detect.signal import (
     note,
     signal,
 )
+from mpidoctor.knowledge.schema import Knowledge
 
 # The share of its own chances that a message keeps, by its place in the output.
 _LEADING, _FOLLOWING, _ASIDE = 1.0, 0.6, 0.35
@@ -27,14 +29,20 @@ _VAGUE = 0.4
 _BEHIND = 0.125
 # That the failure is the program's own, by an error of its own, and by a bare crash or abort.
 _OWN_ERROR, _BARE_CRASH = 0.9, 0.5
+# A second witness: it was printed before anything went wrong, or it names the cure.
+_WITNESSES = ("warning", "cure")
+# A frame of MPICH's error stack. The last one is the innermost, where the failure began.
+_FRAME = re.compile(r"\w\(\d+\)\.*: ")
+_LINES_BETWEEN_FRAMES = 12
 
 
 def detect_failure_messages(parsed: ParsedCase) -> Iterator[Signal]:
     """A signal for each cause that a message names, with the chance that the knowledge gives."""
     shares = _shares(parsed)
     for message, share in shares:
+        key = "message-suggests" if message.hit.is_guess else "message-means"
         for cause, chance in message.causes.items():
-            yield _naming(parsed, message, cause, share * chance, "message-means")
+            yield _naming(parsed, message, cause, share * chance, key)
         lead = message.leading_cause or ""
         for place, cause in enumerate(parsed.knowledge.causes[lead].behind):
             chance = _BEHIND * share * message.causes[lead] / (1 + place / 2)
@@ -43,12 +51,12 @@ def detect_failure_messages(parsed: ParsedCase) -> Iterator[Signal]:
             for cause, why in message.rules_out.items():
                 excluding = signal(Grade.CLEARS, cause, "as-written", text=why)
                 yield excluding._replace(group="errno", is_about_failure=True)
-    failures = [message for message, _ in shares if message.role != "warning"]
-    for warning in (message for message, _ in shares if message.role == "warning"):
+    failures = [message for message, _ in shares if message.role not in _WITNESSES]
+    for warning in (message for message, _ in shares if message.role in _WITNESSES):
         for cause, chance in warning.causes.items():
             if any(cause in failure.causes for failure in failures):
-                # A second witness: it was printed before anything went wrong.
-                support = signal(Grade.SUPPORTS, cause, "warned", meaning=warning.meaning)
+                key = "warned" if warning.role == "warning" else "message-means"
+                support = signal(Grade.SUPPORTS, cause, key, meaning=warning.meaning)
                 yield support._replace(group="warnings", log_odds=math.log(1 + 8 * chance**2))
 
 
@@ -90,13 +98,20 @@ def _shares(parsed: ParsedCase) -> list[tuple[Message, float]]:
     named = [x for x, aftermath in aftermaths if aftermath is Aftermath.FATAL]
     others = [message for message in parsed.messages if message.role == "other"]
     faults = [message for message in named if message.role == "fault"]
+    guessed = [x for x in faults if x.hit.is_guess and not _is_explained(parsed, x, others)]
+    faults = [x for x in faults if not x.hit.is_guess or x in guessed]
     # Separate files have no order in time, so each has a first fault.
-    first = {fault.hit.source: fault for fault in reversed(faults)}
-    failures = [(fault, _share_after(first[fault.hit.source], fault)) for fault in faults] or [
-        (message, _FOLLOWING if others else _LEADING)
-        for message in named
-        if message.role in ("symptom", "hint") and not _is_explained(parsed, message, others)
-    ]
+    by_source: dict[str, list[Message]] = {}
+    for fault in faults:
+        by_source.setdefault(fault.hit.source, []).append(fault)
+    first = {name: _first_fault(own, parsed.knowledge) for name, own in by_source.items()}
+    failures = [(fault, _share_after(first[fault.hit.source], fault)) for fault in faults]
+    if len(guessed) == len(faults):
+        failures += [
+            (message, _FOLLOWING if others or guessed else _LEADING)
+            for message in named
+            if message.role in ("symptom", "hint") and not _is_explained(parsed, message, others)
+        ]
     ended_by = {other.note for other in others}
     if parsed.job_failed is False:
         warning_share = 0.0
@@ -105,6 +120,8 @@ def _shares(parsed: ParsedCase) -> list[tuple[Message, float]]:
     else:
         warning_share = 0.0 if ended_by else _LEADING
     warnings = [(x, warning_share) for x in named if x.role == "warning" and warning_share]
+    # Programs give advice when nothing is wrong, too.
+    warnings += [(x, _ASIDE) for x in named if x.role == "cure" and parsed.job_failed]
     return failures + doubtful + warnings
 
 
@@ -118,10 +135,30 @@ def _aftermath(parsed: ParsedCase, message: Message) -> Aftermath:
     return next((each for each in Aftermath if each in found), Aftermath.FATAL)
 
 
+def _first_fault(faults: list[Message], knowledge: Knowledge) -> Message:
+    """The one that began it. What is specific goes before what merely came earlier."""
+
+    def is_limit(fault: Message) -> bool:
+        return knowledge.causes[fault.leading_cause or ""].kind == "limit"
+
+    first = next((x for x in faults if not x.hit.is_guess), faults[0])
+    for later in faults:
+        is_below = 0 < later.hit.line - first.hit.line <= _LINES_BETWEEN_FRAMES
+        if is_below and _FRAME.search(first.hit.text) and _FRAME.search(later.hit.text):
+            first = first if later.hit.is_guess else later
+    if knowledge.causes[first.leading_cause or ""].kind == "software":
+        # A library that lacks a thread or a descriptor blames its installation, or the launcher.
+        refusals = (x for x in faults if is_limit(x))
+        return next((x for x in refusals if x.hit.place < first.hit.place or x.hit.errno), first)
+    return first
+
+
 def _share_after(first: Message, later: Message) -> float:
     # With the same leading cause it may be the first fault, told more exactly.
     if later.hit.place == first.hit.place or later.leading_cause in first.causes:
         return _LEADING
+    if later.hit.is_guess and not first.hit.is_guess:
+        return _ASIDE
     return min(_FOLLOWING, max(*first.causes.values(), _VAGUE))
 
 

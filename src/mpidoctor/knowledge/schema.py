@@ -9,7 +9,7 @@ from mpidoctor.knowledge.launchers import Launcher
 Id = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 Text = Annotated[str, Meta(min_length=1)]
 Probability = Annotated[float, Meta(ge=0, le=1)]
-Role = Literal["fault", "symptom", "hint", "warning", "other", "harmless", "clue"]
+Role = Literal["fault", "symptom", "hint", "warning", "other", "cure", "harmless", "clue"]
 OneOrMore = Union[Text, Annotated[list[Text], Meta(min_length=1)]]
 USUAL_PRIOR = 0.02
 
@@ -79,10 +79,15 @@ class Signature(Entry, frozen=True, kw_only=True):
     when: list[str] = []
     overrides: list[str] = []
 
+    @property
+    def leading_cause(self) -> Optional[str]:
+        return max(self.causes, key=self.causes.__getitem__, default=None)
+
 
 class Outcome(Table, frozen=True, kw_only=True):
     meaning: Text
     errno: list[str] = []
+    trouble: list[str] = []
     context: Optional[str] = None
     min_size: Optional[int] = None
     max_size: Optional[int] = None
@@ -91,13 +96,32 @@ class Outcome(Table, frozen=True, kw_only=True):
     causes: dict[str, Probability] = {}
     rules_out: dict[str, Text] = {}
 
+    @property
+    def is_loose(self) -> bool:
+        """Whether it fits any failure of its call."""
+        return not (self.errno or self.trouble or self.context or self.min_size or self.max_size)
+
 
 class Call(Entry, frozen=True, kw_only=True):
-    names: list[Text]
+    names: list[Text] = []
+    operations: list[Id] = []
+    objects: list[Id] = []
     source: Text
     outcome: list[Outcome]
     # Calls that this one turns out to be when the message holds the pattern.
     becomes: dict[str, str] = {}
+
+
+class Term(Entry, frozen=True, kw_only=True):
+    """An operation or an object."""
+
+    words: Annotated[list[Text], Meta(min_length=1)]
+
+
+class Trouble(Entry, frozen=True, kw_only=True):
+    pattern: Text
+    literals: list[Text] = []
+    errnos: list[str] = []
 
 
 class Fact(Entry, frozen=True, kw_only=True):
@@ -150,6 +174,9 @@ class Knowledge(Struct, frozen=True):
     sentences: dict[str, Sentence] = {}
     signatures: dict[str, Signature] = {}
     calls: dict[str, Call] = {}
+    operations: dict[str, Term] = {}
+    objects: dict[str, Term] = {}
+    troubles: dict[str, Trouble] = {}
     facts: dict[str, Fact] = {}
     components: dict[str, Component] = {}
     adapters: dict[str, Adapter] = {}
@@ -170,6 +197,9 @@ TABLES: dict[str, type[Union[Entry, Launcher]]] = {
     "sentence": Sentence,
     "signature": Signature,
     "call": Call,
+    "operation": Term,
+    "object": Term,
+    "trouble": Trouble,
     "fact": Fact,
     "component": Component,
     "adapter": Adapter,

@@ -34,12 +34,23 @@ def _problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> Iterator[
         _placeholders(entry.text)
     elif isinstance(entry, schema.Call):
         yield from _unknown("call", entry.becomes, knowledge.calls)
+        yield from _unknown("operation", entry.operations, knowledge.operations)
+        yield from _unknown("object", entry.objects, knowledge.objects)
         for pattern in entry.becomes.values():
             compile_pattern(pattern)
         for outcome in entry.outcome:
             compile_pattern(outcome.context or "")
             yield from _unknown("errno", outcome.errno, ERRNOS)
+            yield from _unknown("trouble", outcome.trouble, knowledge.troubles)
             yield from _verdict(outcome, knowledge)
+    elif isinstance(entry, schema.Term):
+        yield from (
+            f"{word!r} has no letter" for word in entry.words if not re.search("[A-Za-z]", word)
+        )
+    elif isinstance(entry, schema.Trouble):
+        yield from _unknown("errno", entry.errnos, ERRNOS)
+        if compile_pattern(entry.pattern).fullmatch(""):
+            yield "its pattern matches an empty text"
     elif isinstance(entry, schema.Rule):
         named = [*entry.weigh, *entry.suggest, *entry.rules_out]
         yield from _unknown("cause", named, knowledge.causes)
@@ -98,7 +109,9 @@ def _signature(signature: schema.Signature, knowledge: Knowledge) -> Iterator[st
         yield f"unknown errno {signature.errno!r}"
     if signature.role != "clue" and not signature.meaning:
         yield "it needs a meaning"
-    if signature.role in ("fault", "hint", "warning") and not (signature.causes or signature.call):
+    if signature.role in ("fault", "hint", "warning", "cure") and not (
+        signature.causes or signature.call
+    ):
         yield f"a {signature.role} needs causes or a call"
     if any(not literal.strip() for literal in schema.each(signature.literal)):
         yield "a literal is blank"

@@ -1,4 +1,4 @@
-"""Find the signatures and failed calls in a page."""
+"""Find the signatures, the failed calls and the other events in a page."""
 
 from __future__ import annotations
 
@@ -11,26 +11,25 @@ from typing import NamedTuple
 
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.errnos import ERRNOS, errno_name, first_errno
+from mpidoctor.knowledge.events import ABSURD_BYTES, ANY_CALL, SELF_EVIDENT, Event, EventTable
 from mpidoctor.knowledge.patterns import signature_pattern
-from mpidoctor.knowledge.schema import Knowledge, Signature, each
+from mpidoctor.knowledge.schema import Knowledge, Outcome, Signature, each
 from mpidoctor.logs import prose
-from mpidoctor.logs.calls import (
-    ANY_CALL,
-    ERRNO_REACH,
-    FAILED,
-    SELF_EVIDENT,
-    CallReader,
-    stated_size,
-)
+from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
+from mpidoctor.logs.events import ErrorLine, EventReader
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.logs.phrases import PhraseIndex
+from mpidoctor.logs.sizes import parse_size, stated_size
 from mpidoctor.record.log import Hit
 
 MAX_SHOWN_CHARACTERS = 400
 _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
 _BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
+_LOG_PREFIX = re.compile(r"\S*[:\[(_]|[^\n]{0,60}?\b(?-i:ERROR|WARN|[Ee]rror:|[Ff]atal)", re.I)
+_RULE = "-" * 20
+_FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory")
 _BLOCK_REACH = 1500
 _VICINITY = 200
 
@@ -64,12 +63,13 @@ class Matcher:
         signatures = knowledge.signatures.values()
         self._owners = [entry.id for entry in signatures for _ in each(entry.literal)]
         self._index = PhraseIndex([text for entry in signatures for text in each(entry.literal)])
+        self._events, self._table = EventReader(knowledge), EventTable(knowledge)
 
     def literals(self) -> list[str]:
         """Text of which every match holds some."""
         signatures = self._knowledge.signatures.values()
         found = {literal.lower() for entry in signatures for literal in each(entry.literal)}
-        return sorted(found | set(self._calls.call_of))
+        return sorted(found | {*self._calls.call_of, *self._events.literals})
 
     def legibility(self, page: Page) -> int:
         """How much known text a reading holds. The right way to join cut lines gives the most."""
@@ -91,21 +91,28 @@ class Matcher:
             for match in self._signature_matches(self._knowledge.signatures[name], page, source)
         ]
         matches.sort(key=lambda match: match.start)
-        known = _Known([match for match in matches if self._explains(match.hit)])
+        explaining = [match for match in matches if self._explains(match.hit)]
+        known = _Known(explaining)
         matches = [
             match
             for match in matches
-            if self._knowledge.signatures[match.hit.signature or ""].role != "hint"
+            if self._knowledge.signatures[match.hit.signature or ""].role not in ("hint", "cure")
             or not known.touches(match.start - _VICINITY, match.end + _VICINITY)
         ]
         names = [name for name in self._calls.call_of if _squeezed(name) in squeezed]
-        matches += self._call_matches(page, source, names, known)
+        calls = self._call_matches(page, source, names, known)
+        known = _Known(sorted([*explaining, *calls], key=lambda match: match.start))
+        matches += [*calls, *self._word_matches(page, source, known)]
         return [match.hit for match in sorted(matches, key=lambda match: match.start)]
 
     def _explains(self, hit: Hit) -> bool:
         signature = self._knowledge.signatures[hit.signature or ""]
         says_nothing = signature.role == "symptom" and not (signature.causes or signature.call)
-        return signature.role not in ("clue", "hint") and not says_nothing and not signature.when
+        return (
+            signature.role not in ("clue", "hint", "cure")
+            and not says_nothing
+            and not signature.when
+        )
 
     def _signature_matches(self, signature: Signature, page: Page, source: str) -> Iterator[Match]:
         is_spoken = prose.is_prose if signature.role in ("clue", "hint") else prose.is_guess
@@ -129,11 +136,14 @@ class Matcher:
                 kind = self._knowledge.facts[name].kind
                 if value := values.normalise(kind, template.format_map(groups)):
                     hit.facts[name] = value
-            size = values.parse_amount(groups.get("size", ""))
-            if signature.call:
-                self._add_outcome(hit, signature.call, errno, size)
-            elif signature.role == "fault":
-                hit.size_bytes = _size_of(hit, size)
+            if signature.role in ("fault", "symptom", "hint", "warning"):
+                size = parse_size(groups["size"]) if groups.get("size") else stated_size(hit.text)
+                if signature.call:
+                    self._look_up(
+                        hit, Event(hit.text, signature.call, errno=errno, size_bytes=size)
+                    )
+                else:
+                    self._read_further(hit, signature, size)
             yield Match(start, end, hit)
 
     def _call_matches(
@@ -141,26 +151,57 @@ class Matcher:
     ) -> list[Match]:
         matches: list[Match] = []
         for start, end, call, errno in self._calls.failed_calls(page, names):
-            # A bare errno belongs to the known message before it, unless it speaks for itself.
-            is_tail = call == ANY_CALL and errno not in SELF_EVIDENT
-            first = max(page.message_span(start, end)[0], start - _VICINITY) if is_tail else start
-            if known.touches(first, end) or (matches and matches[-1].end > first):
-                continue
-            if prose.is_prose(page, start, end):
+            if known.touches(start, end) or (matches and matches[-1].end > start):
                 continue
             hit = _hit(None, page, source, start, end)
-            self._add_outcome(hit, call, errno, None)
-            if hit.outcome is not None:
+            event = Event(hit.text, call, errno=errno, size_bytes=stated_size(hit.text))
+            if not prose.is_prose(page, start, end) and self._look_up(hit, event):
                 matches.append(Match(start, end, hit))
         return matches
 
-    def _add_outcome(self, hit: Hit, call: str, errno: str | None, size: float | None) -> None:
-        hit.errno, hit.size_bytes = errno, _size_of(hit, size)
-        hit.call, hit.outcome = self._calls.outcome(call, errno, hit.text, hit.size_bytes)
+    def _word_matches(self, page: Page, source: str, known: _Known) -> Iterator[Match]:
+        for line in self._events.error_lines(page):
+            start, end, event = line.start, line.end, line.event
+            if _is_part_of_known(page, line, known) or prose.is_prose(page, start, end):
+                continue
+            hit = _hit(None, page, source, start, end)
+            if outcome := self._look_up(hit, event):
+                hit.is_guess = event.errno not in outcome.errno
+                hit.is_mild = line.is_mild or (not outcome.causes and not line.is_grave)
+                yield Match(start, end, hit)
+
+    def _look_up(self, hit: Hit, event: Event) -> Outcome | None:
+        """Give the hit its event's place in the table."""
+        hit.call, hit.errno, hit.size_bytes = event.call, event.errno, event.size_bytes
+        entry = self._table.look_up(event)
+        if entry:
+            hit.call, hit.outcome = entry.call, entry.index_in_call
+        return entry and entry.outcome
+
+    def _read_further(self, hit: Hit, signature: Signature, size: int | None) -> None:
+        """A signature's causes give way to an errno or a size that speaks for itself."""
+        errno, lead = first_errno(hit.text)[0], signature.leading_cause
+        if errno in SELF_EVIDENT and lead != "open-files-limit":
+            self._look_up(hit, Event(hit.text, ANY_CALL, errno=errno))
+        elif lead in _FULL_MEMORY and size and size >= ABSURD_BYTES:
+            self._look_up(hit, Event(hit.text, "malloc", size_bytes=size))
+        elif signature.role == "fault":
+            hit.size_bytes = size
 
 
-def _size_of(hit: Hit, matched: float | None) -> int | None:
-    return stated_size(hit.text) if matched is None else int(min(matched, 2**64))
+def _is_part_of_known(page: Page, line: ErrorLine, known: _Known) -> bool:
+    """Whether a line is the rest of a known message, or its explanation."""
+    start, end = line.start, line.end
+    if known.touches(start, end):
+        return True
+    if line.event.errno in SELF_EVIDENT:
+        return False
+    is_bare_errno = not (line.event.operations or line.event.objects)
+    if is_bare_errno:
+        return known.touches(max(page.message_span(start, end)[0], start - _VICINITY), end)
+    is_sentence = not line.event.errno and not _LOG_PREFIX.match(page.text, page.line_start(start))
+    rule = page.text.rfind(_RULE, max(0, start - _BLOCK_REACH), start)
+    return is_sentence and known.touches(max(rule, start - _BLOCK_REACH), end)
 
 
 def _tells_of_failure(page: Page, start: int, end: int) -> bool:

@@ -164,7 +164,7 @@ class LogReader:
         return len(self.evidence.hits), {**self.evidence.settings}, {**self.evidence.facts}
 
     def _fold(self, hit: Hit) -> Hit:
-        key = (hit.signature, hit.call, hit.errno, hit.outcome, hit.debug_level)
+        key = (hit.signature, hit.call, hit.errno, hit.outcome, hit.debug_level, hit.is_mild)
         variants = self._folded.setdefault(key, {})
         first = variants.get(tuple(hit.facts.items()))
         if first is None and len(variants) < _VARIANTS_OF_A_SIGNATURE:

@@ -10,7 +10,7 @@ from mpidoctor.record.diagnosis import Note
 class Hit(Struct):
     """Every occurrence of one message, folded into its first."""
 
-    # A signature's id, or None when the message only names a call and an errno.
+    # A signature's id, or None when the message is read by its words.
     signature: Optional[str]
     text: str
     source: str
@@ -30,6 +30,10 @@ class Hit(Struct):
     rank: Optional[int] = None
     # Of the last occurrence in the same log.
     last_line: int = 0
+    # Only its words suggest the call, and no errno bears that out.
+    is_guess: bool = False
+    # It is only a warning, or says how the program goes on.
+    is_mild: bool = False
 
     @property
     def place(self) -> tuple[str, int, int]:

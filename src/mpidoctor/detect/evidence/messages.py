@@ -6,13 +6,15 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.knowledge.schema import Knowledge, Role, Signature
+from mpidoctor.knowledge.schema import Knowledge, Outcome, Role, Signature
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Evidence
 from mpidoctor.record.log import Hit
 
 # A condition may ask for a signature that has conditions of its own.
 _ROUNDS = 3
+# What words alone suggest keeps this share of its chances, and so is never `likely`.
+_GUESSED = 0.75
 INFERRED = "version-inferred"
 # The notes of failures that are the program's own, and of those that end a job from outside.
 PROGRAM_ERROR = "application-error"
@@ -95,7 +97,7 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
     outcome = None
     if call and hit.outcome is not None and hit.outcome < len(call.outcome):
         outcome = call.outcome[hit.outcome]
-    if signature and (outcome is None or (signature.causes and not outcome.errno)):
+    if signature and (outcome is None or (signature.causes and outcome.is_loose)):
         message = Message(
             hit,
             signature.role,
@@ -115,9 +117,7 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
             outcome.note or signature.note,
         )
     elif outcome:
-        message = Message(
-            hit, outcome.role, outcome.meaning, outcome.causes, outcome.rules_out, outcome.note
-        )
+        message = _by_its_words(hit, outcome)
     else:
         message = Message(hit, "clue", "", {}, {}, None)
     if hit.debug_level and message.role in ("fault", "symptom", "hint", "warning"):
@@ -129,3 +129,14 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
     if message.role == "fault" and lead and lead.follows_others:
         return message._replace(role="symptom")
     return message
+
+
+def _by_its_words(hit: Hit, outcome: Outcome) -> Message:
+    causes, role = outcome.causes, outcome.role
+    if hit.is_mild and (hit.is_guess or role != "fault"):
+        return Message(hit, "clue", "", {}, {}, None)
+    if hit.is_guess:
+        causes = {cause: _GUESSED * chance for cause, chance in causes.items()}
+        return Message(hit, role, outcome.meaning, causes, {}, outcome.note)
+    role = "warning" if hit.is_mild else role
+    return Message(hit, role, outcome.meaning, causes, outcome.rules_out, outcome.note)

@@ -11,7 +11,8 @@ from mpidoctor.detect.evidence.messages import PROGRAM_ERROR, Message
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.watched_job import Manner, WatchedJob
 from mpidoctor.knowledge.errnos import errno_name
-from mpidoctor.knowledge.schema import Call, Knowledge, Outcome
+from mpidoctor.knowledge.events import Event, EventTable
+from mpidoctor.knowledge.schema import Knowledge, Outcome
 from mpidoctor.logs.complaints import says_it_ends, says_it_goes_on
 from mpidoctor.record.diagnosis import Evidence
 from mpidoctor.record.layout import OUTPUT
@@ -99,7 +100,7 @@ def refusals_of(
     trace = job.record.trace
     for failure in sorted(trace.failures, key=lambda each: -each.seconds) if trace else ():
         process = trace.processes[failure.process] if trace else TracedProcess()
-        if outcome := outcome_of(failure, knowledge.calls):
+        if outcome := outcome_of(failure, knowledge):
             aftermath = _after_call(job, process, failure, last_words)
             size = failure.arguments.get("length")
             yield Refusal(
@@ -166,18 +167,14 @@ def _after_call(
     return Aftermath.FATAL if call.count <= 2 else Aftermath.UNSURE
 
 
-def outcome_of(failure: FailedCall, calls: Mapping[str, Call]) -> Outcome | None:
+def outcome_of(failure: FailedCall, knowledge: Knowledge) -> Outcome | None:
     """What the call's errno means. None for huge pages, which libraries try and do without."""
-    call = next((call for call in calls.values() if failure.call in call.names), None)
-    flags, size = failure.arguments.get("flags", 0), failure.arguments.get("length")
+    call = next((call.id for call in knowledge.calls.values() if failure.call in call.names), None)
+    flags, errno = failure.arguments.get("flags", 0), errno_name(str(failure.errno))
     if failure.call == "mmap" and flags & (_MAP_SHARED | _MAP_HUGETLB):
-        call = None if flags & _MAP_HUGETLB else calls.get("mmap-shared")
-    errno = errno_name(str(failure.errno))
-    for outcome in call.outcome if call else ():
-        fits_errno = errno in outcome.errno if outcome.errno else errno == "ENOMEM"
-        fits_size = (outcome.min_size is None and outcome.max_size is None) or (
-            size is not None and (outcome.min_size or 0) <= size <= (outcome.max_size or size)
-        )
-        if fits_errno and fits_size and not outcome.context:
-            return outcome
-    return None
+        call = None if flags & _MAP_HUGETLB else "mmap-shared"
+    event = Event(call=call, errno=errno, size_bytes=failure.arguments.get("length"))
+    entry = EventTable(knowledge).look_up(event) if call else None
+    # A program may have expected any other errno.
+    is_refusal = entry and entry.call == call and errno in (entry.outcome.errno or ["ENOMEM"])
+    return entry.outcome if entry and is_refusal else None

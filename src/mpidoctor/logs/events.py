@@ -1,0 +1,114 @@
+"""Read the error lines that no signature knows as events, by their words."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from mpidoctor.knowledge.errnos import ERRNO_WORDS, ERRNOS, first_errno
+from mpidoctor.knowledge.events import Event
+from mpidoctor.knowledge.patterns import compile_pattern
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.logs.paste import Page
+from mpidoctor.logs.sizes import stated_size
+from mpidoctor.logs.words import Lexicon
+
+_REACH = 300
+# A line that ends so, or a next one that begins so, is half a sentence.
+_OPEN_END = re.compile(r"(?:[:,]|\b(?:to|an?|the|of|for|not|is|was|in|on|with))\s*$")
+_GOES_ON = re.compile(r"[a-z]+[ .,]|[(:]")
+_SENTENCE_END = re.compile(r"(?<=[a-z)'\"])[.!] +(?=[A-Z])")
+# Help texts go on to say what else may go wrong, and summaries count what did not.
+_NO_EVENT = re.compile(
+    r"\b(?:may|might|if|unless|whether|usually|typically|often|sometimes|would|in case|to avoid"
+    r"|(?:can|could) (?:be|also|happen|occur|cause|lead)|make sure|ensure|please|e\.g)\b"
+    r"|(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error)\w*\s*[=:]\s*0\s*$"
+    r"|^\W*(?:export|echo|print|assert |raise |if ?\(|checking )|--[a-z-]*(?:error|fail)",
+    re.I,
+)
+_RECOVERS = re.compile(
+    r"retrying|(?:will|going to) (?:retry|try|use|continue|proceed)|trying (?:again|next|another)"
+    r"|fall(?:ing|s)?[ -]?back|instead|continuing|ignor(?:ed|ing)|skipp(?:ed|ing)|disabling"
+    r"|switching to|(?:using|assuming) (?:the )?default|defaulting|proceeding",
+    re.I,
+)
+_MILD = re.compile(r"(?<!NCCL )(?<!<)\b(?:warn(?:ing)?|info|debug|trace|note|notice|diag)\b", re.I)
+_GRAVE = re.compile(r"fatal|abort|error|exception|panic|severe|critical|NCCL WARN", re.I)
+
+
+class ErrorLine(NamedTuple):
+    start: int
+    end: int
+    event: Event
+    # It calls itself an error. It is only a warning, or says how the program goes on.
+    is_grave: bool
+    is_mild: bool
+
+
+class EventReader:
+    def __init__(self, knowledge: Knowledge) -> None:
+        self._lexicon = Lexicon(knowledge)
+        self._troubles = list(knowledge.troubles.values())
+        wordings = (wording for _, each in ERRNOS.values() for wording in each)
+        literals = (literal for trouble in self._troubles for literal in trouble.literals)
+        # Those of a large log's lines that hold none of these are not read.
+        self.literals = sorted({text.lower() for text in (*literals, *wordings)})
+
+    def error_lines(self, page: Page) -> Iterator[ErrorLine]:
+        """The first sentence of each line that tells of a failure."""
+        signs = [found.span() for found in ERRNO_WORDS.finditer(page.text)]
+        for trouble in self._troubles:
+            signs += (x.span() for x in compile_pattern(trouble.pattern).finditer(page.text))
+        done = 0
+        for start, end in sorted(signs):
+            if start >= done:
+                first, last = _extent(page, start, end)
+                first = max(first, done)
+                if line := self._read(page.text, first, start, last):
+                    yield line
+                done = last
+
+    def _read(self, text: str, first: int, sign: int, last: int) -> ErrorLine | None:
+        whole = text[first:last]
+        opening = [found.end() for found in _SENTENCE_END.finditer(text, first, sign + 1)]
+        closing = _SENTENCE_END.search(text, sign, last)
+        start, end = max([first, *opening]), closing.start() if closing else last
+        errno = first_errno(text[start:last])[0]
+        if _NO_EVENT.search(text[start:end]) and not errno:
+            return None
+        # "Cannot allocate memory" names an errno, and not the operation that met it.
+        before, after = (ERRNO_WORDS.sub(" ; ", x) for x in (text[start:sign], text[sign:end]))
+        operations, objects = self._lexicon.read(before, after)
+        if not objects:
+            objects = self._lexicon.read(text[first:start], "")[1]
+        troubles = [
+            x.id for x in self._troubles if compile_pattern(x.pattern).search(before + after)
+        ]
+        size = stated_size(text[start:last])
+        event = Event(whole, None, operations, objects, errno, tuple(troubles), size)
+        mild, grave = _MILD.search(whole), _GRAVE.search(whole)
+        is_warning = mild is not None and (grave is None or mild.start() < grave.start())
+        return ErrorLine(
+            start, end, event, bool(grave), is_warning or bool(_RECOVERS.search(whole))
+        )
+
+
+def _extent(page: Page, start: int, end: int) -> tuple[int, int]:
+    """The line as it was printed. Lines were joined on a guess, so a neighbour must read on."""
+    low, high = page.message_span(start, end)
+    low, high = max(low, start - _REACH), min(high, end + _REACH)
+    first, last = page.line_start(start), page.line_end(end - 1)
+    while first > low and _reads_on(page.text, first):
+        first = page.line_start(first - 1)
+    while last < high and _reads_on(page.text, last):
+        last = page.line_end(last)
+    return max(first, low), min(last, high)
+
+
+def _reads_on(text: str, joint: int) -> bool:
+    return bool(
+        _GOES_ON.match(text, joint)
+        or ERRNO_WORDS.match(text, joint)
+        or _OPEN_END.search(text, max(0, joint - 8), joint)
+    )

@@ -1,0 +1,75 @@
+"""Find the operations and objects that a message speaks of, in its words and function names."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+
+from mpidoctor.knowledge.schema import Knowledge, Term
+
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+_WORD = re.compile(r"[a-z][a-z0-9]*")
+_SHORTEST_STEM, _LONGEST_STEM, _LONGEST_PHRASE = 2, 14, 4
+# Users name their nodes and folders after anything, such as "gpu-07" and "/home/ann/shm".
+_NAME = re.compile(
+    r"\[[\w.@-]+ ?:\s?\d+(?::\w+)*\]|(?<![\w-])(?!dma-|ld-)[a-z][\w-]{0,40}-\d[\w.-]*"
+    r"|(?<![\w/])(?!/(?:dev|sys|proc|tmp)\b)[.~]{0,2}(?:/[^\s/:'\"()]+)+/"
+    r"|\b(?:on|from|to) (?:host|node) [\w.-]+",
+    re.I,
+)
+# Where in a library the message was printed, which says less than the message itself.
+_PLACE = re.compile(r"(?<![\w./-])[\w./-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|inl|f90|f|py)\b[:\w]*", re.I)
+
+
+def words_of(text: str) -> list[str]:
+    """Names such as ibv_reg_mr and cudaMalloc come apart."""
+    return _WORD.findall(_HUMP.sub(" ", text).lower())
+
+
+class Lexicon:
+    def __init__(self, knowledge: Knowledge) -> None:
+        # A phrase that ends in "*" is a stem.
+        self._meanings: dict[str, list[Term]] = {}
+        for term in (*knowledge.operations.values(), *knowledge.objects.values()):
+            for phrase in term.words:
+                key = " ".join(words_of(phrase)) + "*" * phrase.endswith("*")
+                self._meanings.setdefault(key, []).append(term)
+        self._openings = {key.split()[0] for key in self._meanings if " " in key}
+        self._ranks = {name: rank for rank, name in enumerate(knowledge.objects)}
+        self._operations = knowledge.operations
+
+    def read(self, before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+        """The operations and objects on both sides of a word of failure, the likeliest first."""
+        before, after = _NAME.sub(" ", before), _NAME.sub(" ", after)
+        places = list(self._terms(" ".join(_PLACE.findall(f"{before} {after}"))))
+        earlier, later = (list(self._terms(_PLACE.sub(" ", x))) for x in (before, after))
+        # "Failed to X" is more common than "X failed", and then X comes first.
+        nearest = [*later, *reversed(earlier)]
+        operations = [x.id for x in nearest if self._is_operation(x)]
+        operations = operations or [x.id for x in reversed(places) if self._is_operation(x)]
+        objects = [*self._objects(nearest), *self._objects(places)]
+        return tuple(dict.fromkeys(operations)), tuple(dict.fromkeys(objects))
+
+    def _is_operation(self, term: Term) -> bool:
+        return self._operations.get(term.id) is term
+
+    def _objects(self, terms: Iterable[Term]) -> list[str]:
+        found = (term.id for term in terms if not self._is_operation(term))
+        return sorted(found, key=self._ranks.__getitem__)
+
+    def _terms(self, text: str) -> Iterator[Term]:
+        """The longest phrase takes its words, so "shared memory" is not also "memory"."""
+        words, place = words_of(text), 0
+        while place < len(words):
+            longest = _LONGEST_PHRASE if words[place] in self._openings else 1
+            for length in range(min(longest, len(words) - place), 0, -1):
+                if terms := self._meaning(words[place : place + length]):
+                    yield from terms
+                    break
+            place += length
+
+    def _meaning(self, words: list[str]) -> list[Term] | None:
+        *opening, last = words
+        endings = (f"{last[:n]}*" for n in range(_LONGEST_STEM, _SHORTEST_STEM - 1, -1))
+        keys = (" ".join([*opening, ending]) for ending in (last, *endings))
+        return next(filter(None, map(self._meanings.get, keys)), None)
