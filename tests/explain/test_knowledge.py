@@ -10,7 +10,10 @@ out-of-memory shm-space sysv-shm-limit shm-name-collision hugepage-shortage open
 process-limit mtt-limit adapter-limit queue-pair-memory regcache-growth regcache-stale heap-growth
 handle-leak kernel-memory-growth message-flood gpu-registration gpu-support-missing bad-buffer
 fork-unsafe privileged-qkey wrong-provider component-conflict driver-mismatch library-mismatch
-pmi-mismatch device-unavailable fabric-timeout cma-denied"""
+pmi-mismatch device-unavailable fabric-timeout cma-denied stack-limit oversized-request
+gpu-out-of-memory wrong-interface port-blocked mtu-mismatch wrong-gid host-unresolved remote-start
+not-enough-slots cpu-binding launcher-usage program-not-found library-not-found session-folder
+file-locking thread-support deadlock collective-mismatch stuck-rank slow-transport"""
 SITE_ENTRY = """[[signature]]
 id = "site-scratch"
 literal = "prolog: ramdisk not cleared"
@@ -35,7 +38,10 @@ def test_every_signature_matches_its_samples():
 def test_released_causes_stay_and_each_can_be_found_and_cured():
     knowledge = load_knowledge()
     assert set(RELEASED_CAUSES.split()) <= set(knowledge.causes)
-    found = {cause for entry in knowledge.signatures.values() for cause in entry.causes}
+    outcomes = [outcome for call in knowledge.calls.values() for outcome in call.outcome]
+    found = {
+        cause for entry in (*knowledge.signatures.values(), *outcomes) for cause in entry.causes
+    }
     assert found == set(knowledge.causes)
     assert all(any(not each.when for each in cause.remedy) for cause in knowledge.causes.values())
 
