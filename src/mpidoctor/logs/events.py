@@ -18,15 +18,22 @@ _REACH = 300
 # A line that ends so, or a next one that begins so, is half a sentence.
 _OPEN_END = re.compile(r"(?:[:,]|\b(?:to|an?|the|of|for|not|is|was|in|on|with))\s*$")
 _GOES_ON = re.compile(r"[a-z]+[ .,]|[(:]")
+_FIELD = re.compile(r"Error: {2,}")
 _SENTENCE_END = re.compile(r"(?<=[a-z)'\"])[.!] +(?=[A-Z])")
-# Help texts go on to say what else may go wrong, and summaries count what did not.
-_NO_EVENT = re.compile(
+# Help texts go on to say what else may go wrong.
+_SUPPOSING = re.compile(
     r"\b(?:may|might|if|unless|whether|usually|typically|often|sometimes|would|in case|to avoid"
-    r"|(?:can|could) (?:be|also|happen|occur|cause|lead)|make sure|ensure|please|e\.g)\b"
-    r"|(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error)\w*\s*[=:]\s*0\s*$"
+    r"|(?:can|could) (?:be|also|happen|occur|cause|lead)|make sure|ensure|please|e\.g)\b",
+    re.I,
+)
+# Summaries count what did not, and scripts name what might.
+_NO_FAILURE = re.compile(
+    r"(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error)\w*\s*[=:]\s*0\s*$"
     r"|^\W*(?:export|echo|print|assert |raise |if ?\(|checking )|--[a-z-]*(?:error|fail)",
     re.I,
 )
+# CMake's probes, and source code as compilers and people quote it.
+_NO_OUTPUT = re.compile(r"\s*(?:-- [A-Z]|\d+ \| |.*\"[^\"]*\);\s*$)")
 _RECOVERS = re.compile(
     r"retrying|(?:will|going to) (?:retry|try|use|continue|proceed)|trying (?:again|next|another)"
     r"|fall(?:ing|s)?[ -]?back|instead|continuing|ignor(?:ed|ing)|skipp(?:ed|ing)|disabling"
@@ -41,9 +48,8 @@ class ErrorLine(NamedTuple):
     start: int
     end: int
     event: Event
-    # It calls itself an error. It is only a warning, or says how the program goes on.
+    # It calls itself an error.
     is_grave: bool
-    is_mild: bool
 
 
 class EventReader:
@@ -64,7 +70,6 @@ class EventReader:
         for start, end in sorted(signs):
             if start >= done:
                 first, last = _extent(page, start, end)
-                first = max(first, done)
                 if line := self._read(page.text, first, start, last):
                     yield line
                 done = last
@@ -75,7 +80,8 @@ class EventReader:
         closing = _SENTENCE_END.search(text, sign, last)
         start, end = max([first, *opening]), closing.start() if closing else last
         errno = first_errno(text[start:last])[0]
-        if _NO_EVENT.search(text[start:end]) and not errno:
+        is_supposed = _SUPPOSING.search(text, start, sign) or _NO_FAILURE.search(text[start:end])
+        if (is_supposed and not errno) or is_quoted_code(whole):
             return None
         # "Cannot allocate memory" names an errno, and not the operation that met it.
         before, after = (ERRNO_WORDS.sub(" ; ", x) for x in (text[start:sign], text[sign:end]))
@@ -87,11 +93,18 @@ class EventReader:
         ]
         size = stated_size(text[start:last])
         event = Event(whole, None, operations, objects, errno, tuple(troubles), size)
-        mild, grave = _MILD.search(whole), _GRAVE.search(whole)
-        is_warning = mild is not None and (grave is None or mild.start() < grave.start())
-        return ErrorLine(
-            start, end, event, bool(grave), is_warning or bool(_RECOVERS.search(whole))
-        )
+        return ErrorLine(start, end, event, bool(_GRAVE.search(whole)))
+
+
+def is_quoted_code(line: str) -> bool:
+    return bool(_NO_OUTPUT.match(line))
+
+
+def is_mild(line: str) -> bool:
+    """Whether a line is only a warning, or says how the program goes on."""
+    mild, grave = _MILD.search(line), _GRAVE.search(line)
+    is_warning = mild is not None and (grave is None or mild.start() < grave.start())
+    return is_warning or bool(_RECOVERS.search(line))
 
 
 def _extent(page: Page, start: int, end: int) -> tuple[int, int]:
@@ -101,6 +114,9 @@ def _extent(page: Page, start: int, end: int) -> tuple[int, int]:
     first, last = page.line_start(start), page.line_end(end - 1)
     while first > low and _reads_on(page.text, first):
         first = page.line_start(first - 1)
+    # Open MPI gives the errno on a line of its own, below the call or the folder.
+    if first and _FIELD.match(page.text, first):
+        first = low = page.line_start(first - 1)
     while last < high and _reads_on(page.text, last):
         last = page.line_end(last)
     return max(first, low), min(last, high)

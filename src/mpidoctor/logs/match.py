@@ -16,7 +16,7 @@ from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Outcome, Signature, each
 from mpidoctor.logs import prose
 from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
-from mpidoctor.logs.events import ErrorLine, EventReader
+from mpidoctor.logs.events import ErrorLine, EventReader, is_mild, is_quoted_code
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.logs.phrases import PhraseIndex
@@ -155,7 +155,10 @@ class Matcher:
                 continue
             hit = _hit(None, page, source, start, end)
             event = Event(hit.text, call, errno=errno, size_bytes=stated_size(hit.text))
-            if not prose.is_prose(page, start, end) and self._look_up(hit, event):
+            if is_quoted_code(hit.text) or prose.is_prose(page, start, end):
+                continue
+            if self._look_up(hit, event):
+                hit.is_mild = is_mild(hit.text)
                 matches.append(Match(start, end, hit))
         return matches
 
@@ -167,7 +170,7 @@ class Matcher:
             hit = _hit(None, page, source, start, end)
             if outcome := self._look_up(hit, event):
                 hit.is_guess = event.errno not in outcome.errno
-                hit.is_mild = line.is_mild or (not outcome.causes and not line.is_grave)
+                hit.is_mild = is_mild(event.text) or (not outcome.causes and not line.is_grave)
                 yield Match(start, end, hit)
 
     def _look_up(self, hit: Hit, event: Event) -> Outcome | None:

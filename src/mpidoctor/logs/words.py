@@ -14,11 +14,15 @@ _SHORTEST_STEM, _LONGEST_STEM, _LONGEST_PHRASE = 2, 14, 4
 _NAME = re.compile(
     r"\[[\w.@-]+ ?:\s?\d+(?::\w+)*\]|(?<![\w-])(?!dma-|ld-)[a-z][\w-]{0,40}-\d[\w.-]*"
     r"|(?<![\w/])(?!/(?:dev|sys|proc|tmp)\b)[.~]{0,2}(?:/[^\s/:'\"()]+)+/"
-    r"|\b(?:on|from|to) (?:host|node) [\w.-]+",
+    r"|\b(?:on|from|to) (?:host|node) [\w.-]+|\bhost(?:name)?[:=] ?[\w.-]+",
     re.I,
 )
 # Where in a library the message was printed, which says less than the message itself.
-_PLACE = re.compile(r"(?<![\w./-])[\w./-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|inl|f90|f|py)\b[:\w]*", re.I)
+_PLACE = re.compile(
+    r"(?<![\w./-])(?:[\w./-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|inl|f90|f|py|txt)\b[:\w]*"
+    r"|\w+_\w+\(\d+\)\.*:|libfabric:\S+|\w+_\w+(?=\]| \([\w/.]+:\d+\)))",
+    re.I,
+)
 
 
 def words_of(text: str) -> list[str]:
