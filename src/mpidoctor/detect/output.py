@@ -24,7 +24,7 @@ from mpidoctor.knowledge.schema import Knowledge
 # The share of its own chances that a message keeps, by its place in the output.
 _LEADING, _FOLLOWING, _ASIDE = 1.0, 0.6, 0.35
 # A later fault that is clear beats a first one that is vaguer than this.
-_VAGUE = 0.4
+_VAGUE, _CLEAR = 0.4, 0.7
 # What lies behind a cause, as a leak does behind a full node, gets this share of its chance.
 _BEHIND = 0.125
 # That the failure is the program's own, by an error of its own, and by a bare crash or abort.
@@ -98,6 +98,7 @@ def _shares(parsed: ParsedCase) -> list[tuple[Message, float]]:
     named = [x for x, aftermath in aftermaths if aftermath is Aftermath.FATAL]
     others = [message for message in parsed.messages if message.role == "other"]
     faults = [message for message in named if message.role == "fault"]
+    faults = _with_early_refusals(faults, named)
     guessed = [x for x in faults if x.hit.is_guess and not _is_explained(parsed, x, others)]
     faults = [x for x in faults if not x.hit.is_guess or x in guessed]
     # Separate files have no order in time, so each has a first fault.
@@ -133,6 +134,15 @@ def _aftermath(parsed: ParsedCase, message: Message) -> Aftermath:
     if is_of_another_job or not any(job.has_failed is not None for job in parsed.jobs):
         return Aftermath.FATAL
     return next((each for each in Aftermath if each in found), Aftermath.FATAL)
+
+
+def _with_early_refusals(faults: list[Message], named: list[Message]) -> list[Message]:
+    """A bare ENOMEM is no cascade of a vague fault that came after it."""
+    if not faults or max(faults[0].causes.values()) > _CLEAR:
+        return faults
+    first = faults[0].hit
+    early = [x for x in named if x.role == "symptom" and x.hit.errno == "ENOMEM"]
+    return [x for x in early if x.hit.source == first.source and x.hit.place < first.place] + faults
 
 
 def _first_fault(faults: list[Message], knowledge: Knowledge) -> Message:

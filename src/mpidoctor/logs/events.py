@@ -18,6 +18,7 @@ _REACH = 300
 # A line that ends so, or a next one that begins so, is half a sentence.
 _OPEN_END = re.compile(r"(?:[:,]|\b(?:to|an?|the|of|for|not|is|was|in|on|with))\s*$")
 _GOES_ON = re.compile(r"[a-z]+[ .,]|[(:]")
+# Open MPI gives the errno on a line of its own, below the call or the folder.
 _FIELD = re.compile(r"Error: {2,}")
 _SENTENCE_END = re.compile(r"(?<=[a-z)'\"])[.!] +(?=[A-Z])")
 # Help texts go on to say what else may go wrong.
@@ -108,23 +109,18 @@ def is_mild(line: str) -> bool:
 
 
 def _extent(page: Page, start: int, end: int) -> tuple[int, int]:
-    """The line as it was printed. Lines were joined on a guess, so a neighbour must read on."""
-    low, high = page.message_span(start, end)
-    low, high = max(low, start - _REACH), min(high, end + _REACH)
+    """The line as it was printed, with the neighbours that belong to its sentence."""
+    low, high = max(0, start - _REACH), min(len(page.text), end + _REACH)
     first, last = page.line_start(start), page.line_end(end - 1)
-    while first > low and _reads_on(page.text, first):
+    while first > low and (_reads_on(page.text, first) or _FIELD.match(page.text, first)):
         first = page.line_start(first - 1)
-    # Open MPI gives the errno on a line of its own, below the call or the folder.
-    if first and _FIELD.match(page.text, first):
-        first = low = page.line_start(first - 1)
     while last < high and _reads_on(page.text, last):
         last = page.line_end(last)
     return max(first, low), min(last, high)
 
 
 def _reads_on(text: str, joint: int) -> bool:
-    return bool(
-        _GOES_ON.match(text, joint)
-        or ERRNO_WORDS.match(text, joint)
-        or _OPEN_END.search(text, max(0, joint - 8), joint)
-    )
+    """Long lines were joined on a guess, so the next one must also read like their rest."""
+    is_rest = _GOES_ON.match(text, joint) or ERRNO_WORDS.match(text, joint)
+    is_open = _OPEN_END.search(text, max(0, joint - 8), joint)
+    return bool(is_open or (is_rest and text[joint - 1] != "\n"))
