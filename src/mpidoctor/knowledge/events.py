@@ -51,27 +51,30 @@ class EventTable:
 
     def look_up(self, event: Event) -> Entry | None:
         """The first outcome that fits, going from all that is known of the event to its errno."""
-        by_errno = [x.id for x in self._troubles.values() if event.errno in x.errnos]
-        event = event._replace(troubles=(*by_errno, *event.troubles))
+        by_errno = tuple(x.id for x in self._troubles.values() if event.errno in x.errnos)
+        whole = event._replace(troubles=by_errno + event.troubles)
         calls = [*self._calls_for(event), (self._calls[ANY_CALL], False)]
         # An errno says more than a subject alone: a PMI call that lacks memory is no PMI mismatch.
-        for takes_any in (event.errno is None, True):
+        for needs_errno in (event.errno is not None, False):
             for call, is_exact in calls:
+                is_strict = needs_errno and not is_exact
                 for index, outcome in enumerate(call.outcome):
-                    is_too_loose = outcome.is_loose and not (is_exact or takes_any)
-                    if not is_too_loose and _fits(outcome, event):
+                    is_of_errno = event.errno in outcome.errno or set(by_errno) & set(
+                        outcome.trouble
+                    )
+                    if (is_of_errno or not is_strict) and _fits(outcome, whole):
                         return Entry(call.id, index, outcome)
         return None
 
     def _calls_for(self, event: Event) -> Iterator[tuple[Call, bool]]:
-        """Each call that fits, and whether both its operation and its object are known."""
+        """Each call that fits, and whether it says more than an errno does."""
         if event.call:
             yield self._refined(self._calls[event.call], event.text), True
             return
         for subject in event.objects:
             for operation in (*event.operations, _ANY):
                 if call := self._cells.get((operation, subject)):
-                    yield self._refined(call, event.text), operation != _ANY
+                    yield self._refined(call, event.text), operation != _ANY or call.decides
         for operation in event.operations:
             if call := self._cells.get((operation, _ANY)):
                 yield self._refined(call, event.text), False

@@ -106,6 +106,8 @@ class Call(Entry, frozen=True, kw_only=True):
     names: list[Text] = []
     operations: list[Id] = []
     objects: list[Id] = []
+    # Its object says more than an errno does, also without an operation.
+    decides: bool = False
     source: Text
     outcome: list[Outcome]
     # Calls that this one turns out to be when the message holds the pattern.
