@@ -18,8 +18,8 @@ _REACH = 300
 # A line that ends so, or a next one that begins so, is half a sentence.
 _OPEN_END = re.compile(r"(?:[:,]|\b(?:to|an?|the|of|for|not|is|was|in|on|with))\s*$")
 _GOES_ON = re.compile(r"[a-z]+[ .,]|[(:]")
-# Open MPI gives the errno on a line of its own, below the call or the folder.
-_FIELD = re.compile(r"Error: {2,}")
+# Open MPI and Python give the errno on a line of its own, below the call or the folder.
+_FIELD = re.compile(r"Error: {2,}|\w+Error: \[Errno ")
 _SENTENCE_END = re.compile(r"(?<=[a-z)'\"])[.!] +(?=[A-Z])")
 # Help texts go on to say what else may go wrong.
 _SUPPOSING = re.compile(
@@ -29,7 +29,7 @@ _SUPPOSING = re.compile(
 )
 # Summaries count what did not, and scripts name what might.
 _NO_FAILURE = re.compile(
-    r"(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error)\w*\s*[=:]\s*0\s*$"
+    r"(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error|event|kill)\w*\s*[=:]\s*0\s*$"
     r"|^\W*(?:export|echo|print|assert |raise |if ?\(|checking )|--[a-z-]*(?:error|fail)",
     re.I,
 )
@@ -81,8 +81,9 @@ class EventReader:
         closing = _SENTENCE_END.search(text, sign, last)
         start, end = max([first, *opening]), closing.start() if closing else last
         errno = first_errno(text[start:last])[0]
-        is_supposed = _SUPPOSING.search(text, start, sign) or _NO_FAILURE.search(text[start:end])
-        if (is_supposed and not errno) or is_quoted_code(whole):
+        is_supposed = _SUPPOSING.search(text, start, sign)
+        is_counted = _NO_FAILURE.search(text[start:end])
+        if (is_supposed and not errno) or is_counted or is_quoted_code(whole):
             return None
         # "Cannot allocate memory" names an errno, and not the operation that met it.
         before, after = (ERRNO_WORDS.sub(" ; ", x) for x in (text[start:sign], text[sign:end]))

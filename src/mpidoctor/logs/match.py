@@ -29,7 +29,7 @@ _BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
 _LOG_PREFIX = re.compile(r"\S*[:\[(_]|[^\n]{0,60}?\b(?-i:ERROR|WARN|[Ee]rror:|[Ff]atal)", re.I)
 _RULE = "-" * 20
-_FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory")
+_FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory", "shm-space")
 _BLOCK_REACH = 1500
 _VICINITY = 200
 
@@ -169,7 +169,7 @@ class Matcher:
                 continue
             hit = _hit(None, page, source, start, end)
             if outcome := self._look_up(hit, event):
-                hit.is_guess = event.errno not in outcome.errno
+                hit.is_guess = event.errno not in outcome.errno and not outcome.min_size
                 hit.is_mild = is_mild(event.text) or (not outcome.causes and not line.is_grave)
                 yield Match(start, end, hit)
 

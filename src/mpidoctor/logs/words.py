@@ -17,10 +17,12 @@ _NAME = re.compile(
     r"|\b(?:on|from|to) (?:host|node) [\w.-]+|\bhost(?:name)?[:=] ?[\w.-]+",
     re.I,
 )
+# The calls that a failure went up through, whatever it was.
+_CALLER = re.compile(r"\b\w+_\w+\(\d+\)\.*:|\b(?:P?MPI|internal)_[A-Z][a-z]\w*(?:\(.*\))?")
 # Where in a library the message was printed, which says less than the message itself.
 _PLACE = re.compile(
-    r"(?<![\w./-])(?:[\w./-]+\.(?:c|cc|cpp|cxx|cu|h|hpp|inl|f90|f|py|txt)\b[:\w]*"
-    r"|\w+_\w+\(\d+\)\.*:|libfabric:\S+|\w+_\w+(?=\]| \([\w/.]+:\d+\)))",
+    r"(?<![\w./-])(?:[\w./-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|f90|f|py|txt)\b[:\w]*"
+    r"|libfabric:\S+|\w+_\w+(?=\]| \([\w/.]+:\d+\)))",
     re.I,
 )
 
@@ -44,7 +46,7 @@ class Lexicon:
 
     def read(self, before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The operations and objects on both sides of a word of failure, the likeliest first."""
-        before, after = _NAME.sub(" ", before), _NAME.sub(" ", after)
+        before, after = (_NAME.sub(" ", _CALLER.sub(" ", x)) for x in (before, after))
         places = list(self._terms(" ".join(_PLACE.findall(f"{before} {after}"))))
         earlier, later = (list(self._terms(_PLACE.sub(" ", x))) for x in (before, after))
         # "Failed to X" is more common than "X failed", and then X comes first.

@@ -30,7 +30,7 @@ class Hit(Struct):
     rank: Optional[int] = None
     # Of the last occurrence in the same log.
     last_line: int = 0
-    # Only its words suggest the call, and no errno bears that out.
+    # Only its words suggest the call, and no errno or size bears that out.
     is_guess: bool = False
     # It is only a warning, or says how the program goes on.
     is_mild: bool = False

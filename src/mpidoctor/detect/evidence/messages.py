@@ -107,7 +107,7 @@ def _message(hit: Hit, signature: Signature | None, knowledge: Knowledge) -> Mes
             signature.note,
         )
     elif signature and outcome:
-        is_ours = outcome.role not in ("other", "harmless")
+        is_ours = outcome.role not in ("other", "harmless", "clue") and bool(outcome.causes)
         message = Message(
             hit,
             signature.role if is_ours else outcome.role,
