@@ -10,6 +10,7 @@ from mpidoctor.detect.evidence.messages import INFERRED, inferred_versions
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import OUTPUT, Grade, Signal, logit, note, signal
 from mpidoctor.knowledge import conditions, values
+from mpidoctor.knowledge.changes import flaw_in, pitfalls_in
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Rule
 from mpidoctor.record.case import Observation
@@ -41,6 +42,10 @@ def detect_rules(parsed: ParsedCase) -> Iterator[Signal]:
 def detect_tried_changes(parsed: ParsedCase) -> Iterator[Signal]:
     """For --works-with and --fails-with: how much more each cause expects that than the rest."""
     for observation in parsed.case.observations:
+        flaw = None if observation.works else flaw_in(observation.settings, parsed.situation)
+        if flaw:
+            yield note("setting-ignored", "experiment-void", change=observation.text, why=flaw.text)
+            continue
         cures, otherwise = _chances_of_cure(observation, parsed.situation)
         if not cures:
             yield note("experiment-unknown", "experiment-unknown", change=observation.text)
@@ -67,14 +72,9 @@ def detect_proven_cures(parsed: ParsedCase) -> Iterator[Signal]:
 
 def detect_pitfalls(parsed: ParsedCase) -> Iterator[Signal]:
     """Notes on settings that do nothing, and on versions that are only inferred."""
-    situation = parsed.situation
-    for pitfall in parsed.knowledge.pitfalls.values():
-        if situation.holds(pitfall.when):
-            named = [
-                name for each in pitfall.when[:1] for name in situation.settings_named_by(each)
-            ]
-            ignored = () if pitfall.works_in_part else tuple(named)
-            yield note("setting-ignored", "as-written", text=pitfall.text, ignored_settings=ignored)
+    for pitfall, names in pitfalls_in(parsed.situation):
+        ignored = () if pitfall.works_in_part else tuple(names)
+        yield note("setting-ignored", "as-written", text=pitfall.text, ignored_settings=ignored)
     stated = {name for x in parsed.messages if x.note != INFERRED for name in x.hit.facts}
     components = parsed.knowledge.components
     for name, version in inferred_versions(parsed.messages).items():

@@ -1,46 +1,148 @@
-"""The remedies that fit a job's stack and versions, spelled for its launcher."""
+"""The remedies that fit a job, ranked by its evidence and spelled with its command."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
 from msgspec.structs import replace
 
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.diagnose import stack
 from mpidoctor.knowledge import conditions, schema
+from mpidoctor.knowledge.changes import changes_for, flaw_in
 from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.knowledge.settings import merged_settings
+from mpidoctor.knowledge.settings import MCA
 from mpidoctor.launchers.families import spell
-from mpidoctor.record.case import Observation
+from mpidoctor.launchers.typed_command import TypedCommand, read_typed_command
 from mpidoctor.record.diagnosis import Remedy
 
-
-def remedies(
-    cause: schema.Cause, situation: Situation, observations: list[Observation]
-) -> list[Remedy]:
-    """Those for components known to be in use come first, and the rest say what they are for."""
-    useless = [observation.settings for observation in observations if not observation.works]
-    fitting = []
-    for remedy in cause.remedy:
-        settings = merged_settings(remedy.set, situation.settings)
-        is_tried = any(remedy.set.items() <= tried.items() for tried in useless)
-        if situation.holds(remedy.when) is False or (remedy.set and (is_tried or not settings)):
-            continue
-        unknown = [condition for condition in remedy.when if not situation.judge(condition)]
-        scope = conditions.describe(unknown, situation.knowledge)
-        advice = as_advice(remedy, settings, scope, launcher_of(situation))
-        is_unseen = any(condition.startswith("uses ") for condition in unknown)
-        place = (is_unseen, any(_is_for_idle(condition, situation) for condition in remedy.when))
-        fitting.append((place, replace(advice, needs_unseen_component=is_unseen)))
-    return [advice for _, advice in sorted(fitting, key=lambda pair: pair[0])]
+# Workarounds must not push the lasting cure out of sight.
+_LATEST_PLACE_FOR_ADMIN = 3
+# A shorter name, such as pml or UCX_TLS, chooses among many things, so it counts with its value.
+_TELLING_NAME = 12
 
 
-def _is_for_idle(condition: str, situation: Situation) -> bool:
-    terms = conditions.parse(condition)
-    return all(x.test == "uses" and not x.negated and situation.is_idle(x.name) for x in terms)
+class _Place(NamedTuple):
+    """Sorts the remedies. Where the evidence makes no difference, the knowledge's order holds."""
+
+    is_not_named: bool
+    has_no_clue: bool
+    is_unseen: bool
+    is_for_idle: bool
+
+
+class Adviser:
+    """Gives the remedies of each cause for one case."""
+
+    def __init__(self, parsed: ParsedCase) -> None:
+        self._parsed = parsed
+
+    def remedies(
+        self, cause: schema.Cause, cures: Sequence[schema.Remedy] = (), lines: Sequence[str] = ()
+    ) -> list[Remedy]:
+        """Return them best first. `cures` come from measurements; `lines` point to this cause."""
+        named = stack.network_named_in(lines, self._parsed.knowledge)
+        fitting = [each for each in cause.remedy if self._fits(each)]
+        measured = {cure.form_of for cure in cures} - {None}
+        general = [each for each in fitting if each.form_of not in measured]
+        ranked = _with_other_forms_last(sorted(general, key=lambda x: self._place(x, named)))
+        advice = [self._measured(cure, fitting) for cure in cures]
+        advice += map(self._written, ranked)
+        return _with_lasting_cure_in_sight(_each_once(advice))
+
+    @cached_property
+    def _situation(self) -> Situation:
+        return stack.inferred_situation(self._parsed)
+
+    @cached_property
+    def _usual(self) -> Situation:
+        return stack.with_usual_components(self._situation)
+
+    @cached_property
+    def _failure(self) -> str:
+        return "\n".join(stack.lines_of_failure(self._parsed))
+
+    @cached_property
+    def _command(self) -> TypedCommand | None:
+        case, launcher = self._parsed.case, stack.launcher_of(self._situation)
+        # With several, the one that failed is not known.
+        logged = set(case.log.launch_lines)
+        line = case.command or (logged.pop() if len(logged) == 1 else "")
+        return read_typed_command(line, launcher, self._parsed.knowledge.launchers)
+
+    def _fits(self, remedy: schema.Remedy) -> bool:
+        situation = self._situation
+        if situation.holds(remedy.when) is False:
+            return False
+        if remedy.needs_clue and not self._has_clue(remedy):
+            return False
+        if any(stack.is_for_another_stack(each, situation) for each in remedy.when):
+            return False
+        if not remedy.set:
+            return True
+        failed = (each.settings for each in self._parsed.case.observations if not each.works)
+        is_tried = any(
+            remedy.set.items() <= x.items() and not flaw_in(x, situation) for x in failed
+        )
+        return not is_tried and bool(changes_for(remedy.set, situation))
+
+    def _place(self, remedy: schema.Remedy, named: Situation) -> _Place:
+        is_unseen = any(
+            condition.startswith("uses ") and not self._usual.judge(condition)
+            for condition in remedy.when
+        )
+        is_called_for = bool(remedy.first_if and self._situation.holds(remedy.first_if))
+        return _Place(
+            is_not_named=not _is_named_in(self._failure, remedy),
+            has_no_clue=is_unseen or not (self._has_clue(remedy) or is_called_for),
+            is_unseen=is_unseen,
+            is_for_idle=any(
+                _is_for_idle(condition, situation)
+                for condition in remedy.when
+                for situation in (self._situation, named)
+            ),
+        )
+
+    def _has_clue(self, remedy: schema.Remedy) -> bool:
+        return bool(remedy.clue and re.search(remedy.clue, self._failure, re.IGNORECASE))
+
+    def _unknown(self, remedy: schema.Remedy) -> list[str]:
+        """The conditions that the reader must check. An unseen exception is taken to be absent."""
+        open_ones = (each for each in remedy.when if not self._situation.judge(each))
+        return [each for each in open_ones if not re.fullmatch(r"not uses \S+", each)]
+
+    def _is_unseen(self, remedy: schema.Remedy) -> bool:
+        return any(condition.startswith("uses ") for condition in self._unknown(remedy))
+
+    def _written(self, remedy: schema.Remedy) -> Remedy:
+        situation = self._situation
+        settings = changes_for(remedy.set, situation)
+        scope = conditions.describe(self._unknown(remedy), situation.knowledge)
+        advice = as_advice(remedy, settings, scope, stack.launcher_of(situation))
+        advice = replace(advice, needs_unseen_component=self._is_unseen(remedy))
+        return self._with_users_command(advice)
+
+    def _measured(self, cure: schema.Remedy, general: list[schema.Remedy]) -> Remedy:
+        """A cure stands in for the general form of it, whose settings `fix` still needs."""
+        alike = (each.set for each in general if cure.form_of and each.form_of == cure.form_of)
+        advice = Remedy(cure.text, cure.who, cure.cost, cure.command, settings=cure.set)
+        settings = cure.set or changes_for(next(alike, {}), self._situation)
+        return replace(self._with_users_command(advice), settings=settings)
+
+    def _with_users_command(self, advice: Remedy) -> Remedy:
+        if not (advice.command and self._command):
+            return advice
+        return replace(advice, command=self._command.filled_into(advice.command, advice.settings))
 
 
 def as_advice(
     remedy: schema.Remedy, settings: dict[str, str], scope: str, launcher: str | None
 ) -> Remedy:
-    command = "\n".join(filter(None, [spell(settings, launcher), remedy.command]))
+    lines = [remedy.typed_as or spell(settings, launcher), remedy.command]
+    command = "\n".join(filter(None, lines))
     return Remedy(
         remedy.text,
         remedy.who,
@@ -52,9 +154,49 @@ def as_advice(
     )
 
 
-def launcher_of(situation: Situation) -> str | None:
-    if "launcher" in situation.facts:
-        return situation.facts["launcher"]
-    if "hydra" in situation.uses:
-        return "hydra"
-    return "openmpi" if "openmpi" in situation.uses and "slurm" not in situation.uses else None
+def _is_named_in(text: str, remedy: schema.Remedy) -> bool:
+    """Whether the failure's own words name one of the remedy's settings or long options."""
+    typed = remedy.typed_as or remedy.command or ""
+    forms = [re.escape(x) for x in re.findall(r"(?<!\S)--\w[\w-]{9,}", typed)]
+    for setting, value in remedy.set.items():
+        name = setting.removeprefix(MCA)
+        with_value = "" if len(name) >= _TELLING_NAME else f"[= ]{re.escape(value)}"
+        forms.append(re.escape(name) + with_value)
+    return any(re.search(rf"(?<![^\W_]){form}(?![\w,])", text) for form in forms)
+
+
+def _is_for_idle(condition: str, situation: Situation) -> bool:
+    terms = conditions.parse(condition)
+    return all(x.test == "uses" and not x.negated and situation.is_idle(x.name) for x in terms)
+
+
+def _with_other_forms_last(remedies: list[schema.Remedy]) -> list[schema.Remedy]:
+    """While a version is unknown, a remedy's forms for other releases wait behind the rest."""
+    first_forms: list[schema.Remedy] = []
+    other_forms: list[schema.Remedy] = []
+    for remedy in remedies:
+        is_repeat = remedy.form_of and any(x.form_of == remedy.form_of for x in first_forms)
+        (other_forms if is_repeat else first_forms).append(remedy)
+    return first_forms + other_forms
+
+
+def _each_once(advice: list[Remedy]) -> list[Remedy]:
+    kept: list[Remedy] = []
+    for each in advice:
+        if not any(_is_same(each, earlier) for earlier in kept):
+            kept.append(each)
+    return kept
+
+
+def _is_same(one: Remedy, other: Remedy) -> bool:
+    if one.settings or other.settings:
+        return one.settings == other.settings
+    return one.command == other.command and (bool(one.command) or one.text == other.text)
+
+
+def _with_lasting_cure_in_sight(advice: list[Remedy]) -> list[Remedy]:
+    if any(each.who == "admin" for each in advice[: _LATEST_PLACE_FOR_ADMIN + 1]):
+        return advice
+    lasting = [each for each in advice if each.who == "admin" and not each.applies_to][:1]
+    rest = [each for each in advice if each not in lasting]
+    return rest[:_LATEST_PLACE_FOR_ADMIN] + lasting + rest[_LATEST_PLACE_FOR_ADMIN:]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import GROWTH, MEASUREMENT, OUTPUT, Signal
-from mpidoctor.diagnose import advice
+from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate
 from mpidoctor.diagnose.sentences import (
     Statement,
@@ -22,7 +22,9 @@ from mpidoctor.record.nodesets import fold_nodes, fold_ranks
 _MOST_LINES = 4
 
 
-def write_finding(candidate: Candidate, confidence: Confidence, parsed: ParsedCase) -> Finding:
+def write_finding(
+    candidate: Candidate, confidence: Confidence, parsed: ParsedCase, adviser: Adviser
+) -> Finding:
     knowledge, observations = parsed.knowledge, parsed.case.observations
     cause = knowledge.causes[candidate.cause]
     in_favour = [each for each in candidate.signals if each.grade.raises or each.log_odds > 0]
@@ -41,14 +43,14 @@ def write_finding(candidate: Candidate, confidence: Confidence, parsed: ParsedCa
         from mpidoctor.diagnose.arithmetic import connection_arithmetic
 
         evidence += connection_arithmetic(parsed.situation)
-    cures = {x.text: x for each in told for x in cures_in(each.signals[0].phrase, knowledge)}
+    cures = [x for each in told for x in cures_in(each.signals[0].phrase, knowledge)]
     return Finding(
         cause=cause.id,
         confidence=confidence,
         summary=told[0].text if deciding else write(leading[0].phrase, knowledge),
         nodes=fold_nodes(node for each in leading for node in each.nodes),
         evidence=list(dict.fromkeys(evidence)),
-        remedies=[*cures.values(), *advice.remedies(cause, parsed.situation, observations)],
+        remedies=adviser.remedies(cause, cures, [line.text for line in lines]),
         next_checks=_untried_first(cause.checks, observations),
         title=cause.title,
         count=lines[0].count if lines else 1,

@@ -8,7 +8,7 @@ from mpidoctor.detect.detectors import GROWTH_DETECTORS, detect
 from mpidoctor.detect.differences import most_telling_first
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
-from mpidoctor.diagnose import advice
+from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate, combine
 from mpidoctor.diagnose.findings import write_finding
 from mpidoctor.diagnose.notes import write_notes
@@ -47,7 +47,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
     causes = [each.cause for each in found]
     facts = sorted(parsed.situation.facts.items())
     return Diagnosis(
-        findings=[write_finding(each, _CONFIDENCES[each.verdict], parsed) for each in found],
+        findings=_findings(found, parsed),
         ruled_out=_ruled_out(candidates, parsed),
         notes=write_notes(signals, found, parsed),
         stack={name: value for name, value in facts if knowledge.facts[name].kind == "version"},
@@ -64,14 +64,19 @@ def growth_in(record: Record, knowledge: Knowledge) -> list[Finding]:
     """The findings of growth alone, for a job that may still be running."""
     parsed = ParsedCase(Case(records=[record]), knowledge)
     candidates = combine(detect(parsed, GROWTH_DETECTORS), knowledge)
-    return [write_finding(x, _CONFIDENCES[x.verdict], parsed) for x in candidates if x.is_sure]
+    return _findings([each for each in candidates if each.is_sure], parsed)
 
 
 def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list[Remedy]]:
     """By cause, the general switches that fit the job's stack."""
-    situation = ParsedCase(case, knowledge).situation
+    adviser = Adviser(ParsedCase(case, knowledge))
     causes = (cause for cause in knowledge.causes.values() if cause.try_unseen)
-    return {cause.id: advice.remedies(cause, situation, []) for cause in causes}
+    return {cause.id: adviser.remedies(cause) for cause in causes}
+
+
+def _findings(found: list[Candidate], parsed: ParsedCase) -> list[Finding]:
+    adviser = Adviser(parsed)
+    return [write_finding(each, _CONFIDENCES[each.verdict], parsed, adviser) for each in found]
 
 
 def _ruled_out(candidates: list[Candidate], parsed: ParsedCase) -> list[RuledOut]:

@@ -6,10 +6,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from mpidoctor.detect.signal import Phrase, Signal, Value, phrase
 from mpidoctor.knowledge import values as formats
-from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.record.diagnosis import Evidence, Remedy
+from mpidoctor.knowledge.schema import Knowledge, Remedy
+from mpidoctor.record.diagnosis import Evidence
 
 _OPTIONAL = re.compile(r"\[\[(.*?)\]\]")
 _FIELD = re.compile(r"\{(\w+)(?::([^}]*))?\}")
@@ -69,7 +71,7 @@ def cures_in(said: Phrase, knowledge: Knowledge) -> Iterator[Remedy]:
                 _fill(x or "", part.values, knowledge) for x in (cure.text, cure.command)
             )
             settings = {name: _fill(x, part.values, knowledge) for name, x in cure.set.items()}
-            yield Remedy(text, cure.who, cure.cost, command or None, settings=settings)
+            yield replace(cure, text=text, command=command or None, set=settings)
 
 
 def numbers_in(said: Phrase) -> dict[str, int | float]:

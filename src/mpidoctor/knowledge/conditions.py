@@ -29,6 +29,16 @@ _IN_WORDS = {
     ">=": "{} {} or later",
     ">": "{} after {}",
 }
+_AMOUNT_IN_WORDS = {
+    "<": "below",
+    "<=": "at most",
+    "==": "being",
+    "!=": "other than",
+    ">=": "at least",
+    ">": "above",
+}
+_OWNERS = {"srun": "slurm", "openmpi": "openmpi"}
+_LAUNCHERS = {"openmpi": "Open MPI's mpirun", "hydra": "Hydra's mpiexec", "pals": "Cray PALS"}
 
 
 class Term(NamedTuple):
@@ -76,6 +86,10 @@ class Situation:
     def with_settings(self, settings: Mapping[str, str]) -> Situation:
         return Situation(self.knowledge, self.facts, settings, self._at_work, self.seen)
 
+    def with_uses(self, names: Iterable[str]) -> Situation:
+        uses = self._at_work.union(names)
+        return Situation(self.knowledge, self.facts, self.settings, uses, self.seen)
+
     def is_idle(self, name: str) -> bool:
         """Whether a component is only loaded, while a rival of its layer does the work."""
         components = self.knowledge.components
@@ -85,6 +99,10 @@ class Situation:
     def holds(self, conditions: Iterable[str]) -> bool | None:
         results = [self.judge(condition) for condition in conditions]
         return False if False in results else None if None in results else True
+
+    def holds_unless(self, conditions: Iterable[str], exceptions: Iterable[str]) -> bool:
+        """Whether all conditions are known to be true, and no exception is."""
+        return bool(self.holds(conditions)) and not any(map(self.judge, exceptions))
 
     def judge(self, condition: str) -> bool | None:
         results = []
@@ -119,8 +137,20 @@ class Situation:
         right = self.facts.get(operand) if is_fact else values.normalise(kind, operand)
         if left is None or right is None:
             absent = term.name in self.knowledge.components and self._is_used(term.name) is False
-            return False if absent else None
+            return False if absent else self._by_bounds(term)
         return _OPERATORS[term.test](values.compare(kind, left, right), 0)
+
+    def _by_bounds(self, term: Term) -> bool | None:
+        """What a component in use tells of a version, as the openib BTL does of Open MPI's."""
+        if term.test not in ("<", ">=") or term.operand in self.knowledge.facts:
+            return None
+        stated = (bound for name in self.uses for bound in self.knowledge.components[name].bounds)
+        for bound in (parse(each)[0] for each in stated):
+            if bound.name == term.name and bound.test in ("<", ">="):
+                asked, known = (_release(each.operand) for each in (term, bound))
+                if asked >= known if bound.test == "<" else asked <= known:
+                    return term.test == bound.test
+        return None
 
     def _is_used(self, name: str) -> bool | None:
         if name in self.uses:
@@ -131,6 +161,10 @@ class Situation:
             return False
         rivals = {used for used in self.uses if components[used].layer == wanted.layer}
         return False if wanted.layer and rivals - set(wanted.implies) else None
+
+
+def _release(version: str | None) -> list[int]:
+    return [int(part) for part in re.findall(r"\d+", version or "")]
 
 
 def _with_implied(names: Iterable[str], knowledge: Knowledge) -> set[str]:
@@ -144,27 +178,47 @@ def _with_implied(names: Iterable[str], knowledge: Knowledge) -> set[str]:
 
 
 def describe(conditions: Iterable[str], knowledge: Knowledge) -> str:
-    """Conditions in words, such as "UCX 1.16 or later"."""
+    """Conditions in words that follow "with", such as "UCX 1.16 or later"."""
     parsed = [parse(condition) for condition in conditions]
-    versioned = {terms[0].name for terms in parsed if terms[0].test in _OPERATORS}
-    return ", ".join(
+    single = [terms[0] for terms in parsed if len(terms) == 1]
+    excepted = [term for term in single if term.test == "uses" and term.negated]
+    # "UCX" says nothing beside "UCX 1.16 or later", nor "Slurm" beside srun.
+    said = {term.name for term in single if term.test in _OPERATORS}
+    said |= {own for name, own in _OWNERS.items() if Term(False, "==", "launcher", name) in single}
+    needless = excepted + [term for term in single if term.test == "uses" and term.name in said]
+    parts = [
         " or ".join(_describe_term(term, knowledge) for term in terms)
         for terms in parsed
-        if not (len(terms) == 1 and terms[0].test == "uses" and terms[0].name in versioned)
-    )
+        if len(terms) > 1 or terms[0] not in needless
+    ]
+    scope = _listed(parts)
+    if excepted:
+        others = _listed([knowledge.components[term.name].title for term in excepted])
+        return f"{scope or 'any stack'}, except {others}"
+    return scope
+
+
+def _listed(parts: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
 
 
 def _describe_term(term: Term, knowledge: Knowledge) -> str:
     component = knowledge.components.get(term.name)
     title = component.title if component else term.name
     if term.test == "uses":
-        words = title
-    elif term.test == "seen":
-        words = f"the message {term.name}"
-    elif term.test == "set":
-        words = f"{term.name} set" + (f" to match {term.operand}" if term.operand else "")
-    elif knowledge.facts[term.name].kind == "version":
-        words = _IN_WORDS[term.test].format(title, term.operand)
-    else:
-        words = f"{term.name} {term.test} {term.operand}"
-    return f"not {words}" if term.negated else words
+        return f"anything but {title}" if term.negated else title
+    if term.test == "seen":
+        return f"{'no' if term.negated else 'the'} message {term.name}"
+    if term.test == "set":
+        if term.operand:
+            return f"{'another' if term.negated else 'a certain'} value of {term.name}"
+        return f"{term.name} {'unset' if term.negated else 'set'}"
+    opposite = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
+    test = opposite[term.test] if term.negated else term.test
+    fact, operand = knowledge.facts[term.name], term.operand or ""
+    if term.name == "launcher":
+        name = _LAUNCHERS.get(operand, operand)
+        return name if test == "==" else f"a launcher other than {name}"
+    if fact.kind == "version":
+        return _IN_WORDS[test].format(title, operand)
+    return f"{fact.meaning} {_AMOUNT_IN_WORDS[test]} {operand}"

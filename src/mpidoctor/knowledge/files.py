@@ -11,7 +11,7 @@ import msgspec
 
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.launchers import Launcher, LauncherOptions
-from mpidoctor.knowledge.schema import TABLES, Entry, Knowledge
+from mpidoctor.knowledge.schema import TABLES, Entry, Knowledge, RemedyGroup
 from mpidoctor.knowledge.validate import problems
 from mpidoctor.record.files import read_whole
 from mpidoctor.record.limits import MAX_NESTING
@@ -41,9 +41,17 @@ def parse_files(folders: list[list[Path]]) -> Knowledge:
     """Merge the files of each folder. A later folder's entry replaces an earlier one's."""
     knowledge = Knowledge()
     origins: dict[tuple[str, str], Path] = {}
+    documents = {path: _read_toml(path) for paths in folders for path in paths}
+    # Groups come first, so that a site's version of one reaches the bundled causes too.
+    groups: dict[str, RemedyGroup] = {}
+    for path, document in documents.items():
+        rows = {"remedy_group": document.get("remedy_group", [])}
+        for _, entry in _entries(path, rows, knowledge, {}):
+            if isinstance(entry, RemedyGroup):
+                groups[entry.id] = entry
     for paths in folders:
         for path in paths:
-            for table, entry in _entries(path, knowledge):
+            for table, entry in _entries(path, documents[path], knowledge, groups):
                 earlier = origins.get((table, entry.id))
                 if earlier in paths:
                     raise KnowledgeError(f"{path}: {table} {entry.id!r} is also in {earlier}")
@@ -80,8 +88,10 @@ def _is_too_deep(value: object, level: int = 1) -> bool:
     return level > MAX_NESTING or any(_is_too_deep(item, level + 1) for item in items)
 
 
-def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry | Launcher]]:
-    document = _read_toml(path)
+def _entries(
+    path: Path, document: dict[str, Any], earlier: Knowledge, groups: dict[str, RemedyGroup]
+) -> list[tuple[str, Entry | Launcher]]:
+    document = dict(document)
     uses = document.pop("uses", [])
     entries = []
     for table, rows in document.items():
@@ -95,11 +105,24 @@ def _entries(path: Path, earlier: Knowledge) -> list[tuple[str, Entry | Launcher
             if is_table and table == "cause" and (known := earlier.causes.get(str(row.get("id")))):
                 row = {**{name: getattr(known, name) for name in _KEPT_OF_A_CAUSE}, **row}
             try:
+                if is_table and table == "cause" and isinstance(row.get("remedy"), list):
+                    remedies = [x for each in row["remedy"] for x in _expanded(each, groups)]
+                    row = {**row, "remedy": remedies}
                 entries.append((table, _convert(row, TABLES[table])))
             except msgspec.ValidationError as error:
                 name = row.get("id", number) if is_table else number
                 raise KnowledgeError(f"{path}: {table} {name!r}: {error}") from None
     return entries
+
+
+def _expanded(row: object, groups: dict[str, RemedyGroup]) -> list[object]:
+    """The remedy itself, or those of the group that it names, each with its other fields."""
+    if not isinstance(row, dict) or "group" not in row:
+        return [row]
+    own = dict(row)
+    if (name := str(own.pop("group"))) not in groups:
+        raise msgspec.ValidationError(f"unknown remedy_group {name!r}")
+    return [{**msgspec.to_builtins(each), **own} for each in groups[name].remedy]
 
 
 def _convert(row: object, kind: Any) -> Any:

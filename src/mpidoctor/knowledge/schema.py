@@ -33,7 +33,31 @@ class Remedy(Table, frozen=True, kw_only=True):
     when: list[str] = []
     set: dict[str, str] = {}
     command: Optional[str] = None
+    # Shown in place of `set`, where a launcher has an option for the same.
+    typed_as: Optional[Text] = None
     leaves_fast_network: bool = False
+    # It comes first when a line of the failure matches this, or when these conditions hold.
+    clue: Optional[Text] = None
+    first_if: list[str] = []
+    # It is left out unless its clue matches.
+    needs_clue: bool = False
+    # Shared by the forms of one remedy: for other releases, or from a measurement.
+    form_of: Optional[Id] = None
+
+
+class RemedyGroup(Entry, frozen=True, kw_only=True):
+    remedy: Annotated[list[Remedy], Meta(min_length=1)]
+
+
+class Companion(Entry, frozen=True, kw_only=True):
+    """Settings without which another one stops the job, or does nothing."""
+
+    setting: Text
+    value: str = ""
+    when: list[str] = []
+    unless: list[str] = []
+    set: dict[str, str]
+    source: Text
 
 
 class Cause(Entry, frozen=True, kw_only=True):
@@ -135,6 +159,10 @@ class Component(Entry, frozen=True, kw_only=True):
     title: Text
     layer: Optional[str] = None
     implies: list[str] = []
+    named_by: Optional[Text] = None
+    goes_with: list[str] = []
+    bounds: list[str] = []
+    usually: list[str] = []
 
 
 class Rule(Entry, frozen=True, kw_only=True):
@@ -150,6 +178,10 @@ class Pitfall(Entry, frozen=True, kw_only=True):
     text: Text
     source: Text
     works_in_part: bool = False
+    stops_job: bool = False
+    # A setting that wins over the first condition's. With equal values nothing is lost.
+    overridden_by: Optional[Text] = None
+    unless: list[str] = []
 
 
 class Experiment(Entry, frozen=True, kw_only=True):
@@ -173,6 +205,8 @@ class Knowledge(Struct, frozen=True):
     """All files together, each table by id."""
 
     causes: dict[str, Cause] = {}
+    remedy_groups: dict[str, RemedyGroup] = {}
+    companions: dict[str, Companion] = {}
     sentences: dict[str, Sentence] = {}
     signatures: dict[str, Signature] = {}
     calls: dict[str, Call] = {}
@@ -196,6 +230,8 @@ class Knowledge(Struct, frozen=True):
 # A file's [[table]] name, and the type of its entries. Knowledge names it in the plural.
 TABLES: dict[str, type[Union[Entry, Launcher]]] = {
     "cause": Cause,
+    "remedy_group": RemedyGroup,
+    "companion": Companion,
     "sentence": Sentence,
     "signature": Signature,
     "call": Call,

@@ -24,12 +24,16 @@ def problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> list[str]:
 
 def _problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> Iterator[str]:
     yield from _conditions(getattr(entry, "when", []), knowledge)
+    yield from _conditions(getattr(entry, "unless", []), knowledge)
     if isinstance(entry, schema.Signature):
         yield from _signature(entry, knowledge)
     elif isinstance(entry, schema.Cause):
         yield from _unknown("cause", entry.behind, knowledge.causes)
-        for remedy in entry.remedy:
-            yield from _conditions(remedy.when, knowledge)
+        yield from _remedies(entry.remedy, knowledge)
+    elif isinstance(entry, schema.RemedyGroup):
+        yield from _remedies(entry.remedy, knowledge)
+    elif isinstance(entry, schema.Companion):
+        re.compile(entry.value)
     elif isinstance(entry, schema.Sentence):
         _placeholders(entry.text)
     elif isinstance(entry, schema.Call):
@@ -58,9 +62,20 @@ def _problems(entry: schema.Entry | Launcher, knowledge: Knowledge) -> Iterator[
     elif isinstance(entry, schema.Experiment):
         yield from _unknown("cause", entry.cures, knowledge.causes)
     elif isinstance(entry, schema.Component):
-        yield from _unknown("component", entry.implies, knowledge.components)
+        others = entry.implies + entry.goes_with + entry.usually
+        yield from _unknown("component", others, knowledge.components)
+        yield from _conditions(entry.bounds, knowledge)
+        re.compile(entry.named_by or "")
     elif isinstance(entry, Launcher):
         yield from _launcher(entry, knowledge)
+
+
+def _remedies(remedies: list[schema.Remedy], knowledge: Knowledge) -> Iterator[str]:
+    for remedy in remedies:
+        yield from _conditions(remedy.when + remedy.first_if, knowledge)
+        re.compile(remedy.clue or "")
+        if remedy.needs_clue and not remedy.clue:
+            yield "a remedy has needs_clue and no clue"
 
 
 def _launcher(launcher: Launcher, knowledge: Knowledge) -> Iterator[str]:

@@ -8,7 +8,9 @@ from mpidoctor.launchers.family import Family
 from mpidoctor.launchers.options import Option, Segment
 from mpidoctor.record.shell import quote
 
-_READ_BY_MPIEXEC = ("HYDRA_", "I_MPI_", "MPIEXEC_")
+_READ_BY_MPIEXEC = ("HYDRA_", "I_MPI_", "MPIEXEC_", "TMPDIR")
+# Of Intel MPI's variables, these act before any rank starts.
+_NOT_FOR_RANKS = ("HYDRA_", "MPIEXEC_", "TMPDIR", "I_MPI_HYDRA_", "I_MPI_JOB_", "I_MPI_PORT_")
 
 
 class Hydra(Family):
@@ -26,5 +28,5 @@ class Hydra(Family):
         added = [Option(["-env", *pair], "env", pair) for pair in settings.items()]
         return segment.with_options(added)
 
-    def spell_option(self, name: str, value: str) -> str:
-        return f"-genv {name} {quote(value)}"
+    def spell_option(self, name: str, value: str) -> str | None:
+        return None if name.startswith(_NOT_FOR_RANKS) else f"-genv {name} {quote(value)}"

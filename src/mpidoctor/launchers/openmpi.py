@@ -27,7 +27,7 @@ class OpenMpi(Family):
     output_label = rb"\[\d+,\d+\]<stderr>: ?"
 
     def launcher_settings(self, settings: dict[str, str]) -> dict[str, str]:
-        return {k: v for k, v in settings.items() if k.startswith(_MCA_PREFIXES)}
+        return {k: v for k, v in settings.items() if k.startswith(_MCA_PREFIXES) or k == "TMPDIR"}
 
     def forward(
         self, segment: Segment, settings: dict[str, str], variables: Mapping[str, str]
@@ -52,7 +52,10 @@ class OpenMpi(Family):
     def sends_program(self, options: list[Option], environment: Mapping[str, str]) -> bool:
         return any(option.name in ("s", "preload-binary") for option in options)
 
-    def spell_option(self, name: str, value: str) -> str:
+    def spell_option(self, name: str, value: str) -> str | None:
         if name.startswith(MCA):
             return f"--mca {name.removeprefix(MCA)} {quote(value)}"
+        if self.launcher_settings({name: value}):
+            # -x would reach only the ranks.
+            return None
         return f"-x {name}={quote(value)}"

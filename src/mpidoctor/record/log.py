@@ -64,5 +64,7 @@ class LogEvidence(Struct):
     notes: list[Note] = []
     # Where a launcher's command line stands, as a log's name and a line.
     launches: list[tuple[str, int]] = []
+    # The text of those command lines, in the same order.
+    launch_lines: list[str] = []
     # The files that were read.
     paths: list[str] = []

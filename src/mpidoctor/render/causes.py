@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from mpidoctor.diagnose.advice import as_advice
-from mpidoctor.knowledge.conditions import describe
+from mpidoctor.knowledge.changes import changes_for
+from mpidoctor.knowledge.conditions import Situation, describe
 from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.record.diagnosis import Remedy
 from mpidoctor.render.diagnosis import show_remedy
@@ -15,8 +16,10 @@ page is generated from the [knowledge files](knowledge.md) by `make docs`."""
 
 
 def _all_remedies(cause: Cause, knowledge: Knowledge) -> list[Remedy]:
+    any_job = Situation(knowledge, {}, {})
     return [
-        as_advice(each, each.set, describe(each.when, knowledge), None) for each in cause.remedy
+        as_advice(each, changes_for(each.set, any_job), describe(each.when, knowledge), None)
+        for each in cause.remedy
     ]
 
 

@@ -142,10 +142,9 @@ def _show_advice(screen: Screen, finding: Finding, everything: bool) -> None:
 
 
 def _first_remedies(remedies: list[Remedy], most: int) -> list[Remedy]:
-    """The first few, and the admin's lasting cure if it is not among them."""
-    first = remedies[:most]
-    lasting = [remedy for remedy in remedies if remedy.who == "admin" and not remedy.applies_to]
-    return first if any(remedy.who == "admin" for remedy in first) else first + lasting[:1]
+    """The first few, and the next too if it is the first for an admin."""
+    first_for_admin = next((i for i, each in enumerate(remedies) if each.who == "admin"), None)
+    return remedies[: most + 1] if first_for_admin == most else remedies[:most]
 
 
 def show_remedy(screen: Screen, remedy: Remedy) -> None:

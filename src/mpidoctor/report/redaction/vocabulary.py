@@ -30,6 +30,7 @@ class Vocabulary:
         self.advised_values = {value for remedy in remedies for value in remedy.set.values()}
         texts = [_SYSTEM_WORDS, *knowledge.causes, *knowledge.facts, *knowledge.components]
         texts += [f"{name} {value}" for remedy in remedies for name, value in remedy.set.items()]
+        texts += [" ".join(each.set) for each in knowledge.companions.values()]
         for signature in knowledge.signatures.values():
             texts += [*each(signature.literal), re.sub(r"\\.", " ", signature.pattern or "")]
         texts += [name for call in knowledge.calls.values() for name in call.names]
