@@ -10,11 +10,13 @@ import pytest
 from mpidoctor import MpidoctorError, explain_text
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose.advice import Adviser
+from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.knowledge.conditions import Situation, describe
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.typed_command import read_typed_command
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.record.case import Case
+from mpidoctor.record.log import LogEvidence
 from tests.support import LOGS, ROOT, explained, mpidoctor
 
 NO_MEMLOCK = "ib_md.c:293 UCX ERROR ibv_reg_mr(address=0x7f00, length=65536, access=0xf) failed: "
@@ -231,6 +233,15 @@ def test_a_repeated_command_gives_the_shell_the_same_words():
     script = 'srun() { printf "%s\\n" "$@"; }; ' + line
     words = subprocess.check_output(["sh", "-c", script], text=True).splitlines()
     assert words == ["-O", "./app", "; touch x", "$(id)", "\x1b[2J"]
+
+
+def test_the_next_step_has_the_command_of_the_log_unless_there_are_several():
+    diagnosis, knowledge = explain_text(NO_MEMLOCK), load_knowledge()
+    endings = []
+    for lines in (["$ srun -n 2 ./app"], ["srun -n 2 ./app", "srun -n 2 ./other"]):
+        case = Case(log=LogEvidence(launch_lines=lines))
+        endings.append(next_step(diagnosis, case, [], knowledge).commands[0].partition(" -- ")[2])
+    assert endings == ["srun -n 2 ./app", "LAUNCHER ARGS PROGRAM"]
 
 
 def test_a_record_gives_its_command_and_one_remedy_for_the_soft_limit():

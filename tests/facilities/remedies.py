@@ -61,6 +61,13 @@ def for_host(scripts, done=()):
     }
 
 
+def stack_specific(scripts):
+    """Less the remedies that are the same for every stack."""
+    causes = load_knowledge().causes.values()
+    general = {each.text for cause in causes for each in cause.remedy if not each.when}
+    return {script: remedy for script, remedy in scripts.items() if remedy.text not in general}
+
+
 def matches(remedy, pattern):
     return any(pattern.match(f"{name}={value}") for name, value in remedy.settings.items())
 

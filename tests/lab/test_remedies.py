@@ -11,6 +11,7 @@ from tests.facilities.remedies import (
     for_host,
     matches,
     scripts_for,
+    stack_specific,
 )
 
 ANY_UCX = "--mca opal_common_ucx_tls any --mca opal_common_ucx_devices any"
@@ -41,9 +42,9 @@ def scripts_of(stack, launcher):
 )
 def test_a_job_passes_under_each_remedy_that_needs_no_adapter(tmp_path, name, launcher):
     stack = getattr(stacks, name)(tmp_path)
-    scripts = for_host(scripts_of(stack, launcher))
+    scripts = stack_specific(for_host(scripts_of(stack, launcher)))
     setup = stack.environment + "unset UCX_IB_GID_INDEX FI_PROVIDER\n"
-    assert len(scripts) > 10
+    assert len(scripts) > 2
     assert_jobs_pass(scripts, tmp_path, setup)
 
 

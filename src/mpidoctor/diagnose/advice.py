@@ -68,9 +68,7 @@ class Adviser:
     @cached_property
     def _command(self) -> TypedCommand | None:
         case, launcher = self._parsed.case, stack.launcher_of(self._situation)
-        # With several, the one that failed is not known.
-        logged = set(case.log.launch_lines)
-        line = case.command or (logged.pop() if len(logged) == 1 else "")
+        line = case.command or case.log.only_launch_line
         return read_typed_command(line, launcher, self._parsed.knowledge.launchers)
 
     def _fits(self, remedy: schema.Remedy) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launchers.typed_command import read_typed_command
 from mpidoctor.probe.secret_rules import HIDDEN
 from mpidoctor.record import shell
 from mpidoctor.record.case import Case
@@ -43,7 +44,7 @@ def next_step(
         done.discard("check")
     if verb := next((verb for verb in _wanted(diagnosis, knowledge) if verb not in done), None):
         why, words = _STEPS[verb]
-        commands = [f"mpidoctor {words} -- {_job_words(case)}"]
+        commands = [f"mpidoctor {words} -- {_job_words(case, knowledge)}"]
         if verb == "check":
             commands.append(f"mpidoctor explain {_as_arguments(paths) or 'LOG'} nodes")
         return NextStep(why, commands)
@@ -75,8 +76,9 @@ def _as_arguments(paths: list[str]) -> str:
     return shell.join(f"./{path}" if path.startswith("-") else path for path in paths)
 
 
-def _job_words(case: Case) -> str:
-    command = case.command
+def _job_words(case: Case, knowledge: Knowledge) -> str:
+    logged = read_typed_command(case.log.only_launch_line, None, knowledge.launchers)
+    command = case.command or (logged.text if logged else "")
     return "LAUNCHER ARGS PROGRAM" if not command or HIDDEN in command else command
 
 

@@ -39,6 +39,10 @@ class TypedCommand(NamedTuple):
     # False for a bare mpirun, which can be anybody's.
     is_family_known: bool = True
 
+    @property
+    def text(self) -> str:
+        return self._changed("", "", {})
+
     def filled_into(self, advice: str, settings: Mapping[str, str]) -> str:
         """Return the advice with this command in place of its dots, and after its exports."""
         name = family_of(self.launcher).command if self.is_family_known else ""

@@ -68,3 +68,8 @@ class LogEvidence(Struct):
     launch_lines: list[str] = []
     # The files that were read.
     paths: list[str] = []
+
+    @property
+    def only_launch_line(self) -> str:
+        """Empty when there are several, since the one that failed is not known."""
+        return self.launch_lines[0] if len(set(self.launch_lines)) == 1 else ""
