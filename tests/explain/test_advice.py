@@ -246,7 +246,8 @@ def test_the_next_step_has_the_command_of_the_log_unless_there_are_several():
 
 def test_a_record_gives_its_command_and_one_remedy_for_the_soft_limit():
     remedies = explained(ROOT / "tests/records/1-run-open-files-limit")["findings"][0]["remedies"]
-    (raising,) = [each for each in remedies if "ulimit -n" in (each["command"] or "")]
+    (raising,) = [each for each in remedies if each["text"].startswith("Raise the soft")]
+    assert not any(each["settings"] == raising["settings"] for each in remedies if each != raising)
     assert raising["settings"] == {"ULIMIT_N": "65536"}
     assert not re.search(r"\.\.\.|PROGRAM", raising["command"])
 

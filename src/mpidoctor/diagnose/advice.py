@@ -30,7 +30,8 @@ class _Place(NamedTuple):
 
     is_not_named: bool
     has_no_clue: bool
-    is_unseen: bool
+    # For an unseen component: how many things would have to be so.
+    doubts: int
     is_for_idle: bool
 
 
@@ -96,7 +97,7 @@ class Adviser:
         return _Place(
             is_not_named=not _is_named_in(self._failure, remedy),
             has_no_clue=is_unseen or not (self._has_clue(remedy) or is_called_for),
-            is_unseen=is_unseen,
+            doubts=len(self._unknown(remedy)) if is_unseen else 0,
             is_for_idle=any(
                 _is_for_idle(condition, situation)
                 for condition in remedy.when
@@ -110,7 +111,7 @@ class Adviser:
     def _unknown(self, remedy: schema.Remedy) -> list[str]:
         """The conditions that the reader must check. An unseen exception is taken to be absent."""
         open_ones = (each for each in remedy.when if not self._situation.judge(each))
-        return [each for each in open_ones if not re.fullmatch(r"not uses \S+", each)]
+        return [each for each in open_ones if " or " in each or not each.startswith("not ")]
 
     def _is_unseen(self, remedy: schema.Remedy) -> bool:
         return any(condition.startswith("uses ") for condition in self._unknown(remedy))
