@@ -70,9 +70,12 @@ def files_of(clone, release, paths):
 
 def formats_in(text, printers):
     if printers == "help":
-        topics = re.split(r"^\[.*\]\s*$", re.sub(r"(?m)^#.*\n", "", text), flags=re.M)[1:]
-        # PRRTE keeps its manual in the same files.
-        return [x for x in topics if not re.search(r"Usage:|\.\. ", x) and x.count("\n") < 45]
+        parts = re.split(r"^\[(.*)\]\s*$", re.sub(r"(?m)^#.*\n", "", text), flags=re.M)
+        topics = list(zip(parts[1::2], parts[2::2]))
+        # PRRTE and PMIx keep their manuals in the same files, with a topic for each option.
+        options = re.findall(r"(?<![\w-])--?([\w-]+)", dict(topics).get("usage", ""))
+        messages = (x for name, x in topics if name not in options)
+        return [x for x in messages if not re.search(r"Usage:|\.\. ", x) and x.count("\n") < 45]
     if printers == "errnames":
         return re.findall(r"^\*\*[^:\n]+:(.+)", text.replace("\\\n", ""), re.M)
     calls = re.findall(rf'\b(?:{printers})\s*\([^";]*((?:{STRING}\s*(?:PRI\w+\s*)?)+)', text)
