@@ -1,4 +1,4 @@
-"""Time `explain` on large logs beside ripgrep searching them for the same literals."""
+"""Time `explain` on large logs beside ripgrep counting one phrase in them."""
 
 import argparse
 import json
@@ -10,13 +10,12 @@ import sys
 import tempfile
 import time
 from pathlib import Path
-
-from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.logs.reader import LogReader
+from typing import Callable, NamedTuple
 
 EXAMPLE = Path(__file__).parent.parent / "examples" / "job.log"
 EXPLAIN = [sys.executable, "-m", "mpidoctor", "explain", "--json"]
 PIECE_BYTES = 16 << 20
+PHRASE = "Cannot allocate memory"
 
 
 def ordinary_line(rng):
@@ -48,16 +47,62 @@ def short_error(rng):
     return f"{place} Read -1, expected {rng.randrange(1 << 22)}, errno = 1"
 
 
-def write_log(path, make_line, size_bytes, errors=b""):
+def worded_line(rng):
+    """Healthy output in which every third line has a word of failure."""
+    if rng.randrange(3):
+        return ordinary_line(rng)
+    step = rng.randrange(10**6)
+    return rng.choice(
+        [
+            f"step {step}: failed line searches {step % 3}, rejected steps {step % 7}",
+            f"cell {step} cannot be coarsened, malloc calls so far {step * 3}",
+        ]
+    )
+
+
+def word(rng):
+    return "".join(rng.choices("abcdefghijklmnopqrstuvwxyz", k=8))
+
+
+def distinct_error(rng):
+    return f"open /data/{word(rng)}/{word(rng)}.h5 failed: Too many open files"
+
+
+def cloud_error(rng):
+    host = f"ip-10-{rng.randrange(4)}-{rng.randrange(256)}-{rng.randrange(256)}"
+    return f"[{host}:{rng.randrange(99999):05}] Read -1, expected 4096, errno = 1"
+
+
+class Log(NamedTuple):
+    name: str
+    make_line: Callable[[random.Random], str]
+    mebibytes: int
+    cause: str
+    errors: bytes = b""
+    separator: str = "\n"
+
+
+LOGS = [
+    Log("solver output", ordinary_line, 1024, "privileged-qkey", EXAMPLE.read_bytes()),
+    Log("words of failure", worded_line, 1024, "privileged-qkey", EXAMPLE.read_bytes()),
+    Log("UCX flood", ucx_error, 128, "memlock-limit"),
+    Log("short-line flood", short_error, 128, "cma-denied"),
+    Log("distinct errors", distinct_error, 128, "open-files-limit"),
+    Log("cloud host names", cloud_error, 128, "cma-denied"),
+    Log("one giant line", short_error, 128, "cma-denied", separator=" "),
+]
+
+
+def write_log(path, log, size_bytes):
     rng, piece = random.Random(1), bytearray()
     while len(piece) < PIECE_BYTES:
-        piece += f"{make_line(rng)}\n".encode()
+        piece += f"{log.make_line(rng)}{log.separator}".encode()
     pieces = max(1, size_bytes // PIECE_BYTES)
     with path.open("wb") as file:
         for index in range(pieces):
             file.write(piece)
             if index in (pieces // 3, pieces // 2, pieces - 1):
-                file.write(errors)
+                file.write(log.errors)
 
 
 def measure(command):
@@ -67,10 +112,10 @@ def measure(command):
     return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout
 
 
-def compare(name, path, literals, cause, repeats):
+def compare(name, path, cause, repeats):
     ours, theirs = [], []
     for _ in range(repeats):
-        theirs.append(measure(["rg", "-c", "-i", "-F", "-f", literals, path])[0])
+        theirs.append(measure(["rg", "-c", "-F", PHRASE, path])[0])
         seconds, megabytes, output = measure([*EXPLAIN, path])
         ours.append(seconds)
     assert json.loads(output)["findings"][0]["cause"] == cause
@@ -89,29 +134,22 @@ def compare(name, path, literals, cause, repeats):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tenfold", action="store_true", help="also at ten times the size")
+    parser.add_argument("--mib", type=int, help="make every log this large")
+    parser.add_argument("--only", default="", help="only the logs with this in their name")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         os.environ["XDG_CACHE_HOME"] = folder
+        print(f"{len(os.sched_getaffinity(0))} cores")
         first = measure([*EXPLAIN, EXAMPLE])[0]
-        small = statistics.median(measure([*EXPLAIN, EXAMPLE])[0] for _ in range(15))
-        bare = statistics.median(measure([sys.executable, "-c", ""])[0] for _ in range(15))
+        commands = [*EXPLAIN, EXAMPLE], [sys.executable, "-c", ""]
+        pairs = [[measure(command)[0] for command in commands] for _ in range(15)]
+        small, bare = map(statistics.median, zip(*pairs))
         print(f"small log: {small:.3f} s ({first:.2f} s with no cache); bare Python {bare:.3f} s")
-        literals, log = Path(folder, "literals"), Path(folder, "job.log")
-        literals.write_bytes(b"\n".join(LogReader(load_knowledge()).search.literals))
+        path = Path(folder, "job.log")
         for scale in (1, 10) if arguments.tenfold else (1,):
-            for name, make_line, size, errors, cause in [
-                (
-                    "ordinary output",
-                    ordinary_line,
-                    1 << 30,
-                    EXAMPLE.read_bytes(),
-                    "privileged-qkey",
-                ),
-                ("UCX flood", ucx_error, 128 << 20, b"", "memlock-limit"),
-                ("short-line flood", short_error, 128 << 20, b"", "cma-denied"),
-            ]:
-                write_log(log, make_line, size * scale, errors)
-                compare(name, log, literals, cause, repeats=3 if scale == 1 else 1)
+            for log in (each for each in LOGS if arguments.only in each.name):
+                write_log(path, log, (arguments.mib or log.mebibytes) * scale << 20)
+                compare(log.name, path, log.cause, repeats=3 if scale == 1 else 1)
 
 
 if __name__ == "__main__":

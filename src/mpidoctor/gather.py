@@ -56,11 +56,8 @@ class Gatherer:
         elif is_folder and (records := records_below(path)):
             self._add_mixed_folder(path, records)
         else:
-            self._add_log(path)
-
-    def _add_log(self, path: str) -> None:
-        self._reader.read_path(path)
-        self.case.has_output = True
+            self._reader.read_path(path)
+            self.case.has_output = True
 
     def _add_mixed_folder(self, folder: str, records: list[str]) -> None:
         """Add its records and its other files. What cannot be read costs only itself."""
@@ -71,14 +68,13 @@ class Gatherer:
                 if path in known:
                     self._add_record(Path(path))
                 else:
-                    self._add_log(path)
+                    self._reader.read_file(path)
+                    self.case.has_output = True
             except InputError as error:
                 skipped.append(str(error))
         if len(skipped) == len(paths):
             raise InputError(skipped[0])
-        if skipped:
-            more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-            self.case.log.notes.append(Note("input-skipped", f"Skipped {skipped[0]}{more}."))
+        self._reader.note_skipped(skipped)
 
     def add_bundle(self, bundle: Bundle) -> None:
         case = self.case
@@ -93,7 +89,7 @@ class Gatherer:
         case.account = case.account or bundle.account
         self._bundled_listings += bundle.listings
         for name, text in bundle.logs.items():
-            self._reader.read_stream(name, io.BytesIO(text.encode()), JobOutput)
+            self._reader.read_log(JobOutput(name, io.BytesIO(text.encode())))
 
     def listings(self) -> list[Listing]:
         """Read only on request, since no verdict needs them."""

@@ -3,8 +3,18 @@
 import bz2
 import gzip
 import html
+import io
+import json
 import lzma
+import sys
+import tarfile
 import textwrap
+import zipfile
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
 
 
 def each_line(template):
@@ -44,6 +54,29 @@ def flattened(text):
     return " > ".join(text.splitlines())
 
 
+def container_log(text):
+    fields = {"stream": "stderr", "time": "2026-01-05 10:11:12"}
+    return "".join(json.dumps({"log": f"{line}\n", **fields}) + "\n" for line in text.splitlines())
+
+
+def tar_of(files, mode="w"):
+    content = io.BytesIO()
+    with tarfile.open(fileobj=content, mode=mode) as archive:
+        for name, data in files.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return content.getvalue()
+
+
+def zip_of(files):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return content.getvalue()
+
+
 TEXT_FORMS = {
     "crlf": lambda text: text.replace("\n", "\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
@@ -72,6 +105,10 @@ TEXT_FORMS = {
     "fenced": lambda text: f"It fails:\n\n```console\n{text}\n```\n",
     "indented": each_line("    {}"),
     "html": lambda text: f"<pre>{html.escape(quoted(text))}</pre>",
+    "json-string": lambda text: json.dumps({"code": 1, "stderr": f"start\n{text}"}) + "\n",
+    "json-lines": container_log,
+    "notebook": lambda text: json.dumps({"text": text.splitlines(keepends=True)}, indent=1),
+    "python-bytes": lambda text: f"RuntimeError: the job said {text.encode()!r}\n",
 }
 BYTE_FORMS = {
     "bom": lambda text: text.encode("utf-8-sig"),
@@ -81,4 +118,7 @@ BYTE_FORMS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode()),
+    "zstd": lambda text: zstd.compress(text.encode()),
+    "tar-zstd": lambda text: zstd.compress(tar_of({"job/out": text.encode()})),
+    "zip": lambda text: zip_of({"job/out": text.encode()}),
 }

@@ -1,11 +1,18 @@
+import errno
 import gzip
+import json
 import os
 import random
+import threading
 
 import pytest
 
 import mpidoctor
-from mpidoctor.logs import inputs, literals
+from mpidoctor.knowledge.errnos import ERRNOS
+from mpidoctor.logs import bulk, cores, inputs, literals, translations
+from mpidoctor.logs.familiar import surroundings_in
+from mpidoctor.logs.paste import pages
+from mpidoctor.record.nodesets import expand_nodes, fold_nodes
 from tests.support import LOGS, ROOT, causes, note_ids, verdict
 
 EXAMPLE = (ROOT / "examples" / "job.log").read_text()
@@ -71,3 +78,94 @@ def test_a_log_cut_off_in_a_line_gets_a_note():
 def test_a_flood_on_one_line_is_counted():
     diagnosis = mpidoctor.explain_text("accept failed: Too many open files; " * 3000)
     assert (causes(diagnosis), diagnosis.findings[0].count) == (["open-files-limit"], 3000)
+
+
+def amid_progress(line):
+    return PROGRESS.encode() * 20_000 + line + PROGRESS.encode() * 20_000
+
+
+@pytest.mark.parametrize(
+    ("wording", "encoding"),
+    [
+        ("Zu viele offene Dateien", "utf-8"),
+        ("Demasiados ficheros abiertos", "utf-16"),
+        ("Слишком много открытых файлов", "utf-8"),
+        ("打开的文件过多", "utf-8"),
+        ("För många öppna filer", "latin-1"),
+    ],
+)
+def test_a_translated_errno_counts_as_the_english_one(wording, encoding):
+    line = f"mesh.h5: {wording}\n"
+    assert causes(mpidoctor.explain_text(line.encode(encoding))) == ["open-files-limit"]
+    if encoding == "utf-8":
+        [finding] = mpidoctor.explain_text(amid_progress(line.encode())).findings
+        assert (finding.cause, finding.evidence[0].line) == ("open-files-limit", 20_001)
+
+
+def test_every_errno_has_translations():
+    known = set(translations.wordings().values())
+    assert [name for name in ERRNOS if os.strerror(getattr(errno, name)) not in known] == []
+
+
+def test_a_translation_may_be_wrapped_and_keeps_the_line_numbers():
+    page = pages("a: Die Operation ist\nnicht erlaubt\nb: Getötet\nAbandon ship")[0]
+    assert page.text == "a: Operation not permitted\nb: Killed\nAbandon ship\n"
+    assert [page.line_number(page.text.index(word)) for word in ("b:", "Abandon")] == [3, 4]
+
+
+@pytest.mark.parametrize("lines", [1, 30_000], ids=["small", "large"])
+def test_a_host_after_an_escaped_newline_keeps_its_name(lines):
+    error = "node01:rank1.app: Failed to modify UD QP to INIT on rxe0: Operation not permitted\n"
+    document = json.dumps({"stderr": PROGRESS * lines + error + PROGRESS * lines})
+    finding = mpidoctor.explain_text(document).findings[0]
+    assert (finding.cause, finding.nodes) == ("privileged-qkey", "node01")
+
+
+def test_a_structured_message_is_joined_with_its_error():
+    fields = {"level": "error", "msg": "accept failed", "host": "n1", "errno": 24}
+    assert pages(json.dumps(fields))[0].text == "accept failed: errno 24\n"
+
+
+def test_the_end_of_a_large_log_is_studied_whole():
+    split = "accept failed: Too many\n  open files\n"
+    [finding] = mpidoctor.explain_text(PROGRESS * 50_000 + split + PROGRESS * 1000).findings
+    assert (finding.cause, finding.evidence[0].line) == ("open-files-limit", 50_001)
+
+
+def test_a_search_passes_over_a_literal_only_in_familiar_surroundings():
+    pytest.importorskip("hyperscan")
+    familiar = set(surroundings_in(b"step 12: failed searches 3", [b"fail"]))
+    search = literals.LiteralSearch([b"fail"], familiar)
+    assert not search.found_in(b"step 977: FAILED searches 0")
+    for line in (b"step 12: failed to open", b"step 12: mmap failed searches 3", b"step 1: fail"):
+        assert search.found_in(line) == {b"fail"}
+
+
+def test_idle_lines_are_passed_over_and_no_number_of_cores_changes_the_verdict(monkeypatch):
+    pytest.importorskip("hyperscan")
+    idle = "".join(f"step {step}: mmap calls {step % 7}\n" for step in range(150_000))
+    text = idle + "step 5: mmap failed: Cannot allocate memory\n" + idle
+    read_lines, looked_at, diagnoses = bulk.BulkReader._read_lines, [], []
+
+    def spy(self, block, *arguments, **options):
+        looked_at.append(len(block))
+        return read_lines(self, block, *arguments, **options)
+
+    def refuse(_thread):
+        raise RuntimeError("can't start new thread")
+
+    monkeypatch.setattr(bulk.BulkReader, "_read_lines", spy)
+    for count, start in ((1, refuse), (4, threading.Thread.start), (4, refuse)):
+        monkeypatch.setattr(cores, "usable_cores", lambda count=count: count)
+        monkeypatch.setattr(threading.Thread, "start", start)
+        diagnoses.append(mpidoctor.explain_text(text))
+    assert diagnoses[0] == diagnoses[1] == diagnoses[2]
+    assert diagnoses[0].findings[0].evidence[0].line == 150_001
+    assert sum(looked_at) < 3 * len(text) / 2
+
+
+def test_many_names_with_several_numbers_are_folded_by_the_last():
+    names = {f"ip-10-{i}-{j}" for i in range(50) for j in (1, 2, 3, i + 9)} | {"n01", "n02"}
+    folded = fold_nodes(names)
+    assert folded.startswith("n[01-02],ip-10-0-[1-3,9],")
+    assert sorted(expand_nodes(folded)) == sorted(names)

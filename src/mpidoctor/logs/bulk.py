@@ -9,23 +9,26 @@ from __future__ import annotations
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Optional
 
-from mpidoctor.logs.hosts import host_pattern
-from mpidoctor.logs.literals import LiteralSearch
+from mpidoctor.logs import commands
+from mpidoctor.logs.cores import worked_ahead
+from mpidoctor.logs.familiar import Surroundings, surroundings_in
+from mpidoctor.logs.hosts import MAX_HOSTS, host_pattern
+from mpidoctor.logs.literals import LiteralSearch, steady_parts
 from mpidoctor.logs.skim import Skimmer
 from mpidoctor.logs.study import CODE, Allowance, Study, merged, study_cost
 from mpidoctor.record.log import Hit
 
-MAX_HOSTS = 100_000
 _STUDIES_OF_A_SHAPE = 3
 _LINES_BEFORE, _LINES_AFTER = 12, 40
 _MESSAGE_BYTES = 2048
 _SHORT_MESSAGE_BYTES, _ONE_MESSAGE_BYTES = 40, 400
 _HOST_SLACK = 24
 _LONG_LINE_BYTES = 256 << 10
-_PIECE = re.compile(rb"[^\r]{1,4000}[^\r>]{0,1000}")
+_PIECE = re.compile(rb"[^\r]{1,4000}(?:(?!\\n)[^\r>]){0,1000}")
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
 _DIGITS = b"0123456789abcdef"
@@ -33,11 +36,22 @@ _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
 _FULL_ALLOWANCE = 3_000_000
 # Sorting a flood's lines into kinds is slow too, so it is not tried again for this long.
 _FLOOD_BYTES = 32 << 20
+# Each hit makes a thread wait for the interpreter, so a block with more is left to the reader.
+_MOST_HITS_AHEAD = 32
+# In idle lines, which hold a literal and mean nothing: what it costs to split a block into lines,
+# and to compile a search that passes over them.
+_COST_OF_A_BLOCK, _COST_OF_A_SEARCH = 400, 8000
+_MOST_SEARCHES = 8
+_MOST_IDLE_KINDS = 200
+_ALWAYS_SOUGHT = frozenset(steady_parts(commands.LITERALS))
+
+# The search that was used, and what it found.
+_Found = tuple[LiteralSearch, Optional[list[int]]]
 
 
 class BulkReader:
-    def __init__(self, search: LiteralSearch, study: Study) -> None:
-        self._search = search
+    def __init__(self, literals: list[str], study: Study) -> None:
+        self._search = LiteralSearch(steady_parts([*literals, *commands.LITERALS]))
         self._study = study
         self._is_of_interest: dict[int, bool] = {}
         self._studied: dict[int, int] = {}
@@ -47,21 +61,47 @@ class BulkReader:
         self._allowance = Allowance(_FULL_ALLOWANCE)
         self._flood_bytes_left = 0
         self.has_skimmed = False
+        # A few lines of each kind that recurs and means nothing, and one of each that does.
+        self._idle: dict[int, list[bytes]] = {}
+        self._telling: dict[int, bytes] = {}
+        self._idle_cost = self._searches = 0
 
     @cached_property
     def _skimmer(self) -> Skimmer:
         return Skimmer(self._search.literals, self._study)
 
-    def read(self, block: bytes, first_line: int, is_hurried: bool = False) -> None:
+    def read_all(self, blocks: Iterator[bytes]) -> int:
+        """Read a log from its start, and return the number of the line after these blocks."""
+        line = 1
+        for block, found in worked_ahead(blocks, self._search_ahead):
+            self.read(block, line, found=found)
+            # Twice as fast as counting, since it goes from one to the next with memchr.
+            line += len(block) - len(block.replace(b"\n", b""))
+        return line
+
+    def _search_ahead(self, block: bytes) -> _Found:
+        search = self._search
+        return search, search.offsets(block, _MOST_HITS_AHEAD)
+
+    def read(
+        self, block: bytes, first_line: int, is_hurried: bool = False, found: _Found | None = None
+    ) -> None:
         """Read a block up to a quiet place near its end, so that no message is cut in two."""
         self._allowance.earn(len(block))
         self._flood_bytes_left -= len(block)
-        offsets = self._search.offsets(block)
+        if self._idle_cost > _COST_OF_A_SEARCH << self._searches and not is_hurried:
+            self._pass_over_idle_lines()
+        # A thread may have used an earlier search, and the verdict must not depend on that.
+        offsets = found[1] if found and found[0] is self._search else None
+        if offsets is None:
+            offsets = self._search.offsets(block)
         if offsets == [] and not self._held_back:
             return
-        if self._held_back:
-            block, first_line = self._held_back + block, self._held_line
-            offsets = offsets if offsets is None else self._search.offsets(block)
+        if held := self._held_back:
+            earlier = None if offsets is None else self._search.offsets(held)
+            later = [len(held) + offset for offset in offsets or []]
+            offsets = None if earlier is None else earlier + later
+            block, first_line = held + block, self._held_line
         cut = _quiet_place(block, offsets)
         self._held_back = block[cut:]
         if self._held_back:
@@ -76,11 +116,16 @@ class BulkReader:
             self._flood_bytes_left = _FLOOD_BYTES
             self._skim(block, first_line)
 
-    def end_log(self) -> None:
+    def end_log(self, last_lines: bytes, first_line: int) -> None:
+        """Read what was held back. The last lines are studied whole."""
         rest, self._held_back = self._held_back, b""
-        offsets = self._search.offsets(rest)
-        if rest and offsets != []:
-            self._read_lines(rest, offsets, self._held_line, is_end=True)
+        if last_lines and len(rest) <= len(last_lines):
+            self._study(rest + last_lines, self._held_line if rest else first_line)
+        else:
+            if rest and (offsets := self._search.offsets(rest)) != []:
+                self._read_lines(rest, offsets, self._held_line, is_end=True)
+            if last_lines:
+                self._study(last_lines, first_line)
         self._flood_bytes_left, self.has_skimmed = 0, False
 
     def _skim(self, block: bytes, first_line: int) -> None:
@@ -93,6 +138,7 @@ class BulkReader:
         """Return whether the lines were read: not if that costs too much, unless they end a log."""
         if len(self._is_of_interest) + len(self._studied) > _MAX_SHAPES:
             self._is_of_interest, self._studied, self._hits = {}, {}, {}
+            self._telling = {}
         lines = block.removesuffix(b"\n").split(b"\n")
         indices = range(len(lines)) if offsets is None else _line_indices(block, offsets)
         kinds = self._kinds(lines, indices, all_of_interest=offsets is not None)
@@ -123,7 +169,38 @@ class BulkReader:
                 _count(self._hits[kind], [lines[i] for i in members if i not in covered])
                 for hit in self._hits[kind]:
                     hit.last_line = max(hit.last_line, first_line + members[-1])
+        self._remember(kinds, lines)
         return True
+
+    def _remember(self, kinds: dict[int, list[int]], lines: list[bytes]) -> None:
+        idle_lines = 0
+        for kind, members in kinds.items():
+            first = lines[members[0]]
+            if len(first) > _MESSAGE_BYTES:
+                continue
+            if self._hits.get(kind):
+                self._telling[kind] = first
+            elif self._studied.get(kind) == _STUDIES_OF_A_SHAPE and not _has_error_code(first):
+                idle_lines += len(members)
+                if len(self._idle) < _MOST_IDLE_KINDS:
+                    self._idle[kind] = [lines[i] for i in members[:: len(members) // 8 + 1]]
+        if idle_lines:
+            self._idle_cost += _COST_OF_A_BLOCK + idle_lines
+
+    def _pass_over_idle_lines(self) -> None:
+        idle, self._idle, self._idle_cost = self._idle, {}, 0
+        if self._searches >= _MOST_SEARCHES or not self._search.is_fast:
+            return
+        self._searches += 1
+        new = {each for lines in idle.values() for line in lines for each in self._around(line)}
+        new.difference_update(*map(self._around, self._telling.values()))
+        if new:
+            search = LiteralSearch(self._search.literals, new | self._search.familiar)
+            if search.is_fast:
+                self._search, self._is_of_interest = search, {}
+
+    def _around(self, line: bytes) -> Iterator[Surroundings]:
+        return surroundings_in(line, self._search.found_in(line) - _ALWAYS_SOUGHT)
 
     def _kinds(
         self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool
@@ -143,7 +220,7 @@ class BulkReader:
             key, first = hash(shape), lines[members[0]]
             if not all_of_interest:
                 if key not in self._is_of_interest:
-                    self._is_of_interest[key] = self._search.occurs_in(first)
+                    self._is_of_interest[key] = bool(self._search.found_in(first))
                 if not self._is_of_interest[key]:
                     continue
             codes = CODE.findall(first)
@@ -164,7 +241,7 @@ class BulkReader:
         for piece in _PIECE.findall(line):
             shape = piece.translate(None, _DIGITS)
             seen[shape] += 1
-            if seen[shape] <= _STUDIES_OF_A_SHAPE and self._search.occurs_in(piece):
+            if seen[shape] <= _STUDIES_OF_A_SHAPE and self._search.found_in(piece):
                 kept.append(piece)
         return b"\r".join(kept[:_MANY_SHAPES])
 
@@ -176,6 +253,11 @@ def _cost_of(passage: list[bytes], start: int, of_interest: set[int]) -> int:
         1 if each < _ONE_MESSAGE_BYTES else each // _SHORT_MESSAGE_BYTES for each in lengths
     )
     return study_cost(sum(map(len, passage)), messages)
+
+
+def _has_error_code(line: bytes) -> bool:
+    """Whether the same words with another number could tell of a failure."""
+    return any(code[:2].lower() != b"of" for code in CODE.findall(line))
 
 
 def _ended(code: bytes) -> bytes:
@@ -206,16 +288,21 @@ def _line_indices(block: bytes, offsets: list[int]) -> list[int]:
     return list(dict.fromkeys(indices))
 
 
+def _text_of(lines: bytes) -> str:
+    """Return text in which the n of an escaped newline does not begin a host's name."""
+    return lines.replace(b"\\n", b"  ").decode(errors="ignore")
+
+
 def _count(hits: list[Hit], lines: list[bytes]) -> None:
     if not lines:
         return
-    first = lines[0].decode(errors="ignore")
+    first = _text_of(lines[0])
     pattern, hosts = host_pattern(first), set()
     if pattern and (found := pattern.search(first)):
         # The name stands at about the same place in lines of one shape.
         reach = found.end() + _HOST_SLACK
         heads = b"\n".join([line[:reach] for line in lines] if len(first) > 2 * reach else lines)
-        hosts = set(pattern.findall(heads.decode(errors="ignore")))
+        hosts = set(pattern.findall(_text_of(heads)))
     for hit in hits:
         hit.count += len(lines)
         if len(hit.hosts) < MAX_HOSTS:

@@ -29,6 +29,17 @@ _COMMAND = re.compile(
 )
 _MENTION = re.compile(rf"mpirun|mpiexec|terun|srun |aprun|#SBATCH|(?:{_FAMILIES})_\w+[= ]")
 _SUGGESTION = re.compile(r"\b(?:try|you (?:can|could|may|might|should)|for example)\b.*:\s*$", re.I)
+_STATED = re.compile(
+    rf"^[-*\u2022] +(?=`?(?:export )?(?:{_FAMILIES})_\w+=)"
+    r"|\b(?:I|[Ww]e)(?: a[mr]e?|'m|'re)? (?:always )?"
+    r"(?:set|export|use|using|have|run(?:ning)? with) "
+)
+# A setting that was only tried or advised is not one that the failing job had.
+_TRIED = re.compile(
+    r"\b(?:tr(?:y|ied|ying)|works?|workaround|fine|helps?|if|when|unless|without|instead|suggest\w*"
+    r"|recommend\w*|should|could|fix\w*|goes away)\b",
+    re.IGNORECASE,
+)
 _BAD_OPTION = re.compile(rf"(?<!\S)-?[{_LONG_DASH}]-?[A-Za-z][\w-]*")
 _SIZES = {
     "ranks": re.compile(r"(?<!\S)(?:--?np?|--ntasks)[\s=]*(\d{1,9})(?!\S)"),
@@ -71,7 +82,10 @@ def read_commands(page: Page, source: str, evidence: LogEvidence) -> None:
         command = _COMMAND.match(page.text[start:done][:1000]) or _COMMAND.match(
             page.text[start:end][:1000]
         )
-        if not command or prose.is_prose(page, start, mention.end()):
+        if not command:
+            evidence.settings.update(_settings_in_passing(page, start, end))
+            continue
+        if prose.is_guess(page, mention.start(), mention.end()):
             continue
         if _SUGGESTION.search(page.text[max(0, start - 200) : start]):
             continue
@@ -81,6 +95,17 @@ def read_commands(page: Page, source: str, evidence: LogEvidence) -> None:
             read_command(page.text[start:end], command["launcher"] or "", where, evidence)
             if command["launcher"] and len(evidence.launches) < _MAX_LAUNCHES:
                 evidence.launches.append((source, page.line_number(start)))
+
+
+def _settings_in_passing(page: Page, start: int, end: int) -> dict[str, str]:
+    """Return what a list item or a sentence of the writer's says is set."""
+    line = page.text[start : min(end, page.line_end(start))]
+    stated = None if page.is_printed(start) else _STATED.search(line)
+    if not stated or _TRIED.search(page.text, max(0, start - 200), end):
+        return {}
+    if prose.is_guess(page, start + stated.end() - 1, start + stated.end()):
+        return {}
+    return read_settings(re.sub(r"[.,](?= |$)", "", line[stated.end() :]))
 
 
 def read_command(text: str, launcher: str, where: Evidence, evidence: LogEvidence) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+MAX_HOSTS = 100_000
 _HOST = r"([A-Za-z][\w.-]{0,80})"
 _FORMS = [
     rf"\[{_HOST}: ?(?:\d+[\] :]|mpi_rank_)",

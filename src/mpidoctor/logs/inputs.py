@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import codecs
-import io
 import os
-import zlib
 from collections.abc import Iterator
-from typing import IO
+from functools import partial
+from itertools import chain
 
 from mpidoctor.errors import InputError
 from mpidoctor.logs.binary import without_binary
+from mpidoctor.logs.content import Content, Readable, decompressed
 from mpidoctor.record.bundle import is_tar
 from mpidoctor.record.reports import ALIASES_ENDING, is_report
 
@@ -21,19 +21,16 @@ MAX_FILES = 100_000
 _SNIFF_BYTES = 1 << 16
 _BINARY_MAGIC = {
     b"\x7fELF": "a program or a core dump",
-    b"PK\x03\x04": "a zip archive; unpack it first",
-    b"\x28\xb5\x2f\xfd": "compressed with zstd; pipe it through zstdcat",
     b"%PDF-": "a PDF document",
     b"\x89PNG": "an image",
     b"\x89HDF": "HDF5 data",
     b"\xff\xd8\xff": "an image",
 }
-_BOMS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_BOMS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
 _PRINTABLE = bytes([*b"\t\n\r\x1b\x08\x0c", *range(0x20, 0x7F)])
 
 
@@ -58,26 +55,20 @@ def _is_of_a_report(path: str) -> bool:
     return path.endswith(ALIASES_ENDING) or (path.endswith((".md", ".html")) and is_report(path))
 
 
-class _Rewound(io.RawIOBase):
-    """A stream with the bytes that were already read put back, which also works on pipes."""
-
-    def __init__(self, head: bytes, rest: IO[bytes]) -> None:
-        self._head, self._rest = io.BytesIO(head), rest
-
-    def read(self, size: int = -1) -> bytes:
-        return self._head.read(size) or self._rest.read(size)
-
-    def readable(self) -> bool:
-        return True
-
-
 class LogInput:
     """One log. After `blocks`, `damage` says what was wrong with it, if anything."""
 
-    def __init__(self, name: str, stream: IO[bytes]) -> None:
-        self.name = name
+    def __init__(self, name: str, stream: Readable) -> None:
+        self.name = os.fsencode(name).decode(errors="replace")
         self.damage: list[str] = []
-        self._stream = stream
+        self.content = self._open(stream)
+
+    def _open(self, stream: Readable) -> Content:
+        return decompressed(self.name, stream, self.damage)
+
+    @property
+    def is_archive(self) -> bool:
+        return is_tar(self.content.head) or self.content.head.startswith(_ZIP_MAGIC)
 
     def blocks(self) -> Iterator[bytes]:
         pending, total = b"", 0
@@ -105,65 +96,25 @@ class LogInput:
         if damage not in self.damage:
             self.damage.append(damage)
 
+    def _chunks(self) -> Iterator[bytes]:
+        return iter(partial(self.content.read, BLOCK_BYTES), b"")
+
     def _text_chunks(self) -> Iterator[bytes]:
         chunks = self._chunks()
+        encoding = next(
+            (_BOMS[marks] for marks in _BOMS if self.content.head.startswith(marks)), ""
+        )
+        if encoding:
+            chunks = map(str.encode, codecs.iterdecode(chunks, encoding, "ignore"))
         head = next(chunks, b"")
-        encoding = _wide_encoding(head)
-        if encoding is None:
-            self._refuse_binary(head)
-            yield head
-            yield from chunks
-            return
-        decoder = codecs.getincrementaldecoder(encoding)("ignore")
-        head = decoder.decode(head).encode()
         self._refuse_binary(head)
-        yield head
-        for chunk in chunks:
-            yield decoder.decode(chunk).encode()
-
-    def _chunks(self) -> Iterator[bytes]:
-        try:
-            head = self._stream.read(BLOCK_BYTES)
-            if head.startswith((b"\x1f\x8b", b"BZh", b"\xfd7zXZ\x00")):
-                yield from self._unpacked(head)
-                return
-            while head:
-                yield head
-                head = self._stream.read(BLOCK_BYTES)
-        except OSError as error:
-            raise InputError(f"{self.name}: {error.strerror or error}") from None
-
-    def _unpacked(self, head: bytes) -> Iterator[bytes]:
-        import importlib
-
-        module_name = {0x1F: "gzip", ord("B"): "bz2", 0xFD: "lzma"}[head[0]]
-        try:
-            module = importlib.import_module(module_name)
-        except ImportError:
-            raise InputError(f"{self.name}: this Python lacks {module_name}; unpack it") from None
-        errors = (EOFError, OSError, zlib.error, getattr(module, "LZMAError", OSError))
-        stream = module.open(_Rewound(head, self._stream))
-        gathered, any_text = bytearray(), False
-        try:
-            # read1 hands over what there is before it meets the damage; read would lose it.
-            while piece := stream.read1(_SNIFF_BYTES):
-                gathered += piece
-                any_text = True
-                if len(gathered) >= BLOCK_BYTES:
-                    yield bytes(gathered)
-                    gathered.clear()
-        except errors as error:
-            if not any_text:
-                message = f"{self.name}: the archive is damaged or cut off before any text"
-                raise InputError(message) from error
-            state = "cut off" if isinstance(error, EOFError) else "damaged"
-            self._report(f"is an archive that is {state}; it was judged as far as it goes")
-        yield bytes(gathered)
+        for chunk in chain([head], chunks):
+            yield chunk.replace(b"\0", b"") if b"\0" in chunk else chunk
 
     def _refuse_binary(self, head: bytes) -> None:
         kind = next((kind for magic, kind in _BINARY_MAGIC.items() if head.startswith(magic)), None)
-        if is_tar(head):
-            kind = "a tar archive; unpack it first"
+        if self.is_archive:
+            kind = "an archive, which is read only when it is named by itself"
         if kind is None and _is_binary(head):
             kind = "binary data"
         if kind:
@@ -173,9 +124,11 @@ class LogInput:
 class JobOutput(LogInput):
     """What a job is known to have printed, so no look of it is a reason to refuse or unpack it."""
 
+    def _open(self, stream: Readable) -> Content:
+        return Content(self.name, stream)
+
     def _text_chunks(self) -> Iterator[bytes]:
-        while chunk := self._stream.read(BLOCK_BYTES):
-            yield without_binary(chunk)
+        return map(without_binary, self._chunks())
 
 
 def _is_binary(head: bytes) -> bool:
@@ -186,14 +139,3 @@ def _is_binary(head: bytes) -> bool:
     odd = sample.translate(None, _PRINTABLE)
     letters = sum(len(char.encode()) for char in odd.decode(errors="ignore") if char > "\x9f")
     return len(odd) - letters > 0.25 * len(sample)
-
-
-def _wide_encoding(head: bytes) -> str | None:
-    for bom, encoding in _BOMS:
-        if head.startswith(bom):
-            return encoding
-    even, odd = head[0:4096:2], head[1:4096:2]
-    for encoding, high, low in (("utf-16-le", odd, even), ("utf-16-be", even, odd)):
-        if high.count(0) > 0.8 * len(high) and low.count(0) < 0.1 * len(low):
-            return encoding
-    return None

@@ -2,53 +2,68 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
+import threading
+import zlib
+from collections.abc import Collection
 from functools import cached_property
 from typing import Any
+
+from mpidoctor.cachedir import read_cached, write_cached
+from mpidoctor.logs.familiar import Surroundings, expressions
 
 # Past this share of hits, looking at every line costs less than a callback for each.
 _BYTES_PER_HIT_WHEN_DENSE = 1000
 _RARE_LENGTH = 12
+_UNSTEADY = re.compile(r"""[<>&'"]|[^\0-\x7f]""")
 
 
 class LiteralSearch:
-    """Case is ignored. Uses hyperscan where it is installed and runs."""
+    """Case is ignored. Uses hyperscan where it is installed and runs. Threads may share one."""
 
-    def __init__(self, literals: list[str]) -> None:
-        self._literals = sorted({_steady_part(literal) for literal in literals})
-        self._database = _compile(self._literals)
+    def __init__(self, literals: list[bytes], familiar: Collection[Surroundings] = ()) -> None:
+        self.literals, self.familiar = literals, frozenset(familiar)
+        self._database = _compile(literals, familiar=familiar)
+        self._of_thread = threading.local()
 
     @property
-    def literals(self) -> list[bytes]:
-        return self._literals
+    def is_fast(self) -> bool:
+        return self._database is not None
 
-    def offsets(self, block: bytes) -> list[int] | None:
+    def offsets(self, block: bytes, most: int | None = None) -> list[int] | None:
         """Where literals end; None when there are too many to list, or without hyperscan."""
+        found = self._scan(block, most or len(block) // _BYTES_PER_HIT_WHEN_DENSE + 100)
+        return None if found is None else [end - 1 for _, end in found]
+
+    def found_in(self, line: bytes) -> set[bytes]:
+        found = self._scan(b"\n" + line + b"\n", len(line) + 100)
+        if found is None:
+            return set(self._first_occurrences.offsets(line))
+        return {self.literals[index] for index, _ in found}
+
+    def _scan(self, text: bytes, most: int) -> list[tuple[int, int]] | None:
         if self._database is None:
             return None
         import hyperscan
 
-        ends: list[int] = []
-        most = len(block) // _BYTES_PER_HIT_WHEN_DENSE + 100
+        if not hasattr(self._of_thread, "scratch"):
+            self._of_thread.scratch = hyperscan.Scratch(self._database)
+        found: list[tuple[int, int]] = []
 
-        def on_match(_id: int, _start: int, end: int, _flags: int, _context: object) -> bool:
-            ends.append(end - 1)
-            return len(ends) > most
+        def on_match(index: int, _start: int, end: int, _flags: int, _context: object) -> bool:
+            found.append((index, end))
+            return len(found) > most
 
         try:
-            self._database.scan(block, match_event_handler=on_match)
+            self._database.scan(text, match_event_handler=on_match, scratch=self._of_thread.scratch)
         except hyperscan.ScanTerminated:
             return None
-        return ends
-
-    def occurs_in(self, line: bytes) -> bool:
-        if self._database is not None:
-            return self.offsets(line) != []
-        return bool(self._without_hyperscan.offsets(line))
+        return found
 
     @cached_property
-    def _without_hyperscan(self) -> FirstOccurrences:
-        return FirstOccurrences(self._literals)
+    def _first_occurrences(self) -> FirstOccurrences:
+        return FirstOccurrences(self.literals)
 
 
 class FirstOccurrences:
@@ -93,24 +108,40 @@ class FirstOccurrences:
         ]
 
 
-def _steady_part(literal: str) -> bytes:
-    """The longest stretch that HTML escaping leaves alone, if that is long enough to be rare."""
-    part = max(re.split(r"""[<>&'"]""", literal), key=len)
-    return (part if len(part) >= _RARE_LENGTH else literal).lower().encode()
+def steady_parts(literals: list[str]) -> list[bytes]:
+    """Return of each the longest stretch that no escaping or encoding changes, if that is rare."""
+    parts = ((max(_UNSTEADY.split(literal), key=len), literal) for literal in literals)
+    chosen = {part if len(part) >= _RARE_LENGTH else literal for part, literal in parts}
+    # Only ASCII is searched without regard to case.
+    return sorted({text.encode().lower() for text in chosen})
 
 
-def _compile(literals: list[bytes], once: bool = False) -> Any:
+def _compile(
+    literals: list[bytes], once: bool = False, familiar: Collection[Surroundings] = ()
+) -> Any:
     try:
         import hyperscan
     except ImportError:
         return None
+    # Compiling takes as long as searching 100 MiB.
+    name = f"literals-{'once' if once else 'all'}"
+    # Hyperscan itself refuses what is damaged, or is of another release or processor.
+    stamp = b"%08x\n" % zlib.crc32(b"\0".join(literals))
+    if not familiar and (cached := read_cached(name) or b"").startswith(stamp):
+        with contextlib.suppress(hyperscan.error, TypeError):
+            database = hyperscan.loadb(cached[len(stamp) :], hyperscan.HS_MODE_BLOCK)
+            database.scratch = hyperscan.Scratch(database)
+            return database
+    rows = [(i, text) for i, texts in enumerate(expressions(literals, familiar)) for text in texts]
     try:
         database = hyperscan.Database()
         database.compile(
-            expressions=[b"".join(b"\\x%02x" % byte for byte in text) for text in literals],
-            ids=list(range(len(literals))),
+            expressions=[text for _, text in rows],
+            ids=[index for index, _ in rows],
             flags=hyperscan.HS_FLAG_CASELESS | (hyperscan.HS_FLAG_SINGLEMATCH if once else 0),
         )
     except hyperscan.error:  # It needs SSSE3.
         return None
+    if not familiar:
+        write_cached(name, stamp + hyperscan.dumpb(database))
     return database

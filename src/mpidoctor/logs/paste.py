@@ -4,7 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left, bisect_right
+from collections.abc import Iterator
 from typing import NamedTuple
+
+from mpidoctor.logs import mail
+from mpidoctor.logs.escaped import unescaped
+from mpidoctor.logs.translations import translated_in
 
 TERMINAL_CODE = re.compile(
     r"(?:\x1b|\^\[|\\033|\\e|\\x1b|#033|\u241b)\[[0-9;?]{0,24}[a-zA-Z]"
@@ -16,8 +21,6 @@ _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][0-9a-fA-F]{1,6}|lt|gt|amp|quot|apos|nb
 _HTML_TAG = re.compile(r"</?(?:pre|code|br|p|div|span|tt|blockquote)(?: [^<>\n]{0,200})?/?>")
 _TYPOGRAPHY = str.maketrans("\u2018\u2019\u201c\u201d\u00a0\u202f\t", "''\"\"   ")
 _QUOTE = re.compile(r"(?: *>)+ ?")
-# A thread flattened onto one line keeps its quote marks between the pieces.
-_BREAK = re.compile(r"\r|(?<=\S) +>(?: ?>)*(?: |$)")
 _CLOCK = r"\d\d:\d\d:\d\d(?:[.,]\d+)?"
 _PREFIX = re.compile(
     r"(?: *(?:\d{1,7}:(?: |$)|\[\d{1,7}\](?: |$)|\[rank ?\d+\]: ?"
@@ -31,6 +34,12 @@ _NEW_MESSAGE = re.compile(
     r"\[\d+\.\d+\]|\[[\w.@-]+ ?:\s?\w|\[[\w.-]+\]\[|libfabric:\d|(?:srun|slurmstepd)\b\S*:"
     r"|[\w.-]+:(?:rank|pid|\d+:)\d|#\d+ |\$ |[-=]{8}|\w+\(\d+\)\.+:|Abort\(|export \w+="
 )
+_OPENING = re.compile(rf"(?! *\d+:\d)(?:{_PREFIX.pattern})|{_NEW_MESSAGE.pattern}")
+# A level or a program's name, which people do not begin a sentence with.
+_TAG = re.compile(r"\W{0,4}(?:ERROR|FATAL|WARN|Error\b|Warning\b)|[a-z_./][\w./-]*(?:\(\))?: ")
+_RULE = re.compile(r"-{70,}$")
+_DIGITS = re.compile(r"\d+")
+_MOST_CONTESTED = 200
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
 _USUAL_WRAP = 60
 _LONGEST_MESSAGE = 4000
@@ -44,12 +53,15 @@ class Line(NamedTuple):
     prefix: int
     # Whether a space stood at the break that ends it.
     is_padded: bool
+    # Whether its form or its place shows that a program wrote it.
+    is_printed: bool = False
 
 
 class Page:
     """Cleaned text with one message a line, which remembers where each piece stood."""
 
-    def __init__(self, lines: list[Line], joints: list[str]) -> None:
+    def __init__(self, lines: list[Line], joints: list[str], is_mail: bool = False) -> None:
+        self.lines, self.joints, self.is_mail = lines, joints, is_mail
         self._numbers = [line.number for line in lines]
         self._starts = []
         pieces, offset = [], 0
@@ -58,6 +70,23 @@ class Page:
             pieces.append(line.text + joint)
             offset += len(pieces[-1])
         self.text = "".join(pieces)
+        self._translate()
+
+    def _translate(self) -> None:
+        """Put glibc's messages into English. Lines are joined first, since one may be wrapped."""
+        pieces, done, shift, index = [], 0, 0, 0
+        for start, end, english in translated_in(self.text):
+            while index < len(self._starts) and self._starts[index] < end:
+                self._starts[index] = min(self._starts[index], start + len(english)) + shift
+                index += 1
+            pieces += [self.text[done:start], english]
+            done, shift = end, shift + len(english) - (end - start)
+        if pieces:
+            self._starts[index:] = [start + shift for start in self._starts[index:]]
+            self.text = "".join(pieces) + self.text[done:]
+
+    def is_printed(self, offset: int) -> bool:
+        return self.lines[bisect_right(self._starts, offset) - 1].is_printed
 
     def line_number(self, offset: int) -> int:
         return self._numbers[bisect_right(self._starts, offset) - 1]
@@ -84,12 +113,13 @@ class Page:
 
 def pages(text: str, first_line: int = 1) -> list[Page]:
     """The readings of a text: two, the likelier first, when words may be cut at a fixed column."""
-    lines = _lines(text, first_line)
+    text = _plain(text)
+    lines, is_mail = _lines(text, first_line), mail.is_mail(text)
     spaced = [line.width for line in lines if " " in line.text]
     wrap = min(max(spaced, default=0), _USUAL_WRAP)
     column = max((line.width for line in lines), default=0)
     joints = [_joint(line, after, wrap, column) for line, after in zip(lines, lines[1:])] + ["\n"]
-    readings = [Page(lines, joints)]
+    readings = [Page(lines, joints, is_mail)]
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
         cut = [
             (" " if line.is_padded else "") if _is_cut(line, after, column) else joint
@@ -101,33 +131,68 @@ def pages(text: str, first_line: int = 1) -> list[Page]:
             is_straight = len(edge) > 2 and sum(w == column for w in edge.values()) > 0.7 * len(
                 edge
             )
-            readings.insert(0 if is_straight else 1, Page(lines, [*cut, "\n"]))
+            readings.insert(0 if is_straight else 1, Page(lines, [*cut, "\n"], is_mail))
     return readings
+
+
+def contested(one: Page, other: Page) -> list[Page]:
+    """Return two readings of a text, cut down to a few of the places where they differ."""
+    places: dict[str, int] = {}
+    for index, (line, after) in enumerate(zip(one.lines, one.lines[1:])):
+        if one.joints[index] != other.joints[index] and len(places) < _MOST_CONTESTED:
+            places.setdefault(_DIGITS.sub("", line.text + after.text), index)
+    kept = sorted({*places.values(), *(index + 1 for index in places.values())})
+    lines = [one.lines[index] for index in kept]
+    return [Page(lines, [page.joints[index] for index in kept]) for page in (one, other)]
 
 
 def _is_cut(line: Line, after: Line, column: int) -> bool:
     return line.width == column and bool(after.text) and not _NEW_MESSAGE.match(after.text)
 
 
-def _lines(text: str, first_line: int) -> list[Line]:
+def _plain(text: str) -> str:
     text = _UNSEEN.sub("", TERMINAL_CODE.sub("", text))
     if "<" in text:
         text = _HTML_TAG.sub(lambda tag: "\r" if tag.group().startswith("<br") else "", text)
     if _ENTITY.search(text):
         text = _unescape(_unescape(text))
+    return text.translate(_TYPOGRAPHY)
+
+
+def _lines(text: str, first_line: int) -> list[Line]:
     lines: list[Line] = []
-    for number, whole in enumerate(text.translate(_TYPOGRAPHY).split("\n"), first_line):
+    is_fenced = is_in_help_block = False
+    for number, whole in enumerate(text.split("\n"), first_line):
         whole = whole.rstrip("\r")
         quote = _QUOTE.match(whole)
         margin = quote.end() if quote else 0
-        for piece in _BREAK.split(whole[margin:]):
+        for piece, is_escaped in _pieces(whole[margin:]):
             prefix = _PREFIX.match(piece)
             skip = prefix.end() if prefix else 0
-            body = "" if _FENCE.match(piece) else piece[skip:].strip()
+            body = piece[skip:].strip()
+            if _FENCE.match(piece):
+                body, is_fenced = "", not is_fenced
+            elif _RULE.match(body):
+                is_in_help_block = not is_in_help_block
+            is_set_off = is_escaped or is_fenced or is_in_help_block
+            is_printed = bool(is_set_off or skip or _TAG.match(body) or _NEW_MESSAGE.match(body))
             if lines and piece[:1] == " ":
                 lines[-1] = lines[-1]._replace(is_padded=True)
-            lines.append(Line(number, body, margin + len(piece), skip, piece[-1:] == " "))
+            lines.append(
+                Line(number, body, margin + len(piece), skip, piece[-1:] == " ", is_printed)
+            )
     return lines
+
+
+def _pieces(line: str) -> Iterator[tuple[str, bool]]:
+    """Yield the lines that were put into this one, and whether each stood in a string."""
+    for part in line.split("\r"):
+        if (inner := unescaped(part)) is not None:
+            yield from ((piece, True) for piece in re.split("[\r\n]", _plain(inner)))
+        elif " >" in part:
+            yield from ((piece, False) for piece in mail.unflattened(part, _OPENING))
+        else:
+            yield part, False
 
 
 def _unescape(text: str) -> str:

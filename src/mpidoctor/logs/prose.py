@@ -1,4 +1,7 @@
-"""Tell what people wrote in a thread from what programs printed."""
+"""Tell people's questions and guesses from what they state and from what programs print.
+
+Programs ask and speak in the first person too, so only a mail is searched for guesses.
+"""
 
 from __future__ import annotations
 
@@ -7,48 +10,70 @@ import re
 from mpidoctor.logs.paste import Page
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s+[A-Z])|\n")
-_QUESTION = re.compile(r"[a-z)'\"`]\?(?:\s|$)")
+_QUESTION = re.compile(r"[\w)'\"`]\?(?:\s|$)")
+_QUESTION_OPENING = re.compile(r"\s*(?:Is|Was|Are|Does|Did|Any|Could|Has)\b")
 _GUESS = re.compile(
     r"\b(?:maybe|perhaps|my (?:guess|bet|hunch|money)|I(?:'d| would| do not| don't)? "
     r"(?:think|guess|suspect|bet|wonder|believe|doubt|assume|suggest|recommend|remember|recall)"
     r"|(?:have|did|do|can|could|would|are) you|(?:could|might) (?:it|this|that) be"
+    r"|(?:it|this|that) (?:could|might|may) be"
     r"|(?:sounds|smells|feels) like|(?:if|unless) you (?:see|saw|get|got)|(?:look|grep) for"
-    r"|last (?:time|year|month|week)|(?:I|we) (?:once|never|used to|saw|had)|years? ago"
-    r"|(?:do not|don't|did not|didn't) see|no sign of|reminds me|colleague|someone)\b",
+    r"|last (?:time|year|month)|(?:I|we) (?:once|never|used to)|years? ago"
+    r"|(?:do not|don't|did not|didn't) (?:see|get)|no sign of|reminds me|colleague|someone)\b",
     re.IGNORECASE,
 )
-_PERSONAL = re.compile(r"(?<![\w/.=-])(?:I(?:'[a-z]+)? [a-z]|(?:[Mm]y|[Oo]ur|[Ww]e|[Tt]ry) [a-z])")
+# No program opens a line so, and goes on to a message in the same sentence.
+_ASKED_OF_A_PERSON = re.compile(
+    r"(?:(?:Do|Did|Have|Can|Could) you (?:also |ever )?(?:see|seen|get|got|find|grep|look for)"
+    r"|I (?:think|guess|suspect|wonder) (?:that|it|this|if|whether)|My (?:guess|bet|hunch) is)\b"
+)
+_ADVICE = re.compile(
+    r"\b(?:try(?! to)|(?:up|down)grad\w+ to|(?:switch|move|go back) to|should|need|requires?"
+    r"|at least|recommend\w*|suggest\w*|please (?:use|set|install)|you (?:can|could|may|might)"
+    r"|(?:fixed|added|removed) in|as of|since|starting with|(?:built|compiled) (?:for|against)"
+    r"|works? (?:\w+ )?(?:with|on|under))\b[^:;]{0,60}$",
+    re.IGNORECASE,
+)
+_VALUE = re.compile(r"\d\.\d|(?:=|\bis|\bto) ?(?:\d|unlimited)")
+_FAILURE = re.compile(r"fail|err|cannot|unable|not\b", re.IGNORECASE)
 _REACH = 300
 
 
-def _around(page: Page, start: int, end: int) -> tuple[str, str]:
-    """The rest of the sentence, before and after a match."""
-    before = _SENTENCE_END.split(page.text[max(0, start - _REACH) : start])[-1]
-    after = page.text[end : end + _REACH]
-    stop = _SENTENCE_END.search(after)
-    return before, after[: stop.end()] if stop else after
+def _sentence_start(page: Page, start: int) -> int:
+    earliest = max(0, start - _REACH)
+    before = _SENTENCE_END.split(page.text[earliest : start + 1])[-1]
+    return min(start, start + 1 - len(before))
 
 
 def is_guess(page: Page, start: int, end: int) -> bool:
     """Whether a match stands in somebody's question or conjecture."""
-    before, after = _around(page, start, end)
-    # Prose that follows on the next line says nothing about the output above it.
-    on_line = page.text[end : min(end + len(after), page.line_end(max(start, end - 1)))]
-    if before.rstrip().endswith(":") and page.line_start(start) == start:
-        before = ""
-    return bool(_GUESS.search(before) or _GUESS.search(on_line)) or bool(
-        _QUESTION.search(page.text[end - 1 : end] + on_line) and _reads_as_sentence(before)
-    )
+    if page.is_printed(start):
+        return False
+    first, line = _sentence_start(page, start), page.line_start(start)
+    if not page.is_mail:
+        return first <= line and bool(_ASKED_OF_A_PERSON.match(page.text, line, start))
+    # "Do you know this one:" leads up to output.
+    if line == start and page.text[first:start].rstrip().endswith(":"):
+        first = start
+    # What follows a message is its own advice, or a remark on output that was really seen.
+    guesses = _GUESS.finditer(page.text, first, start)
+    if any(not page.is_printed(guess.start()) for guess in guesses):
+        return True
+    after = page.text[end - 1 : min(end + _REACH, page.line_end(max(start, end - 1)))]
+    stop = _SENTENCE_END.search(after)
+    is_asked = _QUESTION.search(after[: stop.end()] if stop else after)
+    return bool(is_asked and _QUESTION_OPENING.match(page.text, first))
 
 
 def is_prose(page: Page, start: int, end: int) -> bool:
-    """A stricter test, for loose matches and settings: anything in the first person fails too."""
+    """A stricter test, for loose matches and clues: a value that is only advised fails too."""
     if is_guess(page, start, end):
         return True
-    sentence = _around(page, start, end)[0] + page.text[start:end]
-    on_line = sentence[-(end - page.line_start(start)) :]
-    return bool(_PERSONAL.search(on_line) or _GUESS.search(page.text[start:end]))
+    match = page.text[start:end]
+    return bool(_VALUE.search(match)) and not _FAILURE.search(match) and is_advice(page, start)
 
 
-def _reads_as_sentence(opening: str) -> bool:
-    return re.match(r"\s*(?:Is|Was|Are|Does|Did|Any|What|Why|How|Could|Has)\b", opening) is not None
+def is_advice(page: Page, start: int) -> bool:
+    """Whether the words before a version or a setting make it another than the job's own."""
+    first = max(_sentence_start(page, start), page.line_start(start))
+    return bool(_ADVICE.search(page.text, first, start))

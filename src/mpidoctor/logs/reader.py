@@ -4,33 +4,65 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs import commands
-from mpidoctor.logs.bulk import MAX_HOSTS, BulkReader
 from mpidoctor.logs.complaints import complaints_in
+from mpidoctor.logs.hosts import MAX_HOSTS
 from mpidoctor.logs.inputs import JobOutput, LogInput, files_in
 from mpidoctor.logs.listener import Listener
-from mpidoctor.logs.literals import LiteralSearch
 from mpidoctor.logs.match import Matcher
-from mpidoctor.logs.paste import pages
+from mpidoctor.logs.paste import contested, pages
+from mpidoctor.logs.translations import wordings
 from mpidoctor.probe.frames import FRAME_LINE, MARK, Receiver
 from mpidoctor.record.diagnosis import Note
 from mpidoctor.record.log import Hit, LogEvidence
+
+if TYPE_CHECKING:
+    from mpidoctor.logs.bulk import BulkReader
 
 STANDARD_INPUT = "-"
 # Up to this size every line is studied, so that even a literal split by a mailer is found.
 WHOLE_BYTES = 256 << 10
 # In a folder of per-rank logs, the files after this much text take the fast way too.
 _WHOLE_BYTES_IN_ALL = 1 << 20
+# The fatal message usually stands last, so this much of a larger log is studied whole too.
+LAST_BYTES = 64 << 10
+_LAST_BYTES_IN_ALL = 1 << 20
 _END_BYTES = 16 << 10
 _VARIANTS_OF_A_SIGNATURE = 50
 _MAX_INPUT_NOTES = 5
 _MAX_COMPLAINTS = 200
+
+
+class _Parts:
+    """Sets a log's last lines apart. They and its `end` are known once the `body` has been read."""
+
+    def __init__(self, blocks: Iterator[bytes], last_bytes: int) -> None:
+        self._blocks, self._last_bytes = blocks, last_bytes
+        self.last_lines = self.end = b""
+
+    def body(self) -> Iterator[bytes]:
+        held = next(self._blocks)
+        for block in self._blocks:
+            if len(block) > LAST_BYTES:
+                yield held
+                held = block
+            else:
+                held += block
+        cut = held.find(b"\n", max(0, len(held) - self._last_bytes - 1)) + 1 or len(held)
+        self.last_lines, self.end = held[cut:], held[-_END_BYTES:]
+        yield held[:cut]
+
+
+def _no_log_in(name: str, kind: str, reasons: list[str]) -> InputError:
+    reason = f" ({reasons[0]})" if reasons else ""
+    return InputError(f"{name}: no readable text log in this {kind}{reason}")
 
 
 class LogReader:
@@ -40,7 +72,7 @@ class LogReader:
         self.evidence = LogEvidence()
         self._matcher = Matcher(knowledge)
         self._folded: dict[tuple[object, ...], dict[tuple[object, ...], Hit]] = {}
-        self._studied_bytes = 0
+        self._studied_bytes = self._studied_last_bytes = 0
         self._source = ""
         self._next_line = 1
         self.listener = listener or Listener()
@@ -49,12 +81,10 @@ class LogReader:
         self.documents: list[bytes] = []
 
     @cached_property
-    def search(self) -> LiteralSearch:
-        return LiteralSearch(self._matcher.literals() + commands.LITERALS)
-
-    @cached_property
     def _bulk(self) -> BulkReader:
-        return BulkReader(self.search, self._study)
+        from mpidoctor.logs.bulk import BulkReader
+
+        return BulkReader([*self._matcher.literals(), *wordings()], self._study)
 
     def read_path(self, path: str) -> None:
         if path == STANDARD_INPUT:
@@ -64,16 +94,23 @@ class LogReader:
         elif os.path.isdir(path):
             self._read_folder(path)
         else:
-            self._read_file(path, LogInput)
+            self._read_file(path, None)
+
+    def read_file(self, path: str) -> None:
+        """Read a file of a folder. An archive there is more often the source or an earlier job."""
+        self._read_file(path, LogInput)
 
     def read_job_output(self, path: str) -> None:
         """Read the output in a record, which may have binary data between its lines."""
         self._read_file(path, JobOutput)
 
-    def _read_file(self, path: str, form: type[LogInput]) -> None:
+    def _read_file(self, path: str, form: type[LogInput] | None) -> None:
         try:
             with open(path, "rb") as stream:
-                self.read_stream(path, stream, form)
+                if form is None:
+                    self.read_stream(path, stream)
+                else:
+                    self.read_log(form(path, stream))
             self.evidence.paths.append(path)
         except OSError as error:
             raise InputError(f"{path}: {error.strerror}") from None
@@ -83,18 +120,45 @@ class LogReader:
         skipped = []
         for path in paths:
             try:
-                self.read_path(path)
+                self.read_file(path)
             except InputError as error:
                 skipped.append(str(error))
         if len(skipped) == len(paths):
-            reason = f" ({skipped[0]})" if skipped else ""
-            raise InputError(f"{folder}: no readable text log in this folder{reason}")
-        if skipped:
-            more = f", and {len(skipped) - 1} more" if len(skipped) > 1 else ""
-            self._note("input-skipped", f"Skipped {skipped[0]}{more}.")
+            raise _no_log_in(folder, "folder", skipped)
+        self.note_skipped(skipped)
 
-    def read_stream(self, name: str, stream: IO[bytes], form: type[LogInput] = LogInput) -> None:
-        log = form(os.fsencode(name).decode(errors="replace"), stream)
+    def note_skipped(self, reasons: list[str]) -> None:
+        if reasons:
+            more = f", and {len(reasons) - 1} more" if len(reasons) > 1 else ""
+            self._note("input-skipped", f"Skipped {reasons[0]}{more}.")
+
+    def read_stream(self, name: str, stream: IO[bytes]) -> None:
+        """Read a log, or an archive of logs."""
+        log = LogInput(name, stream)
+        if log.is_archive:
+            self._read_archive(log, stream)
+        else:
+            self.read_log(log)
+
+    def _read_archive(self, whole: LogInput, stream: IO[bytes]) -> None:
+        from mpidoctor.logs.archives import Archive
+
+        archive, has_log = Archive(whole, stream), False
+        for name, content, form in archive.logs():
+            try:
+                self.read_log(form(name, content))
+                has_log = True
+            except InputError as error:
+                archive.skipped.append(str(error))
+        unread = [f"the measurements in {whole.name}; unpack it to have them judged too"]
+        skipped = unread + archive.skipped if archive.has_records else archive.skipped
+        if not has_log:
+            damage = [f"it {each.partition(';')[0]}" for each in whole.damage]
+            raise _no_log_in(whole.name, "archive", damage + skipped)
+        self.note_skipped(skipped)
+        self._note_damage(whole.name, whole.damage)
+
+    def read_log(self, log: LogInput) -> None:
         self._source = name = self.listener.name_of(log.name)
         blocks = map(self._take_block, log.blocks())
         head = b""
@@ -110,19 +174,27 @@ class LogReader:
             self._keep_complaints(head, 1)
         else:
             self._keep_complaints(head[:_END_BYTES], 1)
-            line, last = 1, b""
-            for last in chain([head], blocks):
-                self._bulk.read(last, line)
-                line += last.count(b"\n")
-            if self._bulk.has_skimmed:
-                self._note(
-                    "input-skimmed",
-                    f"{name} has too many different messages to study each, so counts are too low.",
-                )
-            self._bulk.end_log()
-            self._keep_complaints(last[-_END_BYTES:], line - last[-_END_BYTES:].count(b"\n"))
-        for damage in log.damage:
-            self._note("input-truncated", f"{name} {damage}.")
+            self._read_large(chain([head], blocks), len(head) > WHOLE_BYTES)
+        self._note_damage(name, log.damage)
+
+    def _read_large(self, blocks: Iterator[bytes], is_long: bool) -> None:
+        has_room = is_long and self._studied_last_bytes < _LAST_BYTES_IN_ALL
+        parts = _Parts(blocks, LAST_BYTES if has_room else 0)
+        line = self._bulk.read_all(parts.body())
+        if self._bulk.has_skimmed:
+            self._note(
+                "input-skimmed",
+                f"{self._source} has too many different messages to study each, "
+                "so counts are too low.",
+            )
+        self._bulk.end_log(parts.last_lines, line)
+        self._studied_last_bytes += len(parts.last_lines)
+        line += parts.last_lines.count(b"\n")
+        self._keep_complaints(parts.end, line - parts.end.count(b"\n"))
+
+    def _note_damage(self, name: str, damage: list[str]) -> None:
+        for each in dict.fromkeys(damage):
+            self._note("input-truncated", f"{name} {each}.")
 
     def _take_block(self, block: bytes) -> bytes:
         if b"@" in block and MARK.encode() in block:
@@ -149,7 +221,10 @@ class LogReader:
 
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
         readings = pages(text.decode(errors="ignore"), first_line)
-        page = max(readings, key=self._matcher.legibility) if readings[1:] else readings[0]
+        page = readings[0]
+        if readings[1:]:
+            first, second = map(self._matcher.legibility, contested(*readings))
+            page = readings[1] if second > first else page
         before = self._state()
         commands.read_commands(page, self._source, self.evidence)
         by_line: dict[int, list[Hit]] = {}

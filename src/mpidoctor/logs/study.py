@@ -13,7 +13,8 @@ Study = Callable[[bytes, int], dict[int, list[Hit]]]
 
 # The numbers that change what a message means.
 CODE = re.compile(
-    rb"(?:\b(?:errno|signal|code|status|ret|err|of)[ =:(-]{1,4}|: -)\d{1,3}(?!\d)\D?", re.IGNORECASE
+    rb"(?:\b(?:errno|signal|code|status|ret|err|of)[ =:(-]{1,4}|: -)\d{1,3}(?!\.?\d)\D?",
+    re.IGNORECASE,
 )
 _COST_OF_A_PASSAGE, _COST_OF_A_MESSAGE = 8000, 500
 _BYTES_TO_EARN_ONE = 128

@@ -65,7 +65,19 @@ def is_bundle(path: str) -> bool:
     """People unpack one to read it and pack it again, and browsers take the gzip off."""
     if not os.path.isfile(path):
         return os.path.isfile(os.path.join(path, INDEX))
-    return is_tar(_head(path, 512))
+    return is_our_archive(path) or (is_tar(_head(path, 512)) and _holds_index(path))
+
+
+def _holds_index(path: str) -> bool:
+    """Look no further into the archive than a bundle's logs could reach."""
+    import tarfile
+
+    errors = (OSError, EOFError, ValueError, RecursionError, zlib.error, tarfile.TarError)
+    with contextlib.suppress(_OversizedError, *errors), _opened(path) as stream:
+        capped: Any = _Capped(stream, MAX_LOG_BYTES)
+        with tarfile.open(fileobj=capped, mode="r|") as archive:
+            return any(posixpath.basename(member.name) == INDEX for member in archive)
+    return False
 
 
 def is_our_archive(path: str) -> bool:
@@ -105,9 +117,7 @@ def read_bundle(path: str) -> Bundle:
         members = dict(_files(Path(path)) if os.path.isdir(path) else _members(path))
         index = next((name for name in members if posixpath.basename(name) == INDEX), None)
         if index is None:
-            raise InputError(
-                f"{path}: not a bundle or a text log, but a tar archive; unpack it first"
-            )
+            raise InputError(f"{path}: not a bundle: it has no {INDEX}")
         refuse_deep_nesting(members[index])
         fields = msgspec.json.decode(
             members[index].removeprefix(codecs.BOM_UTF8), type=dict[str, msgspec.Raw]
@@ -145,11 +155,12 @@ def _opened(path: str) -> Iterator[Any]:
 class _Capped:
     """Headers count too: an archive can hide gigabytes in one."""
 
-    def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self.end = stream, b""
+    def __init__(self, stream: IO[bytes], most_bytes: int) -> None:
+        self._stream, self._most_bytes, self.end = stream, most_bytes, b""
 
     def read(self, size: int) -> bytes:
-        _refuse_oversized(self._stream.tell())
+        if self._stream.tell() > self._most_bytes:
+            raise _OversizedError(f"it unpacks to over {self._most_bytes >> 20} MiB")
         data = self._stream.read(size)
         self.end = (self.end + data[-len(_END) :])[-len(_END) :]
         return data
@@ -159,7 +170,7 @@ def _members(path: str) -> Iterator[tuple[str, bytes]]:
     import tarfile
 
     with _opened(path) as stream:
-        capped: Any = _Capped(stream)
+        capped: Any = _Capped(stream, MAX_BYTES)
         with tarfile.open(fileobj=capped, mode="r|") as archive:
             log_bytes = 0
             for count, member in enumerate(archive):

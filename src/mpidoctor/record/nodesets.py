@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 # A few characters can name more nodes than fit in memory.
 _MOST_NODES = 1_000_000
+# ClusterShell folds names with several numbers, such as ip-10-1-2-3, in quadratic time or worse.
+_MOST_WITH_SEVERAL_NUMBERS = 32
+_SEVERAL_NUMBERS = re.compile(r"\d[^\d]+\d")
+_LAST_NUMBER = re.compile(r"(.*\D|)(\d{1,18})(\D*)")
+_NAME = re.compile(r"(?:[^,\[]|\[[^\[\]]*\])+")
 
 
 def fold_nodes(names: Iterable[str]) -> str | None:
@@ -21,12 +26,29 @@ def _fold(names: frozenset[str]) -> str:
     joined = ",".join(sorted(names))
     if _is_oversized(joined):
         return joined
+    several = {name for name in names if _SEVERAL_NUMBERS.search(name)}
+    if len(several) > _MOST_WITH_SEVERAL_NUMBERS:
+        return ",".join(filter(None, [fold_nodes(names - several), *_by_last_number(several)]))
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:
         return str(NodeSet(joined, resolver=RESOLVER_NOGROUP))
     except (NodeSetException, ValueError):
         return joined
+
+
+def _by_last_number(names: set[str]) -> Iterator[str]:
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name in sorted(names):
+        if parts := _LAST_NUMBER.fullmatch(name):
+            groups.setdefault((parts[1], parts[3]), []).append(parts[2])
+        else:
+            yield name
+    from ClusterShell.RangeSet import RangeSet
+
+    for (before, after), numbers in groups.items():
+        folded = f"[{RangeSet(','.join(numbers))}]" if numbers[1:] else numbers[0]
+        yield f"{before}{folded}{after}"
 
 
 def expand_nodes(folded: str) -> list[str]:
@@ -37,13 +59,14 @@ def expand_nodes(folded: str) -> list[str]:
     from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
 
     try:
-        return list(NodeSet(folded, resolver=RESOLVER_NOGROUP))
+        sets = (NodeSet(name, resolver=RESOLVER_NOGROUP) for name in _NAME.findall(folded))
+        return list(dict.fromkeys(node for each in sets for node in each))
     except (NodeSetException, ValueError):
         return []
 
 
 def _is_oversized(folded: str) -> bool:
-    names = re.findall(r"(?:[^,\[]|\[[^\[\]]*\])+", folded) if "[" in folded else []
+    names = _NAME.findall(folded) if "[" in folded else []
     counts = (math.prod(map(_numbers_in, re.findall(r"\[(.*?)\]", name))) for name in names)
     return sum(counts) > _MOST_NODES
 

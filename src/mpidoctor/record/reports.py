@@ -10,10 +10,14 @@ SIGNATURE = "Made by mpidoctor"
 _END_BYTES = 200
 
 
+def ends_as_report(content: bytes) -> bool:
+    return SIGNATURE.encode() in content[-_END_BYTES:]
+
+
 def is_report(path: str) -> bool:
     try:
         with open(path, "rb") as file:
             file.seek(max(0, os.path.getsize(path) - _END_BYTES))
-            return SIGNATURE.encode() in file.read(_END_BYTES) or is_our_archive(path)
+            return ends_as_report(file.read(_END_BYTES)) or is_our_archive(path)
     except OSError:
         return False
