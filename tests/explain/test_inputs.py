@@ -169,3 +169,8 @@ def test_many_names_with_several_numbers_are_folded_by_the_last():
     folded = fold_nodes(names)
     assert folded.startswith("n[01-02],ip-10-0-[1-3,9],")
     assert sorted(expand_nodes(folded)) == sorted(names)
+
+
+def test_a_giant_line_of_errors_is_skimmed(either_search):
+    line = "".join(f"[n1:{pid}] Read -1, expected 4096, errno = 1 " for pid in range(30_000))
+    assert causes(mpidoctor.explain_text(line)) == ["cma-denied"]

@@ -31,6 +31,7 @@ _LONG_LINE_BYTES = 256 << 10
 _PIECE = re.compile(rb"[^\r]{1,4000}(?:(?!\\n)[^\r>]){0,1000}")
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
+_FEW_CODES = 8
 _DIGITS = b"0123456789abcdef"
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
 _FULL_ALLOWANCE = 3_000_000
@@ -140,6 +141,9 @@ class BulkReader:
             self._is_of_interest, self._studied, self._hits = {}, {}, {}
             self._telling = {}
         lines = block.removesuffix(b"\n").split(b"\n")
+        is_dense = offsets is None and self._search.is_fast
+        if is_dense and not is_end and max(map(len, lines)) > _LONG_LINE_BYTES:
+            return False
         indices = range(len(lines)) if offsets is None else _line_indices(block, offsets)
         kinds = self._kinds(lines, indices, all_of_interest=offsets is not None)
         novel = {}
@@ -225,7 +229,9 @@ class BulkReader:
                     continue
             codes = CODE.findall(first)
             joined = b"\n".join([lines[index] for index in members]) + b"\n" if codes else b""
-            if all(joined.count(_ended(code)) >= len(members) for code in codes):
+            if len(codes) <= _FEW_CODES and all(
+                joined.count(_ended(code)) >= len(members) for code in codes
+            ):
                 kinds[hash((key, *codes))] = members
             else:
                 for index in members:
