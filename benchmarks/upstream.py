@@ -73,7 +73,7 @@ def formats_in(text, printers):
         parts = re.split(r"^\[(.*)\]\s*$", re.sub(r"(?m)^#.*\n", "", text), flags=re.M)
         topics = list(zip(parts[1::2], parts[2::2]))
         # PRRTE and PMIx keep their manuals in the same files, with a topic for each option.
-        options = re.findall(r"(?<![\w-])--?([\w-]+)", dict(topics).get("usage", ""))
+        options = re.findall(r"(?<![\w-])--?([\w:-]+)", dict(topics).get("usage", ""))
         messages = (x for name, x in topics if name not in options)
         return [x for x in messages if not re.search(r"Usage:|\.\. ", x) and x.count("\n") < 45]
     if printers == "errnames":
