@@ -88,7 +88,7 @@ NO_FINDING = [
     "WARNING: Open MPI tried to bind a process but failed.  This is a\n"
     "warning only; your job will continue, though performance may\nbe degraded.\n\n"
     "  Error message:     failed to bind memory",
-    "Invalid MIT-MAGIC-COOKIE-1 key\nMPI_ABORT was invoked on rank 0 in communicator MPI_COMM_WORLD",
+    "Invalid MIT-MAGIC-COOKIE-1 key\nMPI_ABORT was invoked on rank 0",
 ]
 
 
