@@ -31,6 +31,7 @@ _LONG_LINE_BYTES = 256 << 10
 _PIECE = re.compile(rb"[^\r]{1,4000}(?:(?!\\n)[^\r>]){0,1000}")
 _MAX_SHAPES = 50_000
 _MANY_SHAPES = 300
+_MOST_NEW_KINDS = 1500
 _FEW_CODES = 8
 _DIGITS = b"0123456789abcdef"
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
@@ -145,7 +146,10 @@ class BulkReader:
         if is_dense and not is_end and max(map(len, lines)) > _LONG_LINE_BYTES:
             return False
         indices = range(len(lines)) if offsets is None else _line_indices(block, offsets)
-        kinds = self._kinds(lines, indices, all_of_interest=offsets is not None)
+        most = len(lines) if is_end else _MOST_NEW_KINDS
+        kinds = self._kinds(lines, indices, offsets is not None, most)
+        if kinds is None:
+            return False
         novel = {}
         for kind, members in kinds.items():
             studied = self._studied.get(kind, 0)
@@ -207,9 +211,9 @@ class BulkReader:
         return surroundings_in(line, self._search.found_in(line) - _ALWAYS_SOUGHT)
 
     def _kinds(
-        self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool
-    ) -> dict[int, list[int]]:
-        """The lines that hold a literal, by shape and codes."""
+        self, lines: list[bytes], indices: Sequence[int], all_of_interest: bool, most_new: int
+    ) -> dict[int, list[int]] | None:
+        """The lines that hold a literal, by shape and codes; None if too many kinds are new."""
         chosen = lines if len(indices) == len(lines) else [lines[index] for index in indices]
         text = b"\n".join(chosen).translate(None, _DIGITS)
         shapes = text.split(b"\n")
@@ -219,7 +223,7 @@ class BulkReader:
         by_shape = defaultdict(list)
         for index, shape in zip(indices, shapes):
             by_shape[shape].append(index)
-        kinds = defaultdict(list)
+        kinds, new = defaultdict(list), 0
         for shape, members in by_shape.items():
             key, first = hash(shape), lines[members[0]]
             if not all_of_interest:
@@ -228,6 +232,9 @@ class BulkReader:
                 if not self._is_of_interest[key]:
                     continue
             codes = CODE.findall(first)
+            new += hash((key, *codes)) not in self._studied
+            if new > most_new:
+                return None
             joined = b"\n".join([lines[index] for index in members]) + b"\n" if codes else b""
             if len(codes) <= _FEW_CODES and all(
                 joined.count(_ended(code)) >= len(members) for code in codes
