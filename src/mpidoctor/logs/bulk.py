@@ -34,6 +34,7 @@ _MANY_SHAPES = 300
 _MOST_NEW_KINDS = 1500
 _FEW_CODES = 8
 _DIGITS = b"0123456789abcdef"
+_NUMBERS = b"0123456789 .+-"
 _FILE_NAME = re.compile(rb"/[^\s/:]*(?=[\s:])")
 _FULL_ALLOWANCE = 3_000_000
 # Sorting a flood's lines into kinds is slow too, so it is not tried again for this long.
@@ -122,13 +123,28 @@ class BulkReader:
         """Read what was held back. The last lines are studied whole."""
         rest, self._held_back = self._held_back, b""
         if last_lines and len(rest) <= len(last_lines):
-            self._study(rest + last_lines, self._held_line if rest else first_line)
+            self._study_last(rest + last_lines, self._held_line if rest else first_line)
         else:
             if rest and (offsets := self._search.offsets(rest)) != []:
                 self._read_lines(rest, offsets, self._held_line, is_end=True)
             if last_lines:
-                self._study(last_lines, first_line)
+                self._study_last(last_lines, first_line)
         self._flood_bytes_left, self.has_skimmed = 0, False
+
+    def _study_last(self, text: bytes, first_line: int) -> None:
+        """Study every line but the repeats of those without a literal, which are progress."""
+        offsets, lines = self._search.offsets(text), text.split(b"\n")
+        spans = [(0, len(lines))]
+        if offsets is not None:
+            wanted = _line_indices(text, offsets)
+            seen: Counter[bytes] = Counter()
+            for index, shape in enumerate(text.translate(None, _NUMBERS).split(b"\n")):
+                seen[shape] += 1
+                if seen[shape] <= _STUDIES_OF_A_SHAPE:
+                    wanted.append(index)
+            spans = merged((max(0, i - _LINES_BEFORE), i + _LINES_AFTER) for i in sorted(wanted))
+        for start, stop in spans:
+            self._study(b"\n".join(lines[start:stop]), first_line + start)
 
     def _skim(self, block: bytes, first_line: int) -> None:
         self.has_skimmed = True
