@@ -1,9 +1,7 @@
 """Write knowledge/data/translations.json from glibc's catalogues (Debian's libc-l10n)."""
 
-import errno
 import gettext
 import json
-import os
 from collections import defaultdict
 from pathlib import Path
 
@@ -11,8 +9,6 @@ from mpidoctor.knowledge.errnos import ERRNOS
 from mpidoctor.logs.translations import DATA
 
 CATALOGUES = sorted(Path("/usr/share/locale").glob("*/LC_MESSAGES/libc.mo"))
-NETWORK_AND_FILE_ERRNOS = """ECONNREFUSED ECONNRESET EHOSTUNREACH ENETDOWN EPIPE EADDRINUSE
-ENAMETOOLONG ENOLCK ENOEXEC ENOTDIR EOVERFLOW EMSGSIZE ECONNABORTED ENOBUFS"""
 SIGNALS = [
     "Aborted",
     "Bus error",
@@ -41,8 +37,7 @@ LOADER = [
 def main():
     if not CATALOGUES:
         raise SystemExit("no libc.mo below /usr/share/locale; install libc-l10n")
-    names = [*ERRNOS, *NETWORK_AND_FILE_ERRNOS.split()]
-    wordings = {os.strerror(getattr(errno, name)) for name in names}
+    wordings = {texts[0] for _, texts in ERRNOS.values()}
     wordings.update(SIGNALS, RESOLVER, LOADER)
     meanings = defaultdict(set)
     for path in CATALOGUES:

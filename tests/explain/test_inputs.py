@@ -1,4 +1,3 @@
-import errno
 import gzip
 import json
 import os
@@ -104,7 +103,7 @@ def test_a_translated_errno_counts_as_the_english_one(wording, encoding):
 
 def test_every_errno_has_translations():
     known = set(translations.wordings().values())
-    assert [name for name in ERRNOS if os.strerror(getattr(errno, name)) not in known] == []
+    assert [name for name, (_, texts) in ERRNOS.items() if texts[0] not in known] == []
 
 
 def test_a_translation_may_be_wrapped_and_keeps_the_line_numbers():
@@ -127,7 +126,7 @@ def test_a_structured_message_is_joined_with_its_error():
 
 
 def test_the_end_of_a_large_log_is_studied_whole():
-    split = "accept failed: Too many\n  open files\n"
+    split = "the solver stops here, since the mesh file gave it: Too\nmany open files\n"
     [finding] = mpidoctor.explain_text(PROGRESS * 50_000 + split + PROGRESS * 1000).findings
     assert (finding.cause, finding.evidence[0].line) == ("open-files-limit", 50_001)
 

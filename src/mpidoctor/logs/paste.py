@@ -119,6 +119,13 @@ def pages(text: str, first_line: int = 1) -> list[Page]:
     wrap = min(max(spaced, default=0), _USUAL_WRAP)
     column = max((line.width for line in lines), default=0)
     joints = [_joint(line, after, wrap, column) for line, after in zip(lines, lines[1:])] + ["\n"]
+    # Lines that differ only in their numbers are a program's progress, which no mailer wrapped.
+    shapes = [_DIGITS.sub("", line.text) for line in lines]
+    for index in range(1, len(lines) - 1):
+        if shapes[index] == shapes[index - 1] and not lines[index].text.endswith(" \\"):
+            joints[index - 1] = "\n"
+            if not lines[index + 1].text.startswith(":"):
+                joints[index] = "\n"
     readings = [Page(lines, joints, is_mail)]
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
         cut = [

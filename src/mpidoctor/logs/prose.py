@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 
+from mpidoctor.knowledge.errnos import ERRNO_WORDS
 from mpidoctor.logs.paste import Page
 
 _SENTENCE_END = re.compile(r"[.!?](?=\s+[A-Z])|\n")
@@ -35,7 +36,11 @@ _ADVICE = re.compile(
     re.IGNORECASE,
 )
 _VALUE = re.compile(r"\d\.\d|(?:=|\bis|\bto) ?(?:\d|unlimited)")
-_FAILURE = re.compile(r"fail|err|cannot|unable|not\b", re.IGNORECASE)
+_FAILURE = re.compile(
+    r"fail|\berr|cannot|unable|(?:not|n't)\b|out of|too (?:many|l|big)|exceed|exhaust|denied|refus"
+    r"|timed? ?out|invalid|insufficient|mismatch|overflow|unreachable|oom\b",
+    re.IGNORECASE,
+)
 _REACH = 300
 
 
@@ -67,10 +72,12 @@ def is_guess(page: Page, start: int, end: int) -> bool:
 
 def is_prose(page: Page, start: int, end: int) -> bool:
     """A stricter test, for loose matches and clues: a value that is only advised fails too."""
-    if is_guess(page, start, end):
-        return True
-    match = page.text[start:end]
-    return bool(_VALUE.search(match)) and not _FAILURE.search(match) and is_advice(page, start)
+    # The match may be a whole sentence, and a guess stands before the failure that it names.
+    signs = (words.search(page.text, start, end) for words in (_FAILURE, ERRNO_WORDS))
+    if spans := [sign.span() for sign in signs if sign]:
+        return is_guess(page, *min(spans))
+    is_advised = _VALUE.search(page.text, start, end) and is_advice(page, start)
+    return bool(is_advised) or is_guess(page, start, end)
 
 
 def is_advice(page: Page, start: int) -> bool:
