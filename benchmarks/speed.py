@@ -55,6 +55,7 @@ def worded_line(rng):
     return rng.choice(
         [
             f"step {step}: failed line searches {step % 3}, rejected steps {step % 7}",
+            f"Warning: line search failed at step {step}, retrying",
             f"cell {step} cannot be coarsened, malloc calls so far {step * 3}",
         ]
     )

@@ -202,7 +202,7 @@ class BulkReader:
             first = lines[members[0]]
             if len(first) > _MESSAGE_BYTES:
                 continue
-            if self._hits.get(kind):
+            if not all(map(_is_idle, self._hits.get(kind, []))):
                 self._telling[kind] = first
             elif self._studied.get(kind) == _STUDIES_OF_A_SHAPE and not _has_error_code(first):
                 idle_lines += len(members)
@@ -282,6 +282,11 @@ def _cost_of(passage: list[bytes], start: int, of_interest: set[int]) -> int:
         1 if each < _ONE_MESSAGE_BYTES else each // _SHORT_MESSAGE_BYTES for each in lengths
     )
     return study_cost(sum(map(len, passage)), messages)
+
+
+def _is_idle(hit: Hit) -> bool:
+    """Whether it is only a mild word, as in "line search failed", whose repeats need no count."""
+    return hit.is_mild and hit.signature is None and hit.errno is None
 
 
 def _has_error_code(line: bytes) -> bool:
