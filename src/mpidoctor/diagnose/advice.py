@@ -30,8 +30,9 @@ class _Place(NamedTuple):
 
     is_not_named: bool
     has_no_clue: bool
-    # For an unseen component: how many things would have to be so.
-    doubts: int
+    is_unseen: bool
+    # Of an unseen component's remedies, those for any release are the more likely to fit.
+    version_bounds: int
     is_for_idle: bool
 
 
@@ -97,7 +98,8 @@ class Adviser:
         return _Place(
             is_not_named=not _is_named_in(self._failure, remedy),
             has_no_clue=is_unseen or not (self._has_clue(remedy) or is_called_for),
-            doubts=len(self._unknown(remedy)) if is_unseen else 0,
+            is_unseen=is_unseen,
+            version_bounds=sum(bool(re.search("[<>]", x)) for x in remedy.when) if is_unseen else 0,
             is_for_idle=any(
                 _is_for_idle(condition, situation)
                 for condition in remedy.when
