@@ -154,6 +154,7 @@ def test_a_setting_brings_what_it_needs_on_this_stack():
         (f"mpirun --mca pml ucx ./app\n{NO_MEMLOCK}", "UCX_TLS=self,sm,tcp"),
         (f"mpirun --mca pml ucx ./app\n{NO_MEMLOCK}", "UCX_TLS=^ib"),
         (f"mpirun --mca mtl ofi ./app\n{NO_MEMLOCK}", "FI_PROVIDER=tcp"),
+        (f"export I_MPI_OFI_PROVIDER=mlx\n{NO_MEMLOCK}", "FI_PROVIDER=tcp"),
     ],
 )
 def test_a_trial_that_stops_the_job_by_itself_is_no_evidence(log, change):
