@@ -173,7 +173,8 @@ def test_advice_keeps_and_does_not_repeat_what_the_command_has():
     assert "^openib,uct" in commands(
         explain_text(f"mpirun -mca btl ^openib a\n{GROWTH}", facts=facts)
     )
-    assert "uct" not in commands(explain_text(f"mpirun -mca btl ^uct,tcp a\n{GROWTH}", facts=facts))
+    finding = explain_text(f"mpirun -mca btl ^uct,tcp a\n{GROWTH}", facts=facts).findings[0]
+    assert not any("uct" in x for each in finding.remedies for x in each.settings.values())
 
 
 @pytest.mark.parametrize(

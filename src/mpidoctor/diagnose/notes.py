@@ -93,7 +93,8 @@ def _note(note_id: str, statement: Statement, knowledge: Knowledge) -> Note:
     first = statement.signals[0]
     texts = [write(each, knowledge) for each in first.details]
     for cure in cures_in(first.phrase, knowledge):
-        texts.append(f"{cure.text} ({cure.who}) {cure.command or ''}".strip())
+        command = "; ".join((cure.command or "").splitlines())
+        texts.append(f"{cure.text} ({cure.who}) {command}".strip())
     ignored = first.phrase.values.get("ignored_settings")
     return Note(
         note_id,
