@@ -31,6 +31,7 @@ _BEHIND = 0.125
 _OWN_ERROR, _BARE_CRASH = 0.9, 0.5
 # A second witness: it was printed before anything went wrong, or it names the cure.
 _WITNESSES = ("warning", "cure")
+_WITNESS = 6
 # A frame of MPICH's error stack. The last one is the innermost, where the failure began.
 _FRAME = re.compile(r"\w\(\d+\)\.*: ")
 _LINES_BETWEEN_FRAMES = 12
@@ -57,7 +58,9 @@ def detect_failure_messages(parsed: ParsedCase) -> Iterator[Signal]:
             if any(cause in failure.causes for failure in failures):
                 key = "warned" if warning.role == "warning" else "message-means"
                 support = signal(Grade.SUPPORTS, cause, key, meaning=warning.meaning)
-                yield support._replace(group="warnings", log_odds=math.log(1 + 8 * chance**2))
+                yield support._replace(
+                    group="warnings", log_odds=math.log(1 + _WITNESS * chance**2)
+                )
 
 
 def detect_other_failures(parsed: ParsedCase) -> Iterator[Signal]:
@@ -120,9 +123,13 @@ def _shares(parsed: ParsedCase) -> list[tuple[Message, float]]:
         warning_share = _ASIDE
     else:
         warning_share = 0.0 if ended_by else _LEADING
-    warnings = [(x, warning_share) for x in named if x.role == "warning" and warning_share]
-    # Programs give advice when nothing is wrong, too.
-    warnings += [(x, _ASIDE) for x in named if x.role == "cure" and parsed.job_failed]
+    witnesses = [x for x in named if x.role in _WITNESSES]
+    # Programs give advice, and warn in words of their own, when nothing is wrong too.
+    doubted = [x for x in witnesses if x.role == "cure" or x.hit.is_mild]
+    warnings = [(x, warning_share) for x in witnesses if warning_share and x not in doubted]
+    warnings += [
+        (x, _ASIDE) for x in doubted if parsed.job_failed and (x.role == "cure" or warning_share)
+    ]
     return failures + doubtful + warnings
 
 

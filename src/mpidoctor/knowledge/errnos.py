@@ -66,8 +66,9 @@ _WORDS = "|".join(
 )
 ERRNO_WORDS = re.compile(rf"(?<![A-Za-z])(?:(?i:{_WORDS})|(?:{'|'.join(ERRNOS)})(?![A-Za-z]))")
 _AS_NUMBER = re.compile(
-    r"(?:\berrno\W{0,4}|: (?-i:Error) (?=\d\d\b)|\b(?:err|error|ret|rc|status|returned|with)\W{1,4}(?=-(?!1\b))"
-    r"|\b(?:err|error|rc|ret)\s*[=:]\s*(?=\d\d\b)"
+    r"(?:\berrno\W{0,4}|: (?-i:Error) (?=\d\d\b)"
+    r"|\b(?:err|error|ret|rc|status|returned|with)\W{1,4}(?=-(?!1\b))"
+    r"|\b(?:(?:err|rc|ret)\s*[=:]\s*|error=)(?=\d\d\b)"
     r"|(?:\bfail(?:ed|ure)\W{1,3}|: )(?=-(?!1\b)))-?(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )

@@ -29,19 +29,24 @@ _SUPPOSING = re.compile(
 )
 # Summaries count what did not, and scripts name what might.
 _NO_FAILURE = re.compile(
-    r"(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)|(?:fail|error|event|kill)\w*\s*[=:]\s*0\s*$"
-    r"|^\W*(?:export|echo|print|assert |raise |if ?\(|checking )|--[a-z-]*(?:error|fail)",
+    r"(?<![\w.=-])(?:0|no|zero|without) (?:\w+ )?(?:fail|error)"
+    r"|(?:fail|error|event|kill)\w*\s*[=:]\s*0\s*$|--[a-z-]*(?:error|fail)"
+    r"|^\W*(?:export|echo|print|assert |raise |if ?\(|checking )",
     re.I,
 )
-# CMake's probes, and source code as compilers and people quote it.
-_NO_OUTPUT = re.compile(r"\s*(?:-- [A-Z]|\d+ \| |.*\"[^\"]*\);\s*$)")
+# Open MPI's counts of an earlier message, CMake's probes, and quoted source code.
+_NO_MESSAGE = re.compile(r"\s*(?:.{0,80} sent help message |-- [A-Z]|\d+ \| |.*\"[^\"]*\);\s*$)")
 _RECOVERS = re.compile(
     r"retrying|(?:will|going to) (?:retry|try|use|continue|proceed)|trying (?:again|next|another)"
-    r"|fall(?:ing|s)?[ -]?back|instead|continuing|ignor(?:ed|ing)|skipp(?:ed|ing)|disabling"
-    r"|switching to|(?:using|assuming) (?:the )?default|defaulting|proceeding",
+    r"|fall(?:ing|s)? ?back(?! \w+ is not)|not a failure|instead|continuing|proceeding|disabling"
+    r"|(?:ignor|skipp)(?:ed|ing)|switching to|(?:using|assuming) (?:the )?(?:default|internal)"
+    r"|defaulting",
     re.I,
 )
-_MILD = re.compile(r"(?<!NCCL )(?<!<)\b(?:warn(?:ing)?|info|debug|trace|note|notice|diag)\b", re.I)
+# NCCL and libfabric call their errors warnings.
+_MILD = re.compile(
+    r"(?<!NCCL )(?<!<)\bwarn(?:ing)?\b|\b(?:info|debug|trace|diag|note|notice)\b|^(?-i:W) ", re.I
+)
 _GRAVE = re.compile(r"fatal|abort|error|exception|panic|severe|critical|NCCL WARN", re.I)
 
 
@@ -83,7 +88,7 @@ class EventReader:
         errno = first_errno(text[start:last])[0]
         is_supposed = _SUPPOSING.search(text, start, sign)
         is_counted = _NO_FAILURE.search(text[start:end])
-        if (is_supposed and not errno) or is_counted or is_quoted_code(whole):
+        if (is_supposed and not errno) or is_counted or is_no_message(whole):
             return None
         # "Cannot allocate memory" names an errno, and not the operation that met it.
         before, after = (ERRNO_WORDS.sub(" ; ", x) for x in (text[start:sign], text[sign:end]))
@@ -98,8 +103,8 @@ class EventReader:
         return ErrorLine(start, end, event, bool(_GRAVE.search(whole)))
 
 
-def is_quoted_code(line: str) -> bool:
-    return bool(_NO_OUTPUT.match(line))
+def is_no_message(line: str) -> bool:
+    return bool(_NO_MESSAGE.match(line))
 
 
 def is_mild(line: str) -> bool:

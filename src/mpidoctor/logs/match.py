@@ -16,7 +16,7 @@ from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Outcome, Signature, each
 from mpidoctor.logs import prose
 from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
-from mpidoctor.logs.events import ErrorLine, EventReader, is_mild, is_quoted_code
+from mpidoctor.logs.events import ErrorLine, EventReader, is_mild, is_no_message
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.paste import Page
 from mpidoctor.logs.phrases import PhraseIndex
@@ -30,6 +30,7 @@ _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[
 _LOG_PREFIX = re.compile(r"\S*[:\[(_]|[^\n]{0,60}?\b(?-i:ERROR|WARN|[Ee]rror:|[Ff]atal)", re.I)
 _RULE = "-" * 20
 _FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory", "shm-space")
+_ON_A_GPU = re.compile(r"\b(?:cuda|hip|gpu)(?: error)?:? out of memory|(?:device|gpu) memory", re.I)
 _BLOCK_REACH = 1500
 _VICINITY = 200
 
@@ -155,7 +156,7 @@ class Matcher:
                 continue
             hit = _hit(None, page, source, start, end)
             event = Event(hit.text, call, errno=errno, size_bytes=stated_size(hit.text))
-            if is_quoted_code(hit.text) or prose.is_prose(page, start, end):
+            if is_no_message(hit.text) or prose.is_prose(page, start, end):
                 continue
             if self._look_up(hit, event):
                 hit.is_mild = is_mild(hit.text)
@@ -182,10 +183,12 @@ class Matcher:
         return entry and entry.outcome
 
     def _read_further(self, hit: Hit, signature: Signature, size: int | None) -> None:
-        """A signature's causes give way to an errno or a size that speaks for itself."""
+        """A signature's causes give way to an errno, a size or a GPU that speaks for itself."""
         errno, lead = first_errno(hit.text)[0], signature.leading_cause
         if errno in SELF_EVIDENT and lead != "open-files-limit":
             self._look_up(hit, Event(hit.text, ANY_CALL, errno=errno))
+        elif lead == "out-of-memory" and _ON_A_GPU.search(hit.text):
+            self._look_up(hit, Event(hit.text, "gpu-alloc", errno="ENOMEM", size_bytes=size))
         elif lead in _FULL_MEMORY and size and size >= ABSURD_BYTES:
             self._look_up(hit, Event(hit.text, "malloc", size_bytes=size))
         elif signature.role == "fault":

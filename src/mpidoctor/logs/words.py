@@ -17,6 +17,7 @@ _NAME = re.compile(
     r"|\b(?:on|from|to) (?:host|node) [\w.-]+|\bhost(?:name)?[:=] ?[\w.-]+",
     re.I,
 )
+_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}\b")
 # The calls that a failure went up through, whatever it was.
 _CALLER = re.compile(r"\b\w+_\w+\(\d+\)\.*:|\b(?:P?MPI|internal)_[A-Z][a-z]\w*(?:\(.*\))?")
 # Where in a library the message was printed, which says less than the message itself.
@@ -30,6 +31,10 @@ _PLACE = re.compile(
 def words_of(text: str) -> list[str]:
     """Names such as ibv_reg_mr and cudaMalloc come apart."""
     return _WORD.findall(_HUMP.sub(" ", text).lower())
+
+
+def _without_names(text: str) -> str:
+    return _ADDRESS.sub(" peer ", _NAME.sub(" ", _CALLER.sub(" ", text)))
 
 
 class Lexicon:
@@ -46,7 +51,7 @@ class Lexicon:
 
     def read(self, before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The operations and objects on both sides of a word of failure, the likeliest first."""
-        before, after = (_NAME.sub(" ", _CALLER.sub(" ", x)) for x in (before, after))
+        before, after = _without_names(before), _without_names(after)
         places = list(self._terms(" ".join(_PLACE.findall(f"{before} {after}"))))
         earlier, later = (list(self._terms(_PLACE.sub(" ", x))) for x in (before, after))
         # "Failed to X" is more common than "X failed", and then X comes first.
