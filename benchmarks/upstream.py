@@ -92,6 +92,7 @@ class Reading:
     def __init__(self, line):
         knowledge = load_knowledge()
         self._line, self._matcher, self._events = line, Matcher(knowledge), EventReader(knowledge)
+        self._signatures = knowledge.signatures
         self._of_prefix = self._parts("x")
 
     def _parts(self, message):
@@ -102,7 +103,8 @@ class Reading:
             for x in events
             for part in (*x.event.operations, *x.event.objects, *x.event.troubles)
         }
-        signatures = {hit.signature for hit in hits if hit.signature}
+        known = (self._signatures[hit.signature] for hit in hits if hit.signature)
+        signatures = {entry.id for entry in known if entry.role != "clue"}
         return signatures, {(hit.call, hit.outcome) for hit in hits if not hit.signature}, words
 
     def kind_of(self, message):

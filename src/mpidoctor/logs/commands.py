@@ -95,6 +95,7 @@ def read_commands(page: Page, source: str, evidence: LogEvidence) -> None:
             read_command(page.text[start:end], command["launcher"] or "", where, evidence)
             if command["launcher"] and len(evidence.launches) < _MAX_LAUNCHES:
                 evidence.launches.append((source, page.line_number(start)))
+                evidence.launch_lines.append(page.text[start:end])
 
 
 def _settings_in_passing(page: Page, start: int, end: int) -> dict[str, str]:

@@ -52,6 +52,8 @@ _GRAVE = re.compile(r"fatal|abort|error|exception|panic|severe|critical|NCCL WAR
 
 class ErrorLine(NamedTuple):
     start: int
+    # Where its first word of failure stands.
+    sign: int
     end: int
     event: Event
     # It calls itself an error.
@@ -76,6 +78,11 @@ class EventReader:
         for start, end in sorted(signs):
             if start >= done:
                 first, last = _extent(page, start, end)
+                # A flood without line ends has one message after another.
+                first = done if done > page.line_start(start) else first
+                errno = ERRNO_WORDS.search(page.text, start, last)
+                if errno and ERRNO_WORDS.search(page.text, errno.end(), last):
+                    last = errno.end()
                 if line := self._read(page.text, first, start, last):
                     yield line
                 done = last
@@ -100,7 +107,7 @@ class EventReader:
         ]
         size = stated_size(text[start:last])
         event = Event(whole, None, operations, objects, errno, tuple(troubles), size)
-        return ErrorLine(start, end, event, bool(_GRAVE.search(whole)))
+        return ErrorLine(start, sign, end, event, bool(_GRAVE.search(whole)))
 
 
 def is_no_message(line: str) -> bool:

@@ -166,7 +166,7 @@ class Matcher:
     def _word_matches(self, page: Page, source: str, known: _Known) -> Iterator[Match]:
         for line in self._events.error_lines(page):
             start, end, event = line.start, line.end, line.event
-            if _is_part_of_known(page, line, known) or prose.is_prose(page, start, end):
+            if _is_part_of_known(page, line, known) or prose.is_prose(page, line.sign, end):
                 continue
             hit = _hit(None, page, source, start, end)
             if outcome := self._look_up(hit, event):
