@@ -24,7 +24,7 @@ lab: .venv/installed-dev
 	lab/setup
 	$(BIN)/pytest -q tests/lab
 
-sweep: .venv/installed
+sweep: .venv/installed-dev
 	lab/setup
 	lab/sweep/setup
 	$(BIN)/python -m lab.sweep

@@ -3,11 +3,11 @@
 import argparse
 import functools
 import os
-import queue
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from lab.sweep import corpus, runs, search, stacks
+from lab.sweep import corpus, rdma, runs, search, stacks
 from lab.sweep.faults import HEALTHY
 
 CORPUS = Path(__file__).parents[2] / "tests" / "sweep"
@@ -23,21 +23,31 @@ def jobs_of(stack):
     ]
 
 
-def sweep(job, free_uids):
-    uid = free_uids.get()
-    try:
-        run = functools.partial(job.run, uid=uid)
-        name = f"{job.stack.name} {job.transport} {job.application}"
-        healthy = run(HEALTHY)
-        if healthy.status != 0:
-            raise SystemExit(f"sweep: {name} fails without any fault:\n{healthy.log}")
-        tried = search.faults_for(job, run)
-        cases = [corpus.case_of(job, fault, run(fault), healthy.log) for fault in tried]
-    finally:
-        free_uids.put(uid)
+def sweep(job, faults_for, machine):
+    run = functools.partial(job.run, machine=machine)
+    healthy = run(HEALTHY)
+    cases = [corpus.case_of(job, fault, run(fault), healthy.log) for fault in faults_for(job, run)]
     samples = list(filter(None, cases))
-    print(f"{name}: {len(cases)} faults, {len(samples)} failed with output", flush=True)
+    print(f"{job.name}: {len(cases)} faults, {len(samples)} failed with output", flush=True)
     return samples
+
+
+def sweep_host(chosen):
+    uids, thread = list(UIDS), threading.local()
+
+    def take_uid():
+        thread.uid = uids.pop()
+
+    jobs = [job for stack in chosen for job in jobs_of(stack)]
+    with ThreadPoolExecutor(len(UIDS), initializer=take_uid) as pool:
+        results = pool.map(lambda job: sweep(job, search.faults_for, thread.uid), jobs)
+        return [case for samples in results for case in samples]
+
+
+def sweep_guest(chosen):
+    jobs = [job for stack in chosen for job in rdma.jobs_of(stack)]
+    with rdma.guest_on_demand() as guest:
+        return [case for job in jobs for case in sweep(job, rdma.faults_for, guest)]
 
 
 def main():
@@ -55,13 +65,7 @@ def main():
     chosen = [known[name] for name in arguments.stack or known]
     for stack in chosen:
         stacks.build(stack)
-    free_uids = queue.Queue()
-    for uid in UIDS:
-        free_uids.put(uid)
-    jobs = [job for stack in chosen for job in jobs_of(stack)]
-    with ThreadPoolExecutor(len(UIDS)) as pool:
-        results = pool.map(functools.partial(sweep, free_uids=free_uids), jobs)
-        cases = corpus.choose([case for samples in results for case in samples])
+    cases = corpus.choose(sweep_host(chosen) + sweep_guest(chosen))
     corpus.write(cases, arguments.output)
     print(f"Kept {len(cases)} logs in {arguments.output}")
 

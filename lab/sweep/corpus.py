@@ -8,11 +8,11 @@ from collections import defaultdict
 from lab.sweep import text
 from lab.sweep.stacks import KEPT_FOR_TESTING
 
-MOST_OF_A_KIND = {"fit": 22, "test": 10}
+MOST_OF_A_KIND = {"fit": 18, "test": 14}
 # False alarms are measured on these alone.
-MOST_INNOCENT = {"fit": 45, "test": 20}
+MOST_INNOCENT = {"fit": 45, "test": 25}
 # A bare crash teaches little, and there are many.
-MOST_WITHOUT_SIGN = {"fit": 5, "test": 2}
+MOST_WITHOUT_SIGN = {"fit": 4, "test": 3}
 # Output that names the tools of the sweep would give the answer away.
 TOOLS = re.compile(r"prlimit|libfail|setpriv|^(env|mount|sysctl|timeout):", re.MULTILINE)
 
@@ -23,7 +23,7 @@ def case_of(job, fault, run, healthy_log):
     news = text.words(run.log) - text.words(healthy_log)
     if is_missed or run.status == 0 or not news or TOOLS.search(run.log):
         return None
-    name = f"{job.stack.name} {job.transport} {job.application} {fault.description}"
+    name = f"{job.name} {fault.description}"
     # What a healthy job prints too is no sign of the fault.
     healthy_lines = set(healthy_log.splitlines())
     said = "\n".join(line for line in run.log.splitlines() if line not in healthy_lines)

@@ -20,10 +20,12 @@ class Fault(NamedTuple):
     program: str = ""
     arguments: str = ""
     as_root: str = ""
+    # Only in the guest, which outlives the job.
+    undo: str = ""
 
 
 HEALTHY = Fault("none", None)
-KIB, MIB, GIB = 2**10, 2**20, 2**30
+KIB, MIB = 2**10, 2**20
 
 
 class Limit(NamedTuple):

@@ -26,8 +26,8 @@ NO_MEMORY = (
     r"|error allocating"
 )
 NO_TASK = r"temporarily unavailable|can't start new thread|limit on (the )?number of (child|proc)"
-NO_DESCRIPTOR = r"too many open files|error 24|errno[ =:]*24|limit on (the )?number of"
-NO_SPACE = r"no space left|not enough space|space available|is not enough"
+NO_DESCRIPTOR = r"too many open files|error 24|errno[ =:]*24|(limit on (the )?|maximal )number of"
+NO_SPACE = r"no space left|not enough space|space available|not enough memory to write"
 NO_NAME = r"not known|resolve host|get host address|get(hostbyname|addrinfo)|name resolution"
 NO_MAPPING = ("address-space-limit", "map-count-limit", "overcommit-limit")
 
@@ -57,12 +57,12 @@ INTERFACE = Label("interface", ("wrong-interface",), r"ib0|192\.168\.7|network i
 PROVIDER = Label(
     "provider",
     ("wrong-provider", "device-unavailable"),
-    r"not available|no data available|was not found|getinfo|addrinfo\(\) failed",
+    r"not available|no data available|was not found|getinfo|addrinfo",
 )
 HOST = Label("host name", ("host-unresolved",), NO_NAME)
 REMOTE = Label("remote start", ("remote-start",), r"ssh")
 LAUNCHER = Label("wrong launcher", ("pmi-mismatch", "library-mismatch"), r"PMI|rank 0 of 1")
-LOCK = Label("file lock", ("file-locking",), r"\block")
+LOCK = Label("file lock", ("file-locking",), r"(\b|_)lock")
 
 MAPPING = Label("mapping", NO_MAPPING, NO_MEMORY)
 # Before Linux 5.2 a large request was also refused for want of free memory.
@@ -74,6 +74,12 @@ CONNECT = Label(
     "connect", ("port-blocked", "wrong-interface"), r"connection (refused|timed out)|no route to"
 )
 CMA = Label("cma", ("cma-denied",), r"process_vm_readv|errno = 1\b|not permitted")
+
+MEMLOCK = Label("memlock", ("memlock-limit",), r"locked memory|ulimit -l|memlock")
+ADAPTER = Label("adapter", ("adapter-limit",), r"temporarily unavailable", is_ambiguous=True)
+GID = Label("gid", ("wrong-gid",), r"\bgid")
+QUEUE = Label("verbs", ("memlock-limit", "adapter-limit", "queue-pair-memory"), NO_MEMORY)
+BUFFER = Label("verbs", ("bad-buffer", "gpu-registration"), r"bad address")
 
 
 def innocent(sign):

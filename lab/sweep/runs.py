@@ -24,6 +24,10 @@ class Job(NamedTuple):
     transport: str
     application: str
 
+    @property
+    def name(self):
+        return f"{self.stack.name} {self.transport} {self.application}"
+
     def command(self, fault):
         settings = [self.stack.settings, self.stack.transports[self.transport], fault.settings]
         words = [
@@ -38,26 +42,29 @@ class Job(NamedTuple):
         ]
         return " ".join(filter(None, words))
 
-    def run(self, fault, uid):
-        command = self.command(fault)
-        key = f"{self.stack.name}\n{fault.as_root}\n{command}"
+    def run(self, fault, machine):
+        key = f"{self.stack.name}\n{fault.as_root}\n{self.command(fault)}"
         saved = SAVED / f"{hashlib.sha256(key.encode()).hexdigest()[:20]}.json"
         if not saved.exists():
-            patience = 10 if fault == HEALTHY else 0.8 + 2 * self.run(HEALTHY, uid).cpu_seconds
-            scratch = SAVED / f"{uid}.new"
-            scratch.write_text(json.dumps(self._run(command, fault.as_root, uid, patience)))
+            patience = 10 if fault == HEALTHY else 0.8 + 2 * self.run(HEALTHY, machine).cpu_seconds
+            done = self.execute(fault, machine, patience)
+            if fault == HEALTHY and done.status != 0:
+                raise SystemExit(f"sweep: {self.name} fails without any fault:\n{done.log}")
+            scratch = saved.with_suffix(".new")
+            scratch.write_text(json.dumps(done))
             scratch.replace(saved)
         return Run(*json.loads(saved.read_text()))
 
-    def _run(self, command, as_root, uid, cpu_seconds):
-        journal = SAVED / f"{uid}.journal"
+    def execute(self, fault, machine, cpu_seconds):
+        """`machine` is a user id that nothing else is using."""
+        journal = SAVED / f"{machine}.journal"
         journal.write_text("")
-        os.chown(journal, uid, uid)
+        os.chown(journal, machine, machine)
         ending = node.run(
-            f"export FAIL_JOURNAL={journal}; {command}",
-            before=as_root,
+            f"export FAIL_JOURNAL={journal}; {self.command(fault)}",
+            before=fault.as_root,
             files=self.stack.files,
-            uid=uid,
+            uid=machine,
             cpu_seconds=cpu_seconds,
         )
         log = text.without_floods(text.neutral(ending.output))

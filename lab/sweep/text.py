@@ -8,6 +8,8 @@ from lab.sweep.stacks import LAB, STACKS
 MOST_REPEATS, MOST_BYTES = 6, 9000
 # Numbers, addresses, and names made up for one run.
 VARYING = re.compile(r"\b0x[0-9a-f]+|\b[0-9a-f]{6,}\b|(?<=shar_tmp)\w+|(?<=/dev/shm/)\S+|\d+")
+# An absurd size can be all that tells one cause from another.
+HUGE = re.compile(r"\b[1-9]\d{13,}(?= bytes)")
 
 
 def neutral(output):
@@ -35,4 +37,5 @@ def without_floods(log):
 
 def words(log):
     """What a log says, whatever its numbers and however the ranks' output was interleaved."""
-    return frozenset(re.findall(r"[A-Za-z_]{2,}", VARYING.sub(" ", log)))
+    log = VARYING.sub(" ", HUGE.sub(" HUGE ", log))
+    return frozenset(re.findall(r"[A-Za-z_]{2,}", log))

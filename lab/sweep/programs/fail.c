@@ -31,7 +31,7 @@
 #define KINDS(X) \
     X(mmap) X(malloc) X(shmget) X(shmat) X(shm_open) X(ftruncate) X(pthread_create) X(fork) \
     X(socket) X(pipe) X(open) X(eventfd) X(epoll) X(connect) X(getaddrinfo) X(process_vm_readv) \
-    X(sched_setaffinity) X(lock) X(mkdir)
+    X(sched_setaffinity) X(lock) X(mkdir) X(ibv_reg_mr) X(ibv_create_qp)
 #define AS_ENUM(name) KIND_##name,
 #define AS_NAME(name) #name,
 enum kind { KINDS(AS_ENUM) KIND_COUNT };
@@ -161,6 +161,17 @@ static int is_routed(const struct sockaddr_in *to)
 }
 WRAP(int, connect, (int file, __CONST_SOCKADDR_ARG to, socklen_t size), (file, to, size),
      is_routed(to.__sockaddr_in__) && FAILS(connect, 0), -1)
+
+/* RTLD_NEXT does not see a library that a plugin brought in. Every argument fits a register. */
+#define WRAP_VERB(name, kind) \
+    void *name(long a, long b, long c, long d, long e) \
+    { \
+        __typeof__(name) *real = dlsym(dlopen("libibverbs.so.1", RTLD_LAZY), #name); \
+        return fails(kind, 0, __builtin_return_address(0)) ? NULL : real(a, b, c, d, e); \
+    }
+WRAP_VERB(ibv_reg_mr, KIND_ibv_reg_mr)
+WRAP_VERB(ibv_reg_mr_iova2, KIND_ibv_reg_mr)
+WRAP_VERB(ibv_create_qp, KIND_ibv_create_qp)
 
 #define LAST_ARGUMENT(after) \
     ({ \
