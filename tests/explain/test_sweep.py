@@ -14,11 +14,11 @@ CORPUS = ROOT / "tests" / "sweep"
 SPLITS = ("fit", "test")
 # In percent. Raise them as `python benchmarks/accuracy.py tests/sweep/SPLIT` improves.
 FLOORS = {
-    "first finding right, decidable cases": {"fit": 66, "test": 66},
-    "right cause in the first three, labelled faults": {"fit": 59, "test": 64},
+    "first finding right, decidable cases": {"fit": 98, "test": 89},
+    "right cause in the first three, labelled faults": {"fit": 90, "test": 85},
     "no likely finding, decidable 'none' cases": {"fit": 100, "test": 100},
-    "likely findings that are right": {"fit": 91, "test": 95},
-    "decidable faults answered likely": {"fit": 31, "test": 33},
+    "likely findings that are right": {"fit": 98, "test": 95},
+    "decidable faults answered likely": {"fit": 67, "test": 56},
 }
 
 
