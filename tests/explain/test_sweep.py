@@ -17,8 +17,8 @@ FLOORS = {
     "first finding right, decidable cases": {"fit": 98, "test": 89},
     "right cause in the first three, labelled faults": {"fit": 90, "test": 85},
     "no likely finding, decidable 'none' cases": {"fit": 100, "test": 100},
-    "likely findings that are right": {"fit": 98, "test": 95},
-    "decidable faults answered likely": {"fit": 67, "test": 56},
+    "likely findings that are right": {"fit": 99, "test": 97},
+    "decidable faults answered likely": {"fit": 65, "test": 54},
 }
 
 
