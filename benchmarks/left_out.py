@@ -1,16 +1,20 @@
 """How well the messages of a library are read when its own signatures are left out.
 
+    python -m benchmarks.left_out [FOLDER...]
+
 Each sample of a fault is judged alone, and is right when its signature's leading cause is among
 the first three findings. The samples of harmless messages, and of failures outside our field,
-should get no finding. With --sweep, the recorded logs of each stack are scored in the same way.
+should get no finding. Folders of labelled logs are scored in the same way, if any are given.
 """
 
 import argparse
 import io
 from collections import Counter
+from pathlib import Path
 
 from msgspec.structs import replace
 
+from benchmarks import accuracy
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.knowledge.loader import BUNDLED, load_knowledge
 from mpidoctor.knowledge.schema import each
@@ -35,11 +39,35 @@ def without(knowledge, ids):
     return replace(knowledge, signatures=kept)
 
 
-def causes_of(text, knowledge):
+def case_of(text, knowledge):
     reader = LogReader(knowledge)
     reader.read_stream("sample", io.BytesIO(text.encode()))
-    case = Case(log=reader.evidence, has_output=True)
-    return [finding.cause for finding in judge(case, knowledge).findings]
+    return Case(log=reader.evidence, has_output=True)
+
+
+def causes_of(text, knowledge):
+    return [finding.cause for finding in judge(case_of(text, knowledge), knowledge).findings]
+
+
+def score_logs(knowledge, folders):
+    """Each log counts for the libraries that printed one of its failures."""
+    cases = [
+        case for folder in folders for case in accuracy.read_cases(folder) if case["decidable"]
+    ]
+    printed = [
+        {x.signature for x in case_of(case["log"], knowledge).log.hits if x.signature}
+        for case in cases
+    ]
+    for library, ids in signatures_by_library(knowledge).items():
+        failures = {name for name in ids if knowledge.signatures[name].role != "clue"}
+        rest, counts = without(knowledge, ids), Counter()
+        for case in (case for case, seen in zip(cases, printed) if seen & failures):
+            found = causes_of(case["log"], rest)[:3]
+            kind = "others" if case["causes"] == ["none"] else "faults"
+            is_right = bool({*found} & {*case["causes"]}) if kind == "faults" else not found
+            counts.update({kind: 1, f"right {kind}": is_right})
+        if counts:
+            report(library, counts)
 
 
 def score_samples(knowledge, show_misses):
@@ -74,7 +102,12 @@ def report(name, counts):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--misses", action="store_true", help="list the samples that miss")
-    score_samples(load_knowledge(), parser.parse_args().misses)
+    parser.add_argument("folders", nargs="*", type=Path, help="such as tests/sweep/test")
+    arguments = parser.parse_args()
+    if arguments.folders:
+        score_logs(load_knowledge(), arguments.folders)
+    else:
+        score_samples(load_knowledge(), arguments.misses)
 
 
 if __name__ == "__main__":

@@ -65,10 +65,11 @@ _WORDS = "|".join(
     if " " in spelling
 )
 ERRNO_WORDS = re.compile(rf"(?<![A-Za-z])(?:(?i:{_WORDS})|(?:{'|'.join(ERRNOS)})(?![A-Za-z]))")
+# A library's own code 23 or 24 must not pass for a lack of descriptors.
 _AS_NUMBER = re.compile(
     r"(?:\berrno\W{0,4}|: (?-i:Error) (?=\d\d\b)"
     r"|\b(?:err|error|ret|rc|status|returned|with)\W{1,4}(?=-(?!1\b))"
-    r"|\b(?:(?:err|rc|ret)\s*[=:]\s*|error=)(?=\d\d\b)"
+    r"|\b(?:(?:err|rc|ret)\s*[=:]\s*|error=)(?!2[34])(?=\d\d\b)"
     r"|(?:\bfail(?:ed|ure)\W{1,3}|: )(?=-(?!1\b)))-?(\d{1,3})\b(?!\.\d)",
     re.IGNORECASE,
 )

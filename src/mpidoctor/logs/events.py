@@ -38,14 +38,16 @@ _NO_FAILURE = re.compile(
 _NO_MESSAGE = re.compile(r"\s*(?:.{0,80} sent help message |-- [A-Z]|\d+ \| |.*\"[^\"]*\);\s*$)")
 _RECOVERS = re.compile(
     r"retrying|(?:will|going to) (?:retry|try|use|continue|proceed)|trying (?:again|next|another)"
-    r"|fall(?:ing|s)? ?back(?! \w+ is not)|not a failure|instead|continuing|proceeding|disabling"
+    r"|fall(?:ing|s)? ?back(?! \w+ is not)|not a failure|instead(?! of)|continuing|proceeding|disabling"
     r"|(?:ignor|skipp)(?:ed|ing)|switching to|(?:using|assuming) (?:the )?(?:default|internal)"
     r"|defaulting",
     re.I,
 )
-# NCCL and libfabric call their errors warnings.
+# NCCL and libfabric call their errors warnings, but libfabric's core only probes for providers.
 _MILD = re.compile(
-    r"(?<!NCCL )(?<!<)\bwarn(?:ing)?\b|\b(?:info|debug|trace|diag|note|notice)\b|^(?-i:W) ", re.I
+    r"(?<!NCCL )(?<!<)\bwarn(?:ing)?\b|\b(?:info|debug|trace|diag|note|notice)\b|^(?-i:W) "
+    r"|:core:(?:core|mr):",
+    re.I,
 )
 _GRAVE = re.compile(r"fatal|abort|error|exception|panic|severe|critical|NCCL WARN", re.I)
 

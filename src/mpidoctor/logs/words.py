@@ -19,7 +19,10 @@ _NAME = re.compile(
 )
 _ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}\b")
 # The calls that a failure went up through, whatever it was.
-_CALLER = re.compile(r"\b\w+_\w+\(\d+\)\.*:|\b(?:P?MPI|internal)_[A-Z][a-z]\w*(?:\(.*\))?")
+_CALLER = re.compile(
+    r"\b\w+_\w+\(\d+\)\.*:"
+    r"|\b(?:P?MPI|internal)_(?!Comm_(?:dup|split) failed)[A-Z][a-z]\w*(?:\(.*\))?"
+)
 # Where in a library the message was printed, which says less than the message itself.
 _PLACE = re.compile(
     r"(?<![\w./-])(?:[\w./-]+\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|f90|f|py|txt)\b[:\w]*"
@@ -58,7 +61,9 @@ class Lexicon:
         nearest = [*later, *reversed(earlier)]
         operations = [x.id for x in nearest if self._is_operation(x)]
         operations = operations or [x.id for x in reversed(places) if self._is_operation(x)]
-        objects = [*self._objects(nearest), *self._objects(places)]
+        # A phrase such as "stack overflow" has the word of failure in it.
+        whole = self._terms(_PLACE.sub(" ", before + after))
+        objects = [*self._objects(whole), *self._objects(places)]
         return tuple(dict.fromkeys(operations)), tuple(dict.fromkeys(objects))
 
     def _is_operation(self, term: Term) -> bool:
