@@ -38,9 +38,9 @@ _NO_FAILURE = re.compile(
 _NO_MESSAGE = re.compile(r"\s*(?:.{0,80} sent help message |-- [A-Z]|\d+ \| |.*\"[^\"]*\);\s*$)")
 _RECOVERS = re.compile(
     r"retrying|(?:will|going to) (?:retry|try|use|continue|proceed)|trying (?:again|next|another)"
-    r"|fall(?:ing|s)? ?back(?! \w+ is not)|not a failure|instead(?! of)|continuing|proceeding|disabling"
+    r"|fall(?:ing|s)? ?back(?! \w+ is not)|not a failure|instead(?! of)|continuing|proceeding"
     r"|(?:ignor|skipp)(?:ed|ing)|switching to|(?:using|assuming) (?:the )?(?:default|internal)"
-    r"|defaulting",
+    r"|defaulting|disabling",
     re.I,
 )
 # NCCL and libfabric call their errors warnings, but libfabric's core only probes for providers.
