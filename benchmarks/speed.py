@@ -110,6 +110,7 @@ def measure(command):
     """Seconds, peak resident megabytes and output. GNU time keeps our own memory out of it."""
     start = time.perf_counter()
     done = subprocess.run(["time", "-f", "%M", *command], capture_output=True, text=True)
+    assert done.returncode in (0, 1), done.stderr
     return time.perf_counter() - start, int(done.stderr.split()[-1]) * 1024 / 1e6, done.stdout
 
 

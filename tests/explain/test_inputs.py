@@ -8,9 +8,13 @@ import pytest
 
 import mpidoctor
 from mpidoctor.knowledge.errnos import ERRNOS
+from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs import bulk, cores, inputs, literals, translations
 from mpidoctor.logs.familiar import surroundings_in
+from mpidoctor.logs.literals import steady_parts
+from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.paste import pages
+from mpidoctor.logs.sieve import keys_for, runs_in
 from mpidoctor.record.nodesets import expand_nodes, fold_nodes
 from tests.support import LOGS, ROOT, causes, note_ids, verdict
 
@@ -173,3 +177,19 @@ def test_many_names_with_several_numbers_are_folded_by_the_last():
 def test_a_giant_line_of_errors_is_skimmed(either_search):
     line = "".join(f"[n1:{pid}] Read -1, expected 4096, errno = 1 " for pid in range(30_000))
     assert causes(mpidoctor.explain_text(line)) == ["cma-denied"]
+
+
+def test_the_sieve_stops_every_literal_and_passes_what_is_usual():
+    literals = steady_parts(Matcher(load_knowledge()).literals())
+    keys = set(keys_for(literals, runs_in(PROGRESS.encode())))
+    assert len(keys) < len(literals) / 3
+    assert all(x in keys or any(x[i : i + 4] in keys for i in range(len(x))) for x in literals)
+    assert not any(key in PROGRESS.lower().encode() for key in keys)
+
+
+def test_an_error_behind_the_sieve_is_found(monkeypatch):
+    monkeypatch.setattr("mpidoctor.logs.bulk.BLOCKS_BEFORE_A_SIEVE", 2)
+    quiet = PROGRESS.encode() * ((12 << 20) // len(PROGRESS))
+    diagnosis = mpidoctor.explain_text(quiet + b"accept failed: Too many open files\n" + quiet)
+    assert causes(diagnosis) == ["open-files-limit"]
+    assert diagnosis.findings[0].evidence[0].line == quiet.count(b"\n") + 1

@@ -18,6 +18,7 @@ from mpidoctor.logs.cores import worked_ahead
 from mpidoctor.logs.familiar import Surroundings, surroundings_in
 from mpidoctor.logs.hosts import MAX_HOSTS, host_pattern
 from mpidoctor.logs.literals import LiteralSearch, steady_parts
+from mpidoctor.logs.sieve import BLOCKS_BEFORE_A_SIEVE, Sieve
 from mpidoctor.logs.skim import Skimmer
 from mpidoctor.logs.study import CODE, Allowance, Study, merged, study_cost
 from mpidoctor.record.log import Hit
@@ -55,6 +56,7 @@ _Found = tuple[LiteralSearch, Optional[list[int]]]
 class BulkReader:
     def __init__(self, literals: list[str], study: Study) -> None:
         self._search = LiteralSearch(steady_parts([*literals, *commands.LITERALS]))
+        self._sieve: Sieve | None = None
         self._study = study
         self._is_of_interest: dict[int, bool] = {}
         self._studied: dict[int, int] = {}
@@ -76,14 +78,19 @@ class BulkReader:
     def read_all(self, blocks: Iterator[bytes]) -> int:
         """Read a log from its start, and return the number of the line after these blocks."""
         line = 1
-        for block, found in worked_ahead(blocks, self._search_ahead):
-            self.read(block, line, found=found)
+        for number, (block, found) in enumerate(worked_ahead(blocks, self._search_ahead), 1):
+            self.read(block, line, found=found or self._search_ahead(block))
+            is_stale = self._sieve is None or self._sieve.search is not self._search
+            if number % BLOCKS_BEFORE_A_SIEVE == 0 and is_stale and self._search.is_fast:
+                self._sieve = Sieve(self._search, block)
             # Twice as fast as counting, since it goes from one to the next with memchr.
             line += len(block) - len(block.replace(b"\n", b""))
         return line
 
     def _search_ahead(self, block: bytes) -> _Found:
-        search = self._search
+        search, sieve = self._search, self._sieve
+        if sieve and sieve.search is search and sieve.passes(block):
+            return search, []
         return search, search.offsets(block, _MOST_HITS_AHEAD)
 
     def read(

@@ -22,9 +22,12 @@ _UNSTEADY = re.compile(r"""[<>&'"]|[^\0-\x7f]""")
 class LiteralSearch:
     """Case is ignored. Uses hyperscan where it is installed and runs. Threads may share one."""
 
-    def __init__(self, literals: list[bytes], familiar: Collection[Surroundings] = ()) -> None:
+    def __init__(
+        self, literals: list[bytes], familiar: Collection[Surroundings] = (), is_kept: bool = True
+    ) -> None:
+        """`is_kept` is false for literals of one log, which are not worth a place in the cache."""
         self.literals, self.familiar = literals, frozenset(familiar)
-        self._database = _compile(literals, familiar=familiar)
+        self._database = _compile(literals, familiar=familiar, is_kept=is_kept and not familiar)
         self._of_thread = threading.local()
 
     @property
@@ -117,7 +120,10 @@ def steady_parts(literals: list[str]) -> list[bytes]:
 
 
 def _compile(
-    literals: list[bytes], once: bool = False, familiar: Collection[Surroundings] = ()
+    literals: list[bytes],
+    once: bool = False,
+    familiar: Collection[Surroundings] = (),
+    is_kept: bool = True,
 ) -> Any:
     try:
         import hyperscan
@@ -127,7 +133,7 @@ def _compile(
     name = f"literals-{'once' if once else 'all'}"
     # Hyperscan itself refuses what is damaged, or is of another release or processor.
     stamp = b"%08x\n" % zlib.crc32(b"\0".join(literals))
-    if not familiar and (cached := read_cached(name) or b"").startswith(stamp):
+    if is_kept and (cached := read_cached(name) or b"").startswith(stamp):
         with contextlib.suppress(hyperscan.error, TypeError):
             database = hyperscan.loadb(cached[len(stamp) :], hyperscan.HS_MODE_BLOCK)
             database.scratch = hyperscan.Scratch(database)
@@ -142,6 +148,6 @@ def _compile(
         )
     except hyperscan.error:  # It needs SSSE3.
         return None
-    if not familiar:
+    if is_kept:
         write_cached(name, stamp + hyperscan.dumpb(database))
     return database
