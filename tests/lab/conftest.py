@@ -2,6 +2,7 @@ import pytest
 
 from tests.facilities import stacks
 from tests.facilities.guest import running_guest
+from tests.facilities.two_nodes import STACKS, tcp_stack
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +31,8 @@ def mvapich(guest):
 @pytest.fixture(scope="session")
 def impi(guest):
     return stacks.impi(guest.new_folder("impi"))
+
+
+@pytest.fixture(scope="session")
+def tcp_stacks(tmp_path_factory):
+    return {name: tcp_stack(name, tmp_path_factory.mktemp(name)) for name in STACKS}
