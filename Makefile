@@ -41,6 +41,7 @@ bench: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES) ripgrep time heaptrack
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
+	$(BIN)/python -m benchmarks.paths
 	$(BIN)/python benchmarks/watch.py
 	$(BIN)/python benchmarks/watch_output.py
 	$(BIN)/python benchmarks/trace.py

@@ -179,7 +179,7 @@ def test_nesting_is_counted_exactly_and_not_inside_texts():
 def test_a_bundle_is_refused_by_a_members_header(tmp_path, name, size, told):
     member = tarfile.TarInfo(name)
     member.size = size
-    (tmp_path / "b").write_bytes(member.tobuf())
+    (tmp_path / "b").write_bytes(tarfile.TarInfo(bundle.INDEX).tobuf() + member.tobuf())
     with pytest.raises(mpidoctor.MpidoctorError, match=told):
         mpidoctor.explain(tmp_path / "b")
 

@@ -37,6 +37,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mpi", action="store_true", help="also build and run a small MPI program ($MPICC)"
     )
     parser.add_argument(
+        "--no-paths", action="store_true", help="do not have the nodes connect to each other"
+    )
+    parser.add_argument(
         "--timeout",
         type=seconds,
         default=60,
@@ -66,6 +69,7 @@ def run(arguments: argparse.Namespace) -> int:
             line,
             arguments.timeout,
             with_listings=folder is not None,
+            with_paths=not arguments.no_paths,
             on_answer=lambda count: progress.say(f"asking the nodes: {count:,} answered"),
         )
     if not survey.reports:
@@ -77,7 +81,7 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.mpi:
         with Progress("building and running the MPI trial"):
             manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout)
-    record = Record(manifest=manifest, nodes=list(survey.reports.values()))
+    record = Record(manifest=manifest, nodes=list(survey.reports.values()), paths=survey.paths)
     output = b"".join(text + b"\n" for text in lines)
     if folder:
         hider = Hider(line.words)

@@ -16,6 +16,7 @@ from mpidoctor.knowledge.loader import load_knowledge, load_launchers
 from mpidoctor.supervise.watched_run import WatchedRun
 
 if TYPE_CHECKING:
+    from mpidoctor.launchers.command_line import LaunchLine
     from mpidoctor.record.log import LogEvidence
     from mpidoctor.supervise.alarms import Alarms
 
@@ -68,15 +69,16 @@ def run(arguments: argparse.Namespace) -> int:
     # From here on, nothing may change the job's exit status.
     with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
-            _conclude(folder, status)
+            _conclude(folder, status, line)
         except MpidoctorError as error:
             tell(f"the job ended with status {status}, and left no usable record: {error}")
     return status
 
 
-def _conclude(folder: Path, status: int) -> None:
+def _conclude(folder: Path, status: int, line: LaunchLine) -> None:
     from mpidoctor.cli.progress import Progress
     from mpidoctor.diagnose.next_step import next_step
+    from mpidoctor.experiment.paths_after import needs_path_test, with_paths
     from mpidoctor.experiment.verdict import judge_folder
     from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
     from mpidoctor.render.terminal import Screen
@@ -86,6 +88,9 @@ def _conclude(folder: Path, status: int) -> None:
     knowledge = load_knowledge()
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)
+    if needs_path_test(judged, line):
+        with Progress("testing the paths between the nodes"):
+            judged = with_paths(judged, folder, line)
     screen = Screen(sys.stderr)
     show_diagnosis(screen, judged.diagnosis)
     show_next_step(screen, next_step(judged.diagnosis, judged.case, [str(folder)], knowledge))

@@ -129,7 +129,8 @@ class Adviser:
     def _measured(self, cure: schema.Remedy, general: list[schema.Remedy]) -> Remedy:
         """A cure stands in for the general form of it, whose settings `fix` still needs."""
         alike = (each.set for each in general if cure.form_of and each.form_of == cure.form_of)
-        advice = Remedy(cure.text, cure.who, cure.cost, cure.command, settings=cure.set)
+        command = cure.command or spell(cure.set, stack.launcher_of(self._situation)) or None
+        advice = Remedy(cure.text, cure.who, cure.cost, command, settings=cure.set)
         settings = cure.set or changes_for(next(alike, {}), self._situation)
         return replace(self._with_users_command(advice), settings=settings)
 

@@ -11,6 +11,7 @@ from typing import Callable, NamedTuple
 
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Configuration, applied, key_of
+from mpidoctor.experiment.paths_after import needs_path_test, with_paths
 from mpidoctor.experiment.search import OutOfBudget, Run
 from mpidoctor.experiment.stopper import Stopper
 from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
@@ -68,7 +69,11 @@ class Runner:
         self._tell(f"{'from the record' if is_saved else 'running'}: {words}")
         if not is_saved:
             self._start(line, folder)
-        return judge_folder(folder, self._knowledge)
+        judged = judge_folder(folder, self._knowledge)
+        if self.original is None and not is_saved and needs_path_test(judged, line):
+            self._tell("testing the paths between the nodes")
+            return with_paths(judged, folder, line)
+        return judged
 
     def _start(self, line: LaunchLine, folder: Path) -> None:
         left = self._budget.deadline - time.monotonic()

@@ -30,8 +30,13 @@ def main(arguments: list[str]) -> None:
     tasks[task](*rest)
 
 
-def _survey(launcher_path: str, local_ranks: str, listing_rank: str, *program: str) -> None:
-    """Send the node's report. `listing_rank` is our rank if listings are wanted, else empty."""
+def _survey(
+    launcher_path: str, local_ranks: str, listing_rank: str, paths: str, *program: str
+) -> None:
+    """Send the node's report. `listing_rank` is our rank if listings are wanted, else empty.
+
+    `paths` is empty, or a JSON list of the seconds for their test and its folders.
+    """
     from dataclasses import replace
 
     from . import frames
@@ -53,6 +58,13 @@ def _survey(launcher_path: str, local_ranks: str, listing_rank: str, *program: s
         report = inspect_image(report, command, os.environ)
     report = replace(report, local_ranks=_local_ranks(local_ranks))
     frames.send(report, (1, 2))
+    if paths:
+        import json
+
+        from .paths.tester import take_part
+
+        seconds, *folders = json.loads(paths)
+        take_part(report.name, folders, float(seconds))
     # Afterwards, so that a tool that hangs cannot cost the report.
     if listing_rank.isdecimal():
         from .listings import build_questions, device_questions, gather_listings

@@ -16,6 +16,7 @@ from mpidoctor.probe.records.bounds import UNSIGNED, Bounds
 from mpidoctor.probe.records.decoding import field_types, from_json
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.paths import STAGES, NodePaths
 from mpidoctor.probe.records.watch import Node
 from mpidoctor.record.limits import refuse_deep_nesting
 
@@ -60,6 +61,15 @@ def decode_listing(text: bytes) -> Listing | None:
     except UNDECODABLE:
         return None
     return listing
+
+
+def decode_paths(text: bytes) -> NodePaths | None:
+    """What a node found of its paths, or None if the text is something else."""
+    try:
+        found, _ = decode(text, NodePaths, {})
+    except UNDECODABLE:
+        return None
+    return found if found.stage in STAGES else None
 
 
 def with_losses(report: NodeReport, lost: dict[str, str]) -> NodeReport:

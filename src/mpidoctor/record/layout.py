@@ -11,12 +11,13 @@ MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
 OUTPUT = "output.log"
 LISTINGS = "listings.jsonl"
+PATHS = "paths.jsonl"
 WATCHES = "watch"
 TABLES = "trace"
 TRACE = "trace.json"
 TRIALS = "trials"
 ORIGINAL = "original"
-OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, WATCHES, TABLES, TRACE, TRIALS)
+OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, PATHS, WATCHES, TABLES, TRACE, TRIALS)
 
 
 def make_folder(path: str) -> Path:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from mpidoctor.probe.hiding import hidden_text
 from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.probe.records.paths import NodePaths
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.submission import Submission
@@ -72,6 +73,8 @@ def format_manifest(manifest: Manifest) -> bytes:
 class Record(Struct, kw_only=True):
     manifest: Manifest
     nodes: list[NodeReport] = []
+    # Empty unless the paths between two or more machines were tested.
+    paths: list[NodePaths] = []
     watches: list[Watch] = []
     # Those of an earlier job in the same folder, which are left out.
     earlier_watches: int = 0

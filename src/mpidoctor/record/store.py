@@ -19,9 +19,16 @@ from mpidoctor.errors import DiskError, InputError
 from mpidoctor.probe.environment import os_text
 from mpidoctor.probe.hiding import hidden_text
 from mpidoctor.probe.records.listing import Listing
+from mpidoctor.probe.records.paths import NodePaths
 from mpidoctor.record import limits
 from mpidoctor.record.damage import Damage
-from mpidoctor.record.decoding import UNDECODABLE, collector_paused, decode_listing, decode_report
+from mpidoctor.record.decoding import (
+    UNDECODABLE,
+    collector_paused,
+    decode_listing,
+    decode_paths,
+    decode_report,
+)
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.files import read_head, read_lines, read_whole
 from mpidoctor.record.layout import (
@@ -30,6 +37,7 @@ from mpidoctor.record.layout import (
     NODES,
     ORIGINAL,
     OUTPUT,
+    PATHS,
     TABLES,
     TRACE,
     TRIALS,
@@ -89,9 +97,15 @@ def save_manifest(folder: Path, manifest: Manifest) -> None:
 
 def save_record(folder: Path, record: Record, output: bytes) -> None:
     write_file(folder / NODES, (encode(node) + b"\n" for node in record.nodes))
+    save_paths(folder, record.paths)
     if output:
         write_file(folder / OUTPUT, [output])
     save_manifest(folder, record.manifest)
+
+
+def save_paths(folder: Path, paths: list[NodePaths]) -> None:
+    if paths:
+        write_file(folder / PATHS, (encode(each) + b"\n" for each in paths))
 
 
 def save_trace(folder: Path, trace: Trace) -> None:
@@ -140,6 +154,8 @@ def load_record(folder: Path) -> Record:
     folder = source
     if os.path.exists(folder / NODES):
         record.nodes += _read_rows(folder / NODES, decode_report, record.damage)
+    if os.path.exists(folder / PATHS):
+        record.paths = _read_rows(folder / PATHS, decode_paths, record.damage)
     for path in watch_files(folder):
         reader = read_watch(path, every)
         record.watches.append(reader.watch)

@@ -42,8 +42,11 @@ class Captured:
         end_tree(self.process)
         self.process.__exit__(None, None, None)
 
-    def lines(self, timeout: float) -> Iterator[bytes]:
-        """Yield the lines of both streams, until the command ends or the time is up."""
+    def lines(self, timeout: float, with_pauses: bool = False) -> Iterator[bytes]:
+        """Yield the lines of both streams, until the command ends or the time is up.
+
+        `with_pauses` adds an empty line a few times a second while it is silent.
+        """
         deadline = time.monotonic() + timeout
         with selectors.DefaultSelector() as selector:
             for stream in filter(None, (self.process.stdout, self.process.stderr)):
@@ -57,6 +60,8 @@ class Captured:
                 ready = selector.select(0.2)
                 if (has_ended and not ready) or time.monotonic() > deadline + 3 * _GRACE_SECONDS:
                     break
+                if with_pauses and not ready:
+                    yield b""
                 for key, _ in ready:
                     chunk = os.read(key.fd, 1 << 16)
                     key.data.extend(chunk)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 import re
 import shlex
 from collections.abc import Callable
@@ -11,17 +13,21 @@ from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.probe.frames import MARK, Receiver
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.record.decoding import decode_listing, decode_report
+from mpidoctor.probe.records.paths import NodePaths
+from mpidoctor.record.decoding import decode_listing, decode_paths, decode_report
 from mpidoctor.record.nodesets import expand_nodes, short_name
+from mpidoctor.supervise.paths import PathTest
 from mpidoctor.supervise.process import Captured
 from mpidoctor.supervise.shipping import find_probe_code
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
+_OF_PATHS = b'{"tester"'
 _KEPT_LINES = 200
 
 
 class Survey:
-    def __init__(self, expected: list[str]) -> None:
+    def __init__(self, expected: list[str], path_test: PathTest | None = None) -> None:
+        self._path_test = path_test
         self.reports: dict[str, NodeReport] = {}
         # What the launcher and the nodes printed, without our own lines.
         self.output: list[bytes] = []
@@ -32,7 +38,16 @@ class Survey:
         self._node_lists: set[bytes] = set()
         self._receiver = Receiver()
 
+    @property
+    def paths(self) -> list[NodePaths]:
+        return self._path_test.results() if self._path_test else []
+
     def take(self, line: bytes) -> None:
+        self._read(line)
+        if self._path_test:
+            self._path_test.go_on(len(self._started))
+
+    def _read(self, line: bytes) -> None:
         if MARK.encode() not in line:
             if line.strip() and len(self.output) < _KEPT_LINES:
                 self.output.append(line)
@@ -41,7 +56,10 @@ class Survey:
             self._started.add(name.decode())
             self._node_lists.add(node_list)
         for document in self._receiver.take(line):
-            if report := decode_report(document):
+            if document.startswith(_OF_PATHS):
+                if self._path_test and (found := decode_paths(document)):
+                    self._path_test.take(found, self.reports)
+            elif report := decode_report(document):
                 self.reports.setdefault(report.name, report)
             elif listing := decode_listing(document):
                 self.listings.setdefault((listing.node, listing.command), listing)
@@ -67,23 +85,27 @@ def survey_nodes(
     line: LaunchLine,
     timeout: float,
     with_listings: bool = False,
+    with_paths: bool = False,
     on_answer: Callable[[int], None] = lambda _: None,
 ) -> Survey:
     """Run the probe once on each node. `on_answer` is told how many have answered."""
     if line.redirects_output:
         raise InputError("the reports come back over the launcher's output; do not redirect it")
-    prefix = ["/bin/sh", "-c", _survey_code(line, with_listings), "mpidoctor"]
-    survey = Survey(line.hosts)
-    command = line.with_program(lambda program: prefix + program) if line.words else prefix
-    with Captured(command) as launcher:
-        for output_line in launcher.lines(timeout):
+    with contextlib.ExitStack() as stack:
+        test = stack.enter_context(PathTest()) if with_paths and line.has_launcher else None
+        paths = json.dumps([timeout, *test.folders]) if test else ""
+        prefix = ["/bin/sh", "-c", _survey_code(line, with_listings, paths), "mpidoctor"]
+        survey = Survey(line.hosts, test)
+        command = line.with_program(lambda program: prefix + program) if line.words else prefix
+        launcher = stack.enter_context(Captured(command))
+        for output_line in launcher.lines(timeout, with_pauses=True):
             survey.take(output_line)
             on_answer(len(survey.reports))
     survey.timed_out = launcher.timed_out
     return survey
 
 
-def _survey_code(line: LaunchLine, with_listings: bool) -> str:
+def _survey_code(line: LaunchLine, with_listings: bool, paths: str) -> str:
     """Return shell code with which the first rank of each node starts the probe.
 
     All ranks exit with 0, or the launcher would end the others.
@@ -97,7 +119,8 @@ def _survey_code(line: LaunchLine, with_listings: bool) -> str:
     rank = ""
     if with_listings:
         rank = f"${{{launcher.rank_variable}:-0}}" if launcher else "0"
-    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "{rank}" "$@"'
+    arguments = f'{shlex.quote(line.path or "")} "{local_size or ""}" "{rank}"'
+    arguments += f' {shlex.quote(paths)} "$@"'
     return (
         f'[ "{local_rank}" = 0 ] || exit 0; '
         f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {find_probe_code()}; '

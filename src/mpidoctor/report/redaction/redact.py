@@ -27,11 +27,12 @@ from mpidoctor.report.redaction.secrets import Secrets, names_a_secret
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
 _ALIAS = re.compile(r"(?:anon|account|folder|host|site|name|mail)\d*(?:-.*|\.example)?")
-_HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes"}
+_HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes", "tester", "peer"}
 # Fields that hold our own words, ids and versions. Any other is redacted.
 _OUR_FIELDS = """signature call errno facts id verb mpidoctor started launcher kind origin product
 pmi version launcher_version firmware steps limits container_limits sysctl memory capabilities
-objects rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for"""
+objects rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for
+stage component"""
 _OURS = frozenset(_OUR_FIELDS.split())
 
 
