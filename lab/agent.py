@@ -5,14 +5,17 @@ import json
 import os
 import select
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 BEFORE, SCRIPT, PREPARED = (Path("/run", name) for name in ("before", "script", "prepared"))
 AS_USER = "setpriv --reuid user --regid user --clear-groups env HOME=/home/user USER=user"
 AFTER_TIMEOUT_S = 60
+LOGIN_PORT = 514
 ENVIRONMENT = {
     "PATH": f"{sys.argv[1]}:/usr/bin:/usr/sbin",
     "HOME": "/root",
@@ -90,7 +93,34 @@ def serve(script, root, before, after, directory, timeout):
     return reply
 
 
+def serve_logins(listener):
+    """The other end of lab/on. What it starts lives until the next script here has ended."""
+    while True:
+        connection, _ = listener.accept()
+        with connection, connection.makefile("rb") as request, contextlib.suppress(OSError):
+            words = b""
+            while words.count(b"\0") < 3 and (more := request.read1()):
+                words += more
+            if words.count(b"\0") < 3:
+                continue
+            user, directory, code, _ = words.split(b"\0")
+            become = [] if user == b"root" else AS_USER.split()
+            command = ["env", "-C", directory, *become, "bash", "-c", code]
+            streams = [(os.POSIX_SPAWN_DUP2, connection.fileno(), each) for each in (0, 1, 2)]
+            os.posix_spawn(
+                "/usr/bin/env",
+                command,
+                ENVIRONMENT,
+                file_actions=streams,
+                setsid=True,
+                setsigdef=[signal.SIGPIPE],
+            )
+
+
 def main():
+    for address in sys.argv[2:]:
+        listener = socket.create_server((address, LOGIN_PORT))
+        threading.Thread(target=serve_logins, args=[listener], daemon=True).start()
     (device,) = Path("/dev").glob("vport*")
     port = os.open(device, os.O_RDWR)
     with open(port, closefd=False) as requests, open(port, "w", closefd=False) as replies:

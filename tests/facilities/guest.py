@@ -24,14 +24,16 @@ class GuestError(Exception):
 
 
 class Guest:
-    def __init__(self, session, connection):
+    def __init__(self, session, connection, console):
         # Folders below this one have the same path and content on the host and in the guest.
         self.shared = session / "shared"
         self.directory = Path("/home/user")
-        self._console = session / "console.log"
+        self._console = console
         self._connection = connection
         self._replies = connection.makefile("rb")
         self._in_step = False
+
+    def await_boot(self):
         self._receive(BOOT_TIMEOUT_S)
 
     def run(self, script, root=False, timeout=300, before="", after=""):
@@ -102,13 +104,13 @@ def install_mpidoctor(session):
     subprocess.run([command, "causes"], env={"HOME": str(session / "home")}, capture_output=True)
 
 
-def prepare(session):
+def prepare(session, hosts):
     for name in ("etc", "home", "shared"):
         (session / name).mkdir()
     for name in ("boot", "agent.py"):
         shutil.copy(ROOT / "lab" / name, session)
     uid, gid = user_ids()
-    (session / "etc/hosts").write_text("127.0.0.1 localhost\n192.0.2.1 node01\n")
+    (session / "etc/hosts").write_text(f"127.0.0.1 localhost\n{hosts}")
     (session / "etc/group").write_text(f"root:x:0:\nuser:x:{gid}:\n")
     (session / "etc/passwd").write_text(
         f"root:x:0:0::/root:/bin/bash\nuser:x:{uid}:{gid}::/home/user:/bin/bash\n"
@@ -116,12 +118,11 @@ def prepare(session):
     install_mpidoctor(session)
 
 
-def share_folders(session):
+def share_folders(session, cache):
     """Writes the list that lab/init mounts, and returns the options that make QEMU offer them."""
     read_only = ["/usr", "/etc", LAB, ROOT.resolve()]
     shares = [(f"share{i}", "ro,cache=loose", folder) for i, folder in enumerate(read_only)]
-    # cache=mmap caches mapped pages and nothing else, so each side sees the other's writes.
-    shares.append(("shared", "rw,cache=mmap", session / "shared"))
+    shares.append(("shared", f"rw,cache={cache}", session / "shared"))
     (session / "shares").write_text("".join("{} {} {}\n".format(*share) for share in shares))
     options = []
     for tag, mode, folder in [("session", "ro", session), *shares]:
@@ -131,41 +132,57 @@ def share_folders(session):
     return options
 
 
-def qemu_command(qemu, kernel, session, channel):
+def qemu_command(session, channel, hardware, parameters):
+    qemu = needs.program("qemu-system-x86_64", "qemu-system-x86")
+    kernel = lab_part("kernel")
     use_kvm = (kernel / "kvm-works").exists() and os.access("/dev/kvm", os.R_OK | os.W_OK)
     return [
         qemu,
         *("-accel", "kvm" if use_kvm else "tcg,thread=multi", "-cpu", "max"),
-        *("-smp", "2", "-m", "4096", "-nodefaults", "-nic", "none", "-display", "none"),
+        *("-nodefaults", "-nic", "none", "-display", "none"),
         *("-no-reboot", "-serial", "stdio"),
         *("-chardev", f"socket,id=agent,fd={channel}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"),
         *("-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd.cpio"),
-        *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off session={session}"),
-        *share_folders(session),
+        *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off session={session} {parameters}"),
+        *hardware,
     ]
 
 
 @contextlib.contextmanager
-def running_guest():
-    qemu = needs.program("qemu-system-x86_64", "qemu-system-x86")
-    kernel = lab_part("kernel")
+def new_session(hosts):
+    lab_part("kernel")
     # Not below /tmp, which tests may cover with a small file system.
     with tempfile.TemporaryDirectory(prefix="mpidoctor-guest-", dir="/var/tmp") as name:
-        session = Path(name)
-        prepare(session)
-        ours, theirs = socket.socketpair()
-        with theirs, open(session / "console.log", "w") as console:
-            machine = subprocess.Popen(
-                qemu_command(qemu, kernel, session, theirs.fileno()),
-                stdin=subprocess.DEVNULL,
-                stdout=console,
-                stderr=console,
-                pass_fds=[theirs.fileno()],
-            )
-        try:
-            yield Guest(session, ours)
-        finally:
-            machine.kill()
-            machine.wait()
-            ours.close()
+        prepare(Path(name), hosts)
+        yield Path(name)
+
+
+@contextlib.contextmanager
+def booting(session, name, hardware, parameters=""):
+    ours, theirs = socket.socketpair()
+    log = session / f"{name}.log"
+    with theirs, open(log, "w") as console:
+        machine = subprocess.Popen(
+            qemu_command(session, theirs.fileno(), hardware, parameters),
+            stdin=subprocess.DEVNULL,
+            stdout=console,
+            stderr=console,
+            pass_fds=[theirs.fileno()],
+        )
+    try:
+        yield Guest(session, ours, log)
+    finally:
+        machine.kill()
+        machine.wait()
+        ours.close()
+
+
+@contextlib.contextmanager
+def running_guest():
+    with new_session("192.0.2.1 node01\n") as session:
+        # cache=mmap caches mapped pages and nothing else, so each side sees the other's writes.
+        hardware = ["-smp", "2", "-m", "4096", *share_folders(session, "mmap")]
+        with booting(session, "node01", hardware) as guest:
+            guest.await_boot()
+            yield guest

@@ -1,0 +1,129 @@
+"""Two guests with a RoCE link between them, the faults of that link, and jobs that cross it."""
+
+import contextlib
+import shlex
+import shutil
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tests.facilities import guest, stacks
+from tests.facilities.two_nodes import firewall
+from tests.support import ROOT
+
+HOSTS = "198.51.100.1 node01\n198.51.100.2 node02\n"
+# The launchers keep to the management link, as they would on a cluster.
+LAUNCHING = """
+export PRTE_MCA_plm_ssh_agent=$(command -v on) PRTE_MCA_prte_if_include=eth1
+export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$(command -v on) HWLOC_PLUGINS_PATH=/none
+"""
+AWAIT_PORT = "until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done"
+
+
+class Fault(NamedTuple):
+    """Root's commands on each node, and those that undo them."""
+
+    node01: tuple[str, str] = ("", "")
+    node02: tuple[str, str] = ("", "")
+
+
+def filtered(rule):
+    return firewall(rule), "nft flush ruleset"
+
+
+def with_address(address):
+    return f"ip address add {address} dev eth0", f"ip address del {address} dev eth0"
+
+
+FAULTS = {
+    "none": Fault(),
+    # GID 2 is in another subnet on each node, as after a VLAN was added to some nodes only.
+    "gid-differs": Fault(with_address("203.0.113.1/25"), with_address("203.0.113.130/25")),
+    "firewall": Fault(node02=filtered("udp dport 4791 drop")),
+    "host-mtus": Fault(node02=("ip link set eth0 mtu 1500", "ip link set eth0 mtu 4200")),
+    "switch-mtu": Fault(node02=filtered("iif eth0 meta length > 1500 drop")),
+    "port-down": Fault(node02=("ip link set eth0 down", f"ip link set eth0 up; {AWAIT_PORT}")),
+    "cable-cut": Fault(node02=filtered("iif eth0 drop")),
+}
+
+
+class TwoGuests:
+    def __init__(self, node01, node02):
+        self.node01, self.node02 = node01, node02
+
+    def run(self, script, folder, fault="none", timeout=300):
+        """Runs bash on node01 while the fault lasts. It has `on [--root] NODE CODE`."""
+        return self._run(script, folder, FAULTS[fault], timeout)
+
+    def run_and_break(self, script, folder, fault, timeout=300):
+        """The fault comes to node02 once the script has printed that both ranks are up."""
+        start, undo = FAULTS[fault].node02
+        breaking = f"""
+            : >/tmp/output
+            (until [[ $(grep -ac ': up$' /tmp/output) == 2 ]]; do sleep 0.5; done
+             on --root node02 {shlex.quote(start)}) &
+            set -o pipefail; ({script}) | tee /tmp/output
+        """
+        return self._run(breaking, folder, Fault(node02=("", undo)), timeout)
+
+    def _run(self, script, folder, fault, timeout):
+        self.node01.directory = folder
+        try:
+            self.node02.run("", root=True, before=fault.node02[0])
+            before, after = fault.node01
+            return self.node01.run(LAUNCHING + script, timeout=timeout, before=before, after=after)
+        finally:
+            # The end of a script there also ends what the launcher left behind.
+            self.node02.run("", root=True, after=fault.node02[1])
+
+
+@dataclass(frozen=True)
+class RoceStack:
+    stack: stacks.Stack
+    launcher: str
+    # The option that gives the ranks a variable, with {} for its name and its value.
+    forwarding: str
+
+    def job(self, arguments="1000000", **settings):
+        """A ring of two ranks, one on each node. With UCX's own retries a lost link takes minutes."""
+        patience = {"UCX_RC_TIMEOUT": "200ms", "UCX_RC_RETRY_COUNT": 3, "UCX_UD_TIMEOUT": "10s"}
+        settings = {"UCX_TLS": "rc,self", **patience, **settings}
+        options = " ".join(self.forwarding.format(*each) for each in settings.items())
+        program = self.stack.build("ring")
+        return f"{self.stack.prefix}/bin/{self.launcher} {options} {program} {arguments}"
+
+
+def roce_stacks(pair):
+    ucx = "--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any"
+    ompi5 = stacks.ompi5(pair.node01.new_folder("ompi5"))
+    mvapich = stacks.mvapich(pair.node01.new_folder("mvapich"))
+    return {
+        "openmpi5": RoceStack(ompi5, f"mpirun -H node01,node02 {ucx}", "-x {}={}"),
+        "mvapich": RoceStack(mvapich, "mpiexec -hosts node01,node02", "-genv {} {}"),
+    }
+
+
+def network_cards(session, node):
+    """eth0 and eth1, each joined to the other guest's by a pair of sockets in the session."""
+    options = []
+    for link in (0, 1):
+        ours, theirs = (session / f"eth{link}.{each}" for each in (node, 3 - node))
+        ends = f"local.type=unix,local.path={ours},remote.type=unix,remote.path={theirs}"
+        card = f"virtio-net-pci,netdev=eth{link},mac=52:54:00:00:0{link}:0{node},romfile="
+        options += ["-netdev", f"dgram,id=eth{link},{ends}", "-device", card]
+    return options
+
+
+@contextlib.contextmanager
+def running_pair():
+    with guest.new_session(HOSTS) as session, contextlib.ExitStack() as running:
+        shutil.copy(ROOT / "lab" / "on", session / "python" / "bin")
+        # With any cache, one guest would miss a file that the other has replaced.
+        common = ["-smp", "1", "-m", "2048", *guest.share_folders(session, "none")]
+        nodes = []
+        for node in (1, 2):
+            hardware = [*common, *network_cards(session, node)]
+            machine = guest.booting(session, f"node0{node}", hardware, f"node={node}")
+            nodes.append(running.enter_context(machine))
+        for each in nodes:
+            each.await_boot()
+        yield TwoGuests(*nodes)
