@@ -10,6 +10,10 @@ def expectations():
     for name, value in vars(verbs_layout).items():
         if name.startswith("IBV_"):
             yield name, value
+        elif name.startswith("start_of_"):
+            for field, _ in value._fields_:
+                whole = name.removeprefix("start_of_")
+                yield f"offsetof(struct {whole}, {field})", getattr(value, field).offset
         elif name.startswith("ibv_"):
             yield f"sizeof(struct {name})", ctypes.sizeof(value)
             yield f"_Alignof(struct {name})", ctypes.alignment(value)

@@ -144,7 +144,10 @@ def qemu_command(session, channel, hardware, parameters):
         *("-chardev", f"socket,id=agent,fd={channel}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"),
         *("-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd.cpio"),
-        *("-append", f"console=ttyS0 quiet panic=-1 mitigations=off session={session} {parameters}"),
+        *(
+            "-append",
+            f"console=ttyS0 quiet panic=-1 mitigations=off session={session} {parameters}",
+        ),
         *hardware,
     ]
 

@@ -55,11 +55,11 @@ class TwoGuests:
         return self._run(script, folder, FAULTS[fault], timeout)
 
     def run_and_break(self, script, folder, fault, timeout=300):
-        """The fault comes to node02 once the script has printed that both ranks are up."""
+        """The fault comes to node02 once the script has printed that the ranks are connected."""
         start, undo = FAULTS[fault].node02
         breaking = f"""
             : >/tmp/output
-            (until [[ $(grep -ac ': up$' /tmp/output) == 2 ]]; do sleep 0.5; done
+            (until grep -aq connected /tmp/output; do sleep 0.5; done
              on --root node02 {shlex.quote(start)}) &
             set -o pipefail; ({script}) | tee /tmp/output
         """
@@ -84,7 +84,7 @@ class RoceStack:
     forwarding: str
 
     def job(self, arguments="1000000", **settings):
-        """A ring of two ranks, one on each node. With UCX's own retries a lost link takes minutes."""
+        """A ring of two ranks, one on each node. UCX's own retries take minutes."""
         patience = {"UCX_RC_TIMEOUT": "200ms", "UCX_RC_RETRY_COUNT": 3, "UCX_UD_TIMEOUT": "10s"}
         settings = {"UCX_TLS": "rc,self", **patience, **settings}
         options = " ".join(self.forwarding.format(*each) for each in settings.items())

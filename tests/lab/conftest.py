@@ -2,6 +2,7 @@ import pytest
 
 from tests.facilities import stacks
 from tests.facilities.guest import running_guest
+from tests.facilities.two_guests import roce_stacks, running_pair
 from tests.facilities.two_nodes import STACKS, tcp_stack
 
 
@@ -36,3 +37,14 @@ def impi(guest):
 @pytest.fixture(scope="session")
 def tcp_stacks(tmp_path_factory):
     return {name: tcp_stack(name, tmp_path_factory.mktemp(name)) for name in STACKS}
+
+
+@pytest.fixture(scope="session")
+def two_guests():
+    with running_pair() as pair:
+        yield pair
+
+
+@pytest.fixture(scope="session")
+def roce(two_guests):
+    return roce_stacks(two_guests)

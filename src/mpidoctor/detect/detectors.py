@@ -9,7 +9,7 @@ from mpidoctor.detect import coverage, differences, ending, output, stated, summ
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.growth import blame, sampled, traced
 from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
-from mpidoctor.detect.network import failed_calls, paths, rdma, verbs
+from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, verbs
 from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
@@ -39,6 +39,7 @@ DETECTORS = [
     Detector(kills.detect_kills, (kills.CAUSE,)),
     Detector(failed_calls.detect_failed_calls, ANY),
     Detector(paths.detect_tcp_paths, paths.CAUSES),
+    Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),
     Detector(OnEachNode(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),

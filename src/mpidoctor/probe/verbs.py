@@ -66,7 +66,7 @@ def try_devices(
         os.close(pipe)
         if pipe in hung:
             os.kill(pid, signal.SIGKILL)
-        ending = _reap(pid, deadline + 0.5)
+        ending = reap(pid, deadline + 0.5)
         trials[device] = _last_report(outputs[pipe], "timeout" if pipe in hung else ending)
     return trials
 
@@ -91,17 +91,30 @@ def _start(library: str, device: str, port: int, buffer: mmap.mmap) -> tuple[int
 
 def _be_child(trial: _Trial, pipe: int, library: str, device: str, port: int) -> NoReturn:
     try:
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-        # The library prints warnings, and a launcher waits for whoever holds its descriptors.
-        null = os.open(os.devnull, os.O_RDWR)
-        for descriptor in map(int, os.listdir("/proc/self/fd")):
-            if descriptor != pipe:
-                with contextlib.suppress(OSError):
-                    os.dup2(null, descriptor)
+        isolate(pipe)
         trial.run(library, device, port)
     finally:
         # The kernel frees every verbs object.
         os._exit(0)
+
+
+def isolate(pipe: int) -> None:
+    """Leave a child no core file, and no descriptor but this one."""
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    # The library prints warnings, and a launcher waits for whoever holds its descriptors.
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in map(int, os.listdir("/proc/self/fd")):
+        if descriptor != pipe:
+            with contextlib.suppress(OSError):
+                os.dup2(null, descriptor)
+
+
+def load(library: str) -> ctypes.CDLL:
+    verbs = ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL, use_errno=True)
+    for name, (result, *arguments) in _PROTOTYPES.items():
+        function = getattr(verbs, name)
+        function.restype, function.argtypes = result, arguments
+    return verbs
 
 
 def _read_all(pipes: list[int], deadline: float) -> tuple[dict[int, bytes], set[int]]:
@@ -130,7 +143,7 @@ def _last_report(output: bytes, ending: str) -> VerbsTrial:
     return replace(trial, steps=steps)
 
 
-def _reap(pid: int, deadline: float) -> str:
+def reap(pid: int, deadline: float) -> str:
     """A child that is stuck inside a driver outlives SIGKILL, so this wait has an end too."""
     with contextlib.suppress(ChildProcessError, ValueError):
         while True:
@@ -176,10 +189,7 @@ class _Trial:
     def _load(self, library: str) -> bool:
         self._record("load", _UNFINISHED)
         try:
-            self._verbs = ctypes.CDLL(library, mode=ctypes.RTLD_GLOBAL, use_errno=True)
-            for name, (result, *arguments) in _PROTOTYPES.items():
-                function = getattr(self._verbs, name)
-                function.restype, function.argtypes = result, arguments
+            self._verbs = load(library)
         except (OSError, AttributeError) as error:
             self._report = replace(self._report, load_error=str(error))
             self._record("load", "failed")

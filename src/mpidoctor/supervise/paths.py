@@ -13,11 +13,13 @@ from dataclasses import replace
 
 from mpidoctor.cachedir import cache_folder
 from mpidoctor.detect.evidence.interfaces import tcp_choice
+from mpidoctor.detect.evidence.rdma_choice import rdma_choice
 from mpidoctor.probe.paths.interfaces import is_on_subnet
 from mpidoctor.probe.paths.orders import STAGE_FILE, order_file
 from mpidoctor.probe.records.encoding import to_json
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.paths import (
+    CONNECT,
     DIAL,
     DONE,
     LISTEN,
@@ -27,11 +29,13 @@ from mpidoctor.probe.records.paths import (
     NodePaths,
     Order,
 )
+from mpidoctor.probe.records.rdma_paths import RdmaPaths
+from mpidoctor.supervise.rdma_paths import dials_towards, ends_towards
 
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE")
 _MOST_INTERFACES = 4
 # How long after the last answer a stage goes on without the nodes that are missing.
-_PATIENCE_SECONDS = {PRESENT: 5.0, LISTEN: 5.0, DIAL: 20.0}
+_PATIENCE_SECONDS = {PRESENT: 5.0, LISTEN: 12.0, CONNECT: 12.0, DIAL: 25.0}
 _WITHOUT_A_COUNT_SECONDS = 1.0
 
 
@@ -92,8 +96,10 @@ class PathTest:
         try:
             if self._stage == PRESENT:
                 self._begin(LISTEN, self._orders_to_listen())
+            elif self._stage == LISTEN and (orders := self._orders_to_connect()):
+                self._begin(CONNECT, orders)
             else:
-                self._begin(DIAL, self._orders_to_dial() if self._stage == LISTEN else {})
+                self._begin(DIAL, self._orders_to_dial() if self._stage != DIAL else {})
         except OSError as error:  # A full disk. Without the folders, the nodes end at once.
             self._nodes = {name: replace(x, error=str(error)) for name, x in self._nodes.items()}
             self._stage = DONE
@@ -122,12 +128,27 @@ class PathTest:
 
     def _with_choice(self, found: NodePaths) -> NodePaths:
         report = self._reports.get(found.tester) or NodeReport(found.tester)
-        return replace(found, choice=tcp_choice(report, found.interfaces))
+        rdma = found.rdma and replace(found.rdma, choice=rdma_choice(report, found.rdma.ports))
+        return replace(found, choice=tcp_choice(report, found.interfaces), rdma=rdma)
 
     def _orders_to_listen(self) -> dict[str, Order]:
         names = [x.tester for x in self._machines() if x.folder is not None and not x.error]
         self._peers = peers_of(names) if len(names) > 1 else {}
-        return {name: Order(peers=self._hosts(peers)) for name, peers in self._peers.items()}
+        nodes = {name: self._with_choice(self._nodes[name]) for name in self._peers}
+        orders = {}
+        for name, peers in self._peers.items():
+            ends = [end for peer in peers for end in ends_towards(nodes[name], nodes[peer])]
+            orders[name] = Order(self._hosts(peers), rdma=RdmaPaths(ends=ends) if ends else None)
+        return orders
+
+    def _orders_to_connect(self) -> dict[str, Order]:
+        """A queue pair drops what comes before it is connected, so this is a stage of its own."""
+        orders = {}
+        for name, peers in self._peers.items():
+            node = self._nodes[name]
+            if dials := [x for peer in peers for x in dials_towards(node, self._nodes[peer])]:
+                orders[name] = Order(rdma=RdmaPaths(dials=dials))
+        return orders
 
     def _orders_to_dial(self) -> dict[str, Order]:
         ready = {x: self._with_choice(self._nodes[x]) for x in self._peers if self._nodes[x].port}

@@ -10,7 +10,7 @@ import os
 import time
 
 from ..records.decoding import from_json
-from ..records.paths import DONE, Order
+from ..records.paths import DONE, STAGES, Order
 from ..system import read_bytes
 
 STAGE_FILE = "stage"
@@ -33,7 +33,7 @@ def await_order(folder: str, stage: str, node: str, deadline: float) -> Order | 
         stages = read_bytes(f"{folder}/{STAGE_FILE}").decode(errors="replace").split()
         if not stages or DONE in stages:
             return None
-        if stage in stages:
+        if any(each in stages for each in STAGES[STAGES.index(stage) :]):
             text = read_bytes(f"{folder}/{order_file(stage, node)}")
             return from_json(text, Order)[0] if text else None
         time.sleep(min(_POLL_SECONDS + (now - start) / 20, _SLOWEST_POLL_SECONDS))

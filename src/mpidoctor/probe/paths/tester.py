@@ -10,14 +10,18 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from .. import frames
-from ..records.paths import DIAL, DONE, LISTEN, OK, OWN_ADDRESS, Dial, NodePaths, Order
+from ..records.encoding import written_fields
+from ..records.paths import CONNECT, DIAL, DONE, LISTEN, OK, OWN_ADDRESS, Dial, NodePaths, Order
+from ..records.rdma_paths import IPV4, UNANSWERED, RdmaDial, RdmaPaths
 from ..system import System
 from . import tcp
 from .interfaces import has_answered_arp, is_on_subnet, read_interfaces
 from .orders import await_order, read_token
+from .rdma_child import RdmaChild
+from .rdma_ports import read_ports
 
 _Result = TypeVar("_Result")
 # The kernel gives up on ARP after three seconds, and repeats a lost SYN after one and three.
@@ -30,7 +34,8 @@ def take_part(name: str, folders: list[str], seconds: float) -> None:
     seen = next((index for index, folder in enumerate(folders) if read_token(folder)), None)
     found = NodePaths(name, host=os.uname().nodename, machine=_machine(system), folder=seen)
     try:
-        found = _sent(replace(found, interfaces=read_interfaces(system)))
+        rdma = RdmaPaths(ports) if (ports := read_ports(system)) else None
+        found = _sent(replace(found, interfaces=read_interfaces(system), rdma=rdma))
         if seen is not None:
             _follow_orders(found, folders[seen], deadline)
     except (OSError, RuntimeError, ValueError) as error:  # Short of descriptors or threads.
@@ -39,14 +44,43 @@ def take_part(name: str, folders: list[str], seconds: float) -> None:
 
 def _follow_orders(found: NodePaths, folder: str, deadline: float) -> None:
     token = read_token(folder)
-    if await_order(folder, LISTEN, found.tester, deadline) is None:
+    if (order := await_order(folder, LISTEN, found.tester, deadline)) is None:
         return
-    with contextlib.closing(tcp.Listener(token, found.tester)) as listener:
+    with contextlib.ExitStack() as stack:
+        child = None
+        if order.rdma and order.rdma.ends:
+            child = stack.enter_context(contextlib.closing(RdmaChild(token)))
+            found = _with_rdma(found, child.listen(order.rdma))
+        listener = stack.enter_context(contextlib.closing(tcp.Listener(token, found.tester)))
+        found = _with_rdma(found, RdmaPaths(peers=list(order.peers)))
         found = _sent(replace(found, stage=LISTEN, port=listener.port))
+        if child and (order := await_order(folder, CONNECT, found.tester, deadline)):
+            found = _with_rdma(found, child.connect(order.rdma or RdmaPaths()))
+            found = _sent(replace(found, stage=CONNECT))
         if order := await_order(folder, DIAL, found.tester, deadline):
+            if child:
+                found = _with_rdma(found, _with_tcp_outcomes(child.dial(), token))
             _sent(_dialled(found, order, token))
             # Its peers may still be dialling.
             await_order(folder, DONE, found.tester, deadline)
+
+
+def _with_rdma(found: NodePaths, news: RdmaPaths) -> NodePaths:
+    added: dict[str, Any] = written_fields(news)
+    return replace(found, rdma=found.rdma and replace(found.rdma, **added))
+
+
+def _with_tcp_outcomes(rdma: RdmaPaths, token: bytes) -> RdmaPaths:
+    """Whether TCP reaches a silent GID's address tells a closed UDP port from a dead link."""
+
+    def tried(dial: RdmaDial) -> RdmaDial:
+        if dial.outcome != UNANSWERED or dial.other.gid.family != IPV4:
+            return dial
+        order = Dial(dial.own.peer, dial.own.port, dial.other.gid.address, dial.tcp_port)
+        return replace(dial, tcp_outcome=tcp.dial(order, token, _SPARE_SECONDS).outcome)
+
+    results = _Together([partial(tried, each) for each in rdma.dials]).results(None)
+    return replace(rdma, dials=[new or old for new, old in zip(results, rdma.dials)])
 
 
 def _dialled(found: NodePaths, order: Order, token: bytes) -> NodePaths:

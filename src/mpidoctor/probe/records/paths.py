@@ -3,10 +3,12 @@
 from dataclasses import dataclass, field
 from typing import Optional
 
+from .rdma_paths import RdmaPaths
 from .slots import SLOTS
 
-# A node answers each of the first three stages, and ends at the last.
-PRESENT, LISTEN, DIAL, DONE = STAGES = ("present", "listen", "dial", "done")
+# A node answers each stage, and ends at the last. Only a job that would use RDMA has `connect`.
+STAGES = ("present", "listen", "connect", "dial", "done")
+PRESENT, LISTEN, CONNECT, DIAL, DONE = STAGES
 # The outcomes of a dial, beside the name of connect's errno.
 OK, OWN_ADDRESS, TIMEOUT, STRANGER, LARGE_LOST = (
     "ok",
@@ -76,6 +78,7 @@ class Order:
     # By node name, the peer's host name.
     peers: dict[str, str] = field(default_factory=dict)
     dials: list[Dial] = field(default_factory=list)
+    rdma: Optional[RdmaPaths] = None
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -94,6 +97,7 @@ class NodePaths:
     dials: list[Dial] = field(default_factory=list)
     # What each peer's host name resolves to; empty if it does not.
     addresses: dict[str, list[str]] = field(default_factory=dict)
+    rdma: Optional[RdmaPaths] = None
     # Why it could not take part.
     error: Optional[str] = None
     # Added by the host.

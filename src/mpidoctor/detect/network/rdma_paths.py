@@ -1,0 +1,333 @@
+"""What the nodes found when they connected queue pairs to each other."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from statistics import median
+from typing import NamedTuple
+
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.evidence.processes import rank_processes
+from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use, port_pairs
+from mpidoctor.detect.network.placing import Path, places
+from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
+from mpidoctor.probe.records.paths import DIAL, LARGE_LOST, OK
+from mpidoctor.probe.records.rdma_paths import (
+    AUTO,
+    IPV4,
+    LINK_LOCAL,
+    UNANSWERED,
+    UNRESOLVED,
+    UNTESTED,
+    Gid,
+    RdmaDial,
+    RdmaPaths,
+    RdmaPort,
+)
+from mpidoctor.record.record import Record
+from mpidoctor.record.watch import Watch
+
+_CAUSE_OF = {
+    "gid-empty": "wrong-gid",
+    "gids-unlike": "wrong-gid",
+    "gid-unrouted": "wrong-gid",
+    "gid-unreachable": "wrong-gid",
+    "roce-port-blocked": "port-blocked",
+    "rdma-large-lost": "mtu-mismatch",
+    "rdma-port-is-down": "device-unavailable",
+    "rdma-port-went-down": "fabric-timeout",
+    "rdma-link-dead": "fabric-timeout",
+    "rdma-link-lost": "fabric-timeout",
+}
+CAUSES = tuple(sorted(set(_CAUSE_OF.values())))
+# More than a job sends to itself while it starts.
+_WORKING_PACKETS = 100
+# IPv6, UDP, the transport's headers and its checksum, at their largest.
+_HEADER_BYTES = 96
+_FAR_SLOWER, _FELLOWS = 8, 4
+_ANSWERS_OF_A_HOST = (OK, LARGE_LOST, "ECONNREFUSED")
+
+
+class _Fault(NamedTuple):
+    """What is wrong on one path. `values` fill the sentence named by `kind`."""
+
+    kind: str
+    grade: Grade
+    values: dict[str, Value]
+
+
+def detect_rdma_paths(parsed: ParsedCase) -> Iterator[Signal]:
+    for record in parsed.case.records:
+        if any(each.rdma and each.rdma.choice for each in record.paths):
+            test = _Test(record)
+            for found in (*test.unusable_ports(), *test.failures()):
+                is_of_a_job = record.manifest.verb != "check" and found.cause is not None
+                yield found._replace(is_about_failure=is_of_a_job)
+            yield from test.speeds()
+            yield from test.gaps()
+
+
+class _Test:
+    def __init__(self, record: Record) -> None:
+        self._nodes = {x.tester: x.rdma for x in record.paths if x.rdma and x.rdma.choice}
+        self._choices = {name: x.choice for name, x in self._nodes.items() if x.choice}
+        # A queue pair is silent too when the process that held it is gone.
+        finished = {x.tester for x in record.paths if x.stage == DIAL}
+        self._finished = {name for name, x in self._nodes.items() if not x.error} & finished
+        self._dials: dict[Path, list[RdmaDial]] = defaultdict(list)
+        for name, node in self._nodes.items():
+            for dial in node.dials:
+                self._dials[name, dial.own.peer].append(dial)
+        self._has_worked = sum(map(_has_received_much, record.watches)) > 1
+
+    def unusable_ports(self) -> Iterator[Signal]:
+        """What a node shows by itself: its ports are down, or the GID asked for is empty."""
+        for name, node in self._nodes.items():
+            choice, ports = self._choices[name], chosen_ports(node)
+            if not any(each.is_active for each in ports):
+                key = "rdma-port-went-down" if self._has_worked else "rdma-port-is-down"
+                # Many Ethernet cards offer RDMA and are never plugged in.
+                if self._has_worked or (choice.is_required and choice.is_certain):
+                    names = tuple(each.name for each in ports)
+                    yield signal(Grade.PROOF, _CAUSE_OF[key], key, ports=names, node=name).on(name)
+                continue
+            empty = [x for x in ports if x.is_testable and not gid_in_use(x, choice.gid_index)]
+            if empty and choice.gid_setting:
+                is_sure = choice.is_certain and len(empty) == len(ports)
+                yield signal(
+                    Grade.PROOF if is_sure else Grade.SUPPORTS,
+                    "wrong-gid",
+                    "gid-empty",
+                    setting=choice.gid_setting,
+                    index=choice.gid_index,
+                    ports=tuple(each.name for each in empty),
+                    present=tuple(str(gid.index) for gid in empty[0].gids),
+                    cure=self._gid_cure([x for x in self._dials if name in x], empty[0].name),
+                ).on(name)
+
+    def failures(self) -> Iterator[Signal]:
+        tried: dict[str, list[Path]] = defaultdict(list)
+        failed: dict[tuple[str, Grade, str], dict[Path, _Fault]] = defaultdict(dict)
+        for path, port, fault in self._results():
+            tried[port].append(path)
+            if fault:
+                # Reads bring the large packets from the peer.
+                way = path[::-1] if fault.kind == "rdma-large-lost" else path
+                failed[fault.kind, fault.grade, port][way] = fault
+        for (kind, grade, port), faults in failed.items():
+            for place in places(faults, tried[port]):
+                values = faults[place.example].values
+                fault_phrase = phrase(kind, where=place.where, port=port, **values)
+                if grade is Grade.NOTE:
+                    yield note("path-unused", "path-unused", fault=fault_phrase).on(*place.nodes)
+                    continue
+                cure = self._cure(faults, port)
+                found = signal(grade, _CAUSE_OF[kind], "path-fault", fault=fault_phrase, cure=cure)
+                yield found.on(*place.nodes)
+
+    def _results(self) -> Iterator[tuple[Path, str, _Fault | None]]:
+        """Each path and port that the job would use, and about which the test can tell."""
+        for name, node in self._nodes.items():
+            for peer in (each for each in node.peers if each in self._nodes):
+                path = name, peer
+                for own, other in port_pairs(node, self._nodes[peer]):
+                    if fault := self._unlike_gids(path, own, other):
+                        yield path, own.name, fault
+                for dial in self._dials.get(path, ()):
+                    if not dial.own.spare and self._is_telling(path, dial):
+                        yield path, dial.own.port, self._fault(path, dial)
+
+    def _is_telling(self, path: Path, dial: RdmaDial) -> bool:
+        if dial.outcome in (OK, UNRESOLVED):
+            return True
+        mirror = self._mirror(path, dial)
+        is_peer_ready = path[1] in self._finished and mirror and mirror.outcome != UNTESTED
+        return dial.outcome in (UNANSWERED, LARGE_LOST) and bool(is_peer_ready)
+
+    def _mirror(self, path: Path, dial: RdmaDial) -> RdmaDial | None:
+        dials = self._dials.get(path[::-1], ())
+        return next((each for each in dials if each.own.number == dial.own.number), None)
+
+    def _unlike_gids(self, path: Path, own: RdmaPort, other: RdmaPort) -> _Fault | None:
+        ours, theirs = (
+            gid_in_use(port, self._choices[name].gid_index)
+            for name, port in zip(path, (own, other))
+        )
+        if not (own.is_roce and ours and theirs) or _kind_of(ours) == _kind_of(theirs):
+            return None
+        values = _named(path, ours, theirs)
+        values.update(own_kind=_described(ours), other_kind=_described(theirs))
+        return _Fault("gids-unlike", self._grade(path, own.name, "gids-unlike"), values)
+
+    def _fault(self, path: Path, dial: RdmaDial) -> _Fault | None:
+        if not (kind := self._kind(path, dial)):
+            return None
+        values = _named(path, dial.own.gid, dial.other.gid)
+        values["lid"] = None if _is_roce(dial) else dial.other.lid
+        if dial.lost_bytes:
+            mtu = min(each.mtu_bytes or dial.lost_bytes for each in (dial.own, dial.other))
+            sizes = {"passed": dial.passed_bytes, "lost": dial.lost_bytes, "mtu": mtu}
+            values.update(sizes, frame=mtu + _HEADER_BYTES)
+        return _Fault(kind, self._grade(path, dial.own.port, kind), values)
+
+    def _kind(self, path: Path, dial: RdmaDial) -> str | None:
+        if self._is_refused(path, dial):
+            return "gid-unrouted"
+        if dial.outcome == OK:
+            return None
+        if dial.outcome == LARGE_LOST:
+            return "rdma-large-lost"
+        attempts = [x for x in self._dials[path] if x.own.port == dial.own.port]
+        working = [x.own.gid for x in attempts if x.outcome in (OK, LARGE_LOST)]
+        mirror = self._mirror(path, dial)
+        is_sent = dial.outcome == UNANSWERED and not (mirror and mirror.outcome == UNRESOLVED)
+        is_udp = _is_roce(dial) and dial.own.gid.version == 2
+        # A filter for IPv4 lets a GID of another family pass, and is still the cause.
+        has_equal = any(_kind_of(each) == _kind_of(dial.own.gid) for each in working)
+        if is_sent and is_udp and dial.tcp_outcome in _ANSWERS_OF_A_HOST and not has_equal:
+            return "roce-port-blocked"
+        if self._has_worked:
+            return "rdma-link-lost"
+        if working:
+            return "gid-unreachable"
+        if any(x.outcome == UNANSWERED and x.tcp_outcome == OK for x in attempts) and is_udp:
+            return "roce-port-blocked"
+        return "gid-unrouted" if dial.has_route is False else "rdma-link-dead"
+
+    def _is_refused(self, path: Path, dial: RdmaDial) -> bool:
+        """The kernel sends to any address that answers on the link. The stack may be stricter."""
+        is_strict = self._choices[path[0]].needs_route and dial.own.gid.version == 2
+        return is_strict and dial.has_route is False and not self._has_worked
+
+    def _grade(self, path: Path, port: str, kind: str) -> Grade:
+        """Proof needs that the job would take this path."""
+        choice = self._choices[path[0]]
+        if kind == "gid-unrouted" and choice.needs_route and not choice.is_required:
+            return Grade.SUPPORTS  # The job goes on over TCP.
+        if self._other_port([path], port):
+            return Grade.FITS if choice.asked_ports or self._has_worked else Grade.NOTE
+        # With several ports, the stack may pair them in another way than the test did.
+        is_only_way = len(choice.ports) == 1 or kind in ("rdma-large-lost", "rdma-link-lost")
+        return Grade.PROOF if choice.is_certain and is_only_way else Grade.FITS
+
+    def _works(self, path: Path, dial: RdmaDial) -> bool:
+        return dial.outcome == OK and not self._is_refused(path, dial)
+
+    def _other_port(self, paths: Iterable[Path], port: str) -> str | None:
+        """One that the job may use as well, and that worked on all these paths."""
+        working = [
+            {x.own.port for x in self._dials.get(path, ()) if not x.own.spare and x.outcome == OK}
+            for path in paths
+        ]
+        return min(set.intersection(*working) - {port}, default=None)
+
+    def _cure(self, faults: dict[Path, _Fault], port: str) -> Phrase | None:
+        path, fault = next(iter(faults.items()))
+        component = self._choices[path[0]].component
+        if fault.kind == "rdma-large-lost":
+            passed = min(int(str(each.values["passed"])) for each in faults.values())
+            if component == "ucx" and passed >= 512:
+                return phrase("use-packets-ucx", size=str(passed))
+            return None
+        if _CAUSE_OF[fault.kind] == "wrong-gid" and (cure := self._gid_cure(list(faults), port)):
+            return cure
+        other = self._other_port(faults, port)
+        return phrase("use-port-ucx", port=other) if other and component == "ucx" else None
+
+    def _gid_cure(self, paths: list[Path], port: str) -> Phrase | None:
+        """A GID index that worked on all these paths, and means the same on every node."""
+        working = [
+            [x.own for x in self._dials.get(path, ()) if x.own.spare and self._works(path, x)]
+            for path in paths
+        ]
+        for end in (each for ends in working[:1] for each in ends if each.port == port):
+            choice = self._choices[paths[0][0]]
+            if not all(any(x.spare == end.spare for x in ends) for ends in working):
+                continue
+            if end.spare != AUTO and self._is_everywhere(end.gid):
+                return phrase(f"use-gid-{choice.component}", index=end.spare)
+            can_choose = choice.gid_setting and choice.component in ("ucx", "nccl")
+            if can_choose and self._is_best(end.gid):
+                return phrase(f"use-best-gid-{choice.component}")
+        return None
+
+    def _live_ports(self) -> Iterator[RdmaPort]:
+        return (x for node in self._nodes.values() for x in chosen_ports(node) if x.is_active)
+
+    def _is_everywhere(self, gid: Gid) -> bool:
+        found = (gid_in_use(port, gid.index) for port in self._live_ports() if port.is_roce)
+        return all(each and _kind_of(each) == _kind_of(gid) for each in found)
+
+    def _is_best(self, gid: Gid) -> bool:
+        return any(gid_in_use(port, None) == gid for port in self._live_ports())
+
+    def speeds(self) -> Iterator[Signal]:
+        by_port: dict[str, dict[Path, RdmaDial]] = defaultdict(dict)
+        for path, dials in self._dials.items():
+            for dial in dials:
+                if dial.bytes_per_second and self._works(path, dial):
+                    by_port[dial.own.port][path[::-1]] = dial
+        for port, timed in sorted(by_port.items()):
+            rates = {path: dial.bytes_per_second or 0 for path, dial in timed.items()}
+            usual = int(median(rates.values()))
+            latency = median(dial.latency_nanoseconds or 0 for dial in timed.values())
+            values: dict[str, Value] = {"port": port, "paths": len(timed), "rate_bytes": usual}
+            yield note("paths", "rdma-paths", **values, microseconds=max(1, round(latency / 1000)))
+            slow = [path for path, rate in rates.items() if rate * _FAR_SLOWER < usual]
+            for place in places(slow, rates) if len(rates) >= _FELLOWS else ():
+                yield note(
+                    "slow-link",
+                    "slow-link",
+                    where=place.where,
+                    interface=port,
+                    slow_bytes=rates[place.example],
+                    rate_bytes=usual,
+                ).on(*place.nodes)
+
+    def gaps(self) -> Iterator[Signal]:
+        for name, node in self._nodes.items():
+            if ports := tuple(x.name for x in chosen_ports(node) if not x.is_testable):
+                yield note("rdma-untested", "rdma-without-rc", ports=ports).on(name)
+            if reason := _trouble(node):
+                yield note("rdma-untested", "rdma-untested", reason=reason).on(name)
+
+
+def _trouble(node: RdmaPaths) -> str | None:
+    errors = [node.error, *(end.error for end in node.ends if not end.spare)]
+    errors += [x.error for x in node.dials if x.outcome == UNTESTED and not x.own.spare]
+    return next(filter(None, errors), None)
+
+
+def _has_received_much(watch: Watch) -> bool:
+    """By its ports' counters, while its ranks had memory pinned."""
+    before = watch.start.node.rdma_packets if watch.start else None
+    states = [x.node for x in watch.samples] + [x.node for x in watch.exits.values()]
+    later = [each.rdma_packets or 0 for each in states]
+    is_pinned = any(rank.peak("pinned_kib") for rank in rank_processes(watch))
+    return before is not None and max(later, default=0) - before > _WORKING_PACKETS and is_pinned
+
+
+def _is_roce(dial: RdmaDial) -> bool:
+    return not dial.other.lid
+
+
+def _kind_of(gid: Gid) -> tuple[str, int | None]:
+    return gid.family, gid.version
+
+
+def _described(gid: Gid) -> Phrase:
+    key = {IPV4: "gid-of-ipv4", LINK_LOCAL: "gid-link-local"}.get(gid.family, "gid-of-ipv6")
+    return phrase(key, version=gid.version)
+
+
+def _named(path: Path, ours: Gid, theirs: Gid) -> dict[str, Value]:
+    return {
+        "tester": path[0],
+        "peer": path[1],
+        "own_index": str(ours.index),
+        "own_address": ours.address,
+        "other_index": str(theirs.index),
+        "other_address": theirs.address,
+        "interface": ours.interface,
+    }
