@@ -80,7 +80,8 @@ def run(arguments: argparse.Namespace) -> int:
     lines = survey.output if manifest.silent_nodes else []
     if arguments.mpi:
         with Progress("building and running the MPI trial"):
-            manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout)
+            node = next(iter(survey.reports.values()))
+            manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout, node)
     record = Record(manifest=manifest, nodes=list(survey.reports.values()), paths=survey.paths)
     output = b"".join(text + b"\n" for text in lines)
     if folder:

@@ -9,7 +9,7 @@ from mpidoctor.detect import coverage, differences, ending, output, stated, summ
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.growth import blame, sampled, traced
 from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
-from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, verbs
+from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow_transport, verbs
 from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
@@ -70,7 +70,8 @@ DETECTORS = [
     Detector(OnEachNode(pmi.check_pmi), ("pmi-mismatch",)),
     Detector(OnEachNode(libraries.check_ofed), ("driver-mismatch",)),
     Detector(OnEachNode(settings.check_settings), ("wrong-provider",)),
-    Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch", "wrong-provider")),
+    Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch")),
+    Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
     Detector(stated.detect_proven_cures, ANY),
     Detector(stated.detect_rules, ANY),
     Detector(stated.detect_tried_changes, ANY),

@@ -57,7 +57,13 @@ def write_finding(
         seconds_left=min(filter(None, map(_seconds_left, deciding)), default=None),
         ranks=fold_ranks(rank for each in leading for rank in each.ranks),
         values=numbers_in(leading[0].phrase),
+        is_aside=is_aside(candidate, parsed),
     )
+
+
+def is_aside(candidate: Candidate, parsed: ParsedCase) -> bool:
+    """Whether it is found in a failed job, and cannot be why that failed."""
+    return bool(parsed.job_failed) and parsed.knowledge.causes[candidate.cause].never_ends_job
 
 
 def _measured(statement: Statement, names_nodes: bool, knowledge: Knowledge) -> list[Evidence]:

@@ -10,7 +10,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate, combine
-from mpidoctor.diagnose.findings import write_finding
+from mpidoctor.diagnose.findings import is_aside, write_finding
 from mpidoctor.diagnose.notes import write_notes
 from mpidoctor.diagnose.sentences import quoted_lines, write
 from mpidoctor.knowledge.schema import Knowledge
@@ -43,19 +43,21 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
     signals = detect(parsed)
     candidates = combine(signals, knowledge)
     found = [x for x in candidates if x.verdict in _CONFIDENCES and x.cause in knowledge.causes]
+    found.sort(key=lambda each: knowledge.causes[each.cause].never_ends_job)
     found = [x for place, x in enumerate(found) if x.is_sure or place < _MOST_FINDINGS]
     causes = [each.cause for each in found]
     facts = sorted(parsed.situation.facts.items())
     return Diagnosis(
         findings=_findings(found, parsed),
         ruled_out=_ruled_out(candidates, parsed),
-        notes=write_notes(signals, found, parsed),
+        notes=write_notes(signals, [x for x in found if not is_aside(x, parsed)], parsed),
         stack={name: value for name, value in facts if knowledge.facts[name].kind == "version"},
         node_groups=parsed.node_groups,
         differences=most_telling_first(parsed, causes) if parsed.good_run else None,
         job_failed=parsed.job_failed,
         ended_by=_ended_by(candidates),
         first_error=_first_error(candidates, parsed) if parsed.job_failed else None,
+        transport=next((each.transport for each in parsed.carriages), None),
         why=[_weighing(each, knowledge) for each in candidates] if with_why else None,
     )
 

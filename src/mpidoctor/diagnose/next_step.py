@@ -35,9 +35,9 @@ def next_step(
     diagnosis: Diagnosis, case: Case, paths: list[str], knowledge: Knowledge
 ) -> NextStep | None:
     """A measurement while the cause is open, then a search for the cure, then a report."""
-    if not (diagnosis.findings or diagnosis.job_failed):
+    if not (diagnosis.main_findings or diagnosis.job_failed):
         return None
-    if diagnosis.ended_by and not diagnosis.findings:
+    if diagnosis.ended_by and not diagnosis.main_findings:
         return NextStep(_AFTER_ENDING[diagnosis.ended_by], [])
     done = _done(case)
     if {note.id for note in diagnosis.notes} & _CHECKED_AMISS:
@@ -58,14 +58,16 @@ def next_step(
 def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     """The verbs that can tell more, in order."""
     unseen = ["full"] if any(note.id == "not-traced" for note in diagnosis.notes) else []
-    if not diagnosis.findings:
+    if not diagnosis.main_findings:
         return ["run", *unseen, "trace"]
-    first = diagnosis.findings[0]
+    first = diagnosis.main_findings[0]
     cause = knowledge.causes[first.cause]
     verbs: list[str] = [] if first.confidence == "confirmed" else [cause.decided_by]
     if verbs and cause.kind == "limit":
         verbs = unseen + verbs
-    in_question = diagnosis.findings if first.confidence == "possible" else [first]
+    if cause.never_ends_job:
+        return verbs  # `fix` needs a failure to cure.
+    in_question = diagnosis.main_findings if first.confidence == "possible" else [first]
     remedies = (remedy for each in in_question for remedy in each.remedies)
     if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):
         verbs.append("fix")

@@ -21,7 +21,7 @@ def changes_for(
 ) -> list[Change]:
     """Best cause first, and within a cause the cheapest first."""
     changes = []
-    for finding in diagnosis.findings:
+    for finding in diagnosis.main_findings:
         if knowledge.causes[finding.cause].try_own_launcher:
             changes += _matching_launcher(finding.cause, record, line, knowledge)
         changes += from_remedies(finding.cause, finding.remedies, record)

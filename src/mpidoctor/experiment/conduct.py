@@ -76,7 +76,7 @@ def _is_proof(change: Change, original: Judged) -> bool:
     """A fallback cures many things, and so may a remedy that several candidates share."""
     served = [
         finding.cause
-        for finding in original.diagnosis.findings
+        for finding in original.diagnosis.main_findings
         if any(tuple(remedy.settings.items()) == change.settings for remedy in finding.remedies)
     ]
     is_singled_out = any(cause.id == change.cause for cause in original.sure_causes)
@@ -90,7 +90,7 @@ def _lasting_cures(original: Judged, cure: Cure | None) -> list[Remedy]:
     own = {
         change.cause for change in (cure.configuration if cure else ()) if raised_limits((change,))
     }
-    for finding in original.diagnosis.findings:
+    for finding in original.diagnosis.main_findings:
         remedies = [each for each in finding.remedies if not each.settings and not each.applies_to]
         cures += [each for each in remedies if each.who == "admin" and finding.cause not in own][
             :_LASTING_CURES

@@ -62,11 +62,13 @@ class Judged(NamedTuple):
 
     @property
     def sure_causes(self) -> list[Cause]:
-        sure = (each.cause for each in self.diagnosis.findings if each.confidence != "possible")
+        sure = (
+            each.cause for each in self.diagnosis.main_findings if each.confidence != "possible"
+        )
         return [self.knowledge.causes[cause] for cause in sure]
 
     def failure(self, may_fill_heap: bool = False) -> str | None:
-        ending, findings = self.record.manifest.ending, self.diagnosis.findings
+        ending, findings = self.record.manifest.ending, self.diagnosis.main_findings
         cause = f" ({findings[0].cause})" if findings else ""
         if ending is None:
             return "it left no record"
@@ -98,7 +100,7 @@ def read_run(
         failure = _why_not_real(judged, original, configuration, line)
     if failure is None:
         return Run(None, transport=transport_of(judged.record.watches))
-    first = judged.diagnosis.findings[:1]
+    first = judged.diagnosis.main_findings[:1]
     return Run(
         failure,
         first[0].cause if first else None,
@@ -110,7 +112,7 @@ def read_run(
 
 def next_changes(judged: Judged, line: LaunchLine, knowledge: Knowledge) -> list[Change]:
     diagnosis, record = judged.diagnosis, judged.record
-    if diagnosis.findings:
+    if diagnosis.main_findings:
         return candidates.changes_for(diagnosis, record, line, knowledge)
     if diagnosis.ended_by == "program" or any(
         note.id.startswith(_NOT_OURS) for note in diagnosis.notes

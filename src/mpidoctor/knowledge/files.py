@@ -28,6 +28,7 @@ _KEPT_OF_A_CAUSE = (
     "depends_on",
     "counts_connections",
     "splits_world",
+    "never_ends_job",
     "is_side_effect",
     "try_own_launcher",
     "settles_seconds",

@@ -18,6 +18,17 @@ _KEPT = re.compile(
 # The addresses of a launcher's daemons, and its copies of the job's command, such as I_MPI_CMD.
 _LEFT_OUT = re.compile(r"_uri|_(?:cmd|cmd_?line|argv)$", re.I)
 _LONGEST_VALUE = 2000
+_OF_LIBRARIES = (
+    "OMPI_MCA_",
+    "UCX_",
+    "FI_",
+    "PSM",
+    "MPIR_CVAR_",
+    "MPICH_",
+    "MV2_",
+    "I_MPI_",
+    "NCCL_",
+)
 
 
 def kept_variables(environment: Mapping[str, str]) -> dict[str, str]:
@@ -28,6 +39,14 @@ def kept_variables(environment: Mapping[str, str]) -> dict[str, str]:
         if _KEPT.fullmatch(name)
     }
     return {name: value for name, value in values.items() if value is not None}
+
+
+def added_settings(environment: Mapping[str, str]) -> dict[str, str]:
+    """The MPI libraries' variables that another process has, and this one has not."""
+    names = [name for name in environment if name.startswith(_OF_LIBRARIES)]
+    added = [name for name in names if environment[name] != os.environ.get(name)]
+    kept = kept_variables(environment) if added else {}
+    return {name: kept[name] for name in added if name in kept}
 
 
 def kept_value(name: str, value: str, known: Collection[str] = ()) -> str | None:

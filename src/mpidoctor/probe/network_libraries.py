@@ -33,9 +33,7 @@ def describe_libfabric(
 ) -> Libfabric:
     """libfabric's build, from the library and, where it was asked, `fi_info -l`."""
     elf = Elf(path)
-    search_path = environment.get("FI_PROVIDER_PATH") or f"{os.path.dirname(path)}/libfabric"
-    folders = [folder.lstrip("@") for folder in search_path.split(":")]
-    plugged_in = any(glob.glob(f"{glob.escape(folder)}/libpsm3*-fi.so") for folder in folders)
+    plugged_in = has_libfabric_plugin(path, "psm3", environment)
     providers = sorted(set(re.findall(r"^(\w+):$", list_output or "", re.M)))
     has_psm3: bool | None = plugged_in or _holds_psm3(elf) or "psm3" in providers
     if b"-impi" in elf.constants and "FI_PROVIDER_PATH" not in environment:
@@ -47,6 +45,12 @@ def describe_libfabric(
         providers=providers or None,
         has_psm3=has_psm3 if elf.valid else None,
     )
+
+
+def has_libfabric_plugin(path: str, provider: str, environment: Mapping[str, str]) -> bool:
+    search_path = environment.get("FI_PROVIDER_PATH") or f"{os.path.dirname(path)}/libfabric"
+    folders = [folder.lstrip("@") for folder in search_path.split(":")]
+    return any(glob.glob(f"{glob.escape(folder)}/lib{provider}*-fi.so") for folder in folders)
 
 
 def embedded_libfabric(mpi_path: str, elf: Elf) -> Libfabric | None:

@@ -15,6 +15,7 @@ _PCI = "/sys/bus/pci/devices"
 # A host with virtual functions can show hundreds of devices.
 _MAX_TRIALS = 16
 _OFED_NAMES = (r"MLNX_OFED_LINUX-\d[\w.-]*", r"OFED-(?:internal-)?\d[\w.-]*")
+_OTHER_ADAPTER = re.compile(r"(?:cxi|kgni|bxi|tofu)\d*")
 _GPU_MAKERS = {"0x10de": "nvidia", "0x1002": "amd", "0x8086": "intel"}
 _PEER_MEMORY_MODULES = ("nvidia_peermem", "nv_peer_mem", "efa_nv_peermem")
 
@@ -33,6 +34,7 @@ def gather_rdma(system: System, try_verbs: bool = True) -> Rdma:
         ofed=_ofed(system),
         gpus=_gpus(system),
         peer_memory_modules=modules + system.names("/sys/kernel/mm/memory_peers"),
+        other_adapters=list(filter(_OTHER_ADAPTER.fullmatch, system.names("/dev"))),
     )
 
 

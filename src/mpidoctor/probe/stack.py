@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from . import stack_settings
 from .elf import Elf
+from .fast_paths import gather_fast_paths
 from .libraries import MPI_LIBRARY, STACK_LIBRARY, Installation, Resolved, mpi_of_launcher, named
 from .mpi_library import built_for_ofed, describe_mpi, openmpi_plugins
 from .network_libraries import describe_libfabric, describe_ucx, embedded_libfabric, intel_libfabric
@@ -61,6 +62,7 @@ def gather_stack(
         missing_for_plugins=missing,
         libfabric=embedded_libfabric(mpi.path, mpi_files[mpi.path]),
         settings=_file_settings(installation, mpi, libraries) + stack.settings,
+        fast_paths=gather_fast_paths(installation, mpi, libraries),
     )
     return _with_builds(installation, stack, mpi)
 

@@ -5,6 +5,7 @@ from typing import Literal, Optional, Union
 from msgspec import Struct
 
 Confidence = Literal["confirmed", "likely", "possible"]
+Transport = Literal["rdma", "tcp", "shared-memory"]
 Verdict = Literal["confirmed", "likely", "possible", "ruled-out", "unsupported"]
 
 
@@ -49,6 +50,8 @@ class Finding(Struct, frozen=True):
     ranks: Optional[str] = None
     # The summary's numbers, by name.
     values: dict[str, Union[int, float]] = {}
+    # The job failed, but not because of this.
+    is_aside: bool = False
 
 
 class RuledOut(Struct, frozen=True):
@@ -124,5 +127,12 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     # What ended the job, when that is known and is none of our causes.
     ended_by: Optional[Literal["program", "outside"]] = None
     first_error: Optional[Evidence] = None
+    # What carried a watched job's messages, where the record tells.
+    transport: Optional[Transport] = None
     # Best first. None unless --why was given.
     why: Optional[list[Weighing]] = None
+
+    @property
+    def main_findings(self) -> list[Finding]:
+        """All but those that only stand beside a failure."""
+        return [each for each in self.findings if not each.is_aside]

@@ -28,6 +28,7 @@ class Watch(Struct):
     samples: list[Sample] = []
     exits: dict[int, Exit] = {}
     mapped_files: dict[str, int] = {}
+    rank_settings: dict[str, str] = {}
     # None in the records of releases that read only the node's counters.
     traffic: Optional[Traffic] = None
     troubles: list[str] = []
@@ -48,6 +49,7 @@ class Watch(Struct):
                 self.report = row.report
         elif isinstance(row, Mapped):
             self.mapped_files = row.files
+            self.rank_settings = {**self.rank_settings, **row.settings}
         elif isinstance(row, Traffic):
             self.traffic = row
         elif isinstance(row, Trouble):

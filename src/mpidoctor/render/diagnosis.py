@@ -22,6 +22,7 @@ _FAILED = {
     "outside": "The job failed: it was ended from outside.",
     None: "The job failed, and its cause is not known.",
 }
+_TRANSPORTS = {"rdma": "RDMA", "tcp": "TCP", "shared-memory": "shared memory", None: "none seen"}
 _DIFFERENCES = 10
 _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
@@ -30,7 +31,7 @@ _REMEDIES_OF_A_CANDIDATE = 1
 def show_diagnosis(
     screen: Screen, diagnosis: Diagnosis, everything: bool = False, with_advice: bool = True
 ) -> None:
-    findings = diagnosis.findings
+    findings = diagnosis.main_findings
     if not findings:
         screen.heading(headline_without_finding(diagnosis))
         if diagnosis.first_error:
@@ -51,6 +52,11 @@ def show_diagnosis(
             _show_advice(screen, finding, everything)
     if others := [finding.cause for finding in findings[len(in_full) :]]:
         screen.heading(f"Also possible: {', '.join(others)} (details with --all)", "yellow")
+    for finding in (each for each in diagnosis.findings if each.is_aside):
+        screen.heading("Apart from the failure:")
+        _show_finding(screen, finding, set())
+        if with_advice or everything:
+            _show_advice(screen, finding, everything)
     if diagnosis.differences is not None:
         _show_differences(screen, diagnosis.differences, everything)
     _show_ruled_out(screen, diagnosis.ruled_out, everything)
@@ -58,6 +64,8 @@ def show_diagnosis(
         screen.heading("Notes")
         for note in diagnosis.notes:
             _show_note(screen, note, None if findings else diagnosis.first_error)
+    if diagnosis.transport or any(note.id == "peak-use" for note in diagnosis.notes):
+        screen.heading(f"Transport: {_TRANSPORTS[diagnosis.transport]}", "dim")
     for group in diagnosis.node_groups[: None if everything else 1]:
         shown = [name for name in group.traits if everything or name in _MAIN_TRAITS]
         traits = ", ".join(f"{name} {group.traits[name]}" for name in shown)

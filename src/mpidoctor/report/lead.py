@@ -21,7 +21,7 @@ def lead_of(
 ) -> list[tuple[str, str]]:
     """Each line as a label and a text."""
     errors = cited_lines(diagnosis)
-    first = next(iter(diagnosis.findings), None)
+    first = next(iter(diagnosis.main_findings), None)
     lines = [*_verdict(diagnosis), ("Error", errors[0].text if errors else "")]
     lines += [("Nodes", nodes_in_short(first.nodes))] if first and first.nodes else []
     lines += _next_step(first, fix)
@@ -48,12 +48,12 @@ def _in_one_line(label: str, text: str) -> str:
 
 
 def _verdict(diagnosis: Diagnosis) -> list[tuple[str, str]]:
-    if not diagnosis.findings:
+    if not diagnosis.main_findings:
         notes = [("Note", note.text) for note in diagnosis.notes[:_NOTES]]
         return [("Result", headline_without_finding(diagnosis)), *notes]
-    first, *others = diagnosis.findings
+    first, *others = diagnosis.main_findings
     if first.confidence == "possible":
-        causes = "; ".join(f"{each.title} ({each.cause})" for each in diagnosis.findings)
+        causes = "; ".join(f"{each.title} ({each.cause})" for each in diagnosis.main_findings)
         return [("Cause not settled, possible", causes), ("What is known", first.summary)]
     return [
         (f"Cause, {first.confidence}", f"{first.title} ({first.cause})"),

@@ -10,10 +10,12 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
+from mpidoctor.detect.evidence.software import settings_in_effect
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.settings import merged_settings
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.logs.commands import read_settings
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.record import MpiTrial
 from mpidoctor.supervise.process import Captured
 
@@ -21,6 +23,7 @@ _SOURCE = Path(__file__).with_suffix(".c")
 _RANK = re.compile(rb"@mpidoctor-rank:(\d+):(\d+):(\w+)@")
 _KEPT_LINES = 500
 _COMPILE_SECONDS = 120
+_UCX_SHARED_MEMORY = ("sm", "shm", "mm", "posix", "sysv", "xpmem")
 # Each library ignores the others' names.
 _NO_SHARED_MEMORY = {
     "OMPI_MCA_btl": "^vader,sm,smcuda",
@@ -34,11 +37,12 @@ _NO_SHARED_MEMORY = {
 }
 
 
-def run_mpi_trial(line: LaunchLine, timeout: float) -> tuple[MpiTrial, list[bytes]]:
+def run_mpi_trial(
+    line: LaunchLine, timeout: float, node: NodeReport
+) -> tuple[MpiTrial, list[bytes]]:
     """Run the trial, and return its result and what it printed."""
     compiler = _compiler(line)
-    present = {**os.environ, **read_settings(shlex.join(line.words))}
-    line = line.with_settings(merged_settings(_NO_SHARED_MEMORY, present))
+    line = line.with_settings(_without_shared_memory(line, node))
     output: list[bytes] = []
     ranks: list[tuple[bytes, bytes, bytes]] = []
     # The current folder is the one most likely to be on every node.
@@ -59,6 +63,17 @@ def run_mpi_trial(line: LaunchLine, timeout: float) -> tuple[MpiTrial, list[byte
         transports=dict(Counter(transport.decode() for _, _, transport in ranks)),
     )
     return trial, output
+
+
+def _without_shared_memory(line: LaunchLine, node: NodeReport) -> dict[str, str]:
+    """The settings to add. They keep what the job, or a file of its node, has chosen."""
+    present = {**os.environ, **settings_in_effect(node), **read_settings(shlex.join(line.words))}
+    changes = merged_settings(_NO_SHARED_MEMORY, present)
+    listed = present.get("UCX_TLS", "all")
+    if listed not in ("", "all") and not listed.startswith("^"):
+        kept = [name for name in listed.split(",") if name not in _UCX_SHARED_MEMORY]
+        changes["UCX_TLS"] = ",".join(kept) or listed
+    return changes
 
 
 def _compiler(line: LaunchLine) -> list[str]:

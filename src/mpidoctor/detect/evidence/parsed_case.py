@@ -12,6 +12,7 @@ from mpidoctor.detect.evidence.call_sites import CallSite, call_sites_of
 from mpidoctor.detect.evidence.messages import Message, interpret
 from mpidoctor.detect.evidence.refusals import Aftermath, LastWords, Refusal, refusals_of
 from mpidoctor.detect.evidence.traits import group_nodes
+from mpidoctor.detect.evidence.transport import Carriage, carriage_of
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
@@ -64,6 +65,11 @@ class ParsedCase:
             refusals = list(refusals_of(job, self.messages, words, self.knowledge))
             ends.append(JobEnd(job, words, refusals))
         return ends
+
+    @cached_property
+    def carriages(self) -> list[Carriage]:
+        """One for each of `jobs`."""
+        return [carriage_of(job.record.watches) for job in self.jobs]
 
     @cached_property
     def node_groups(self) -> list[NodeGroup]:

@@ -2,7 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from typing import NamedTuple
+
+from mpidoctor.detect.evidence.choices import is_shared_memory_off, settings_of_ranks
+from mpidoctor.detect.evidence.devices import has_no_link
 from mpidoctor.detect.evidence.processes import rank_processes
+from mpidoctor.record.diagnosis import Transport
 from mpidoctor.record.watch import Watch
 
 # More than libraries exchange to set up another transport, and more than a job's whole start.
@@ -10,61 +16,154 @@ _SET_UP_BYTES, _START_BYTES = 64 << 10, 1 << 20
 # A shorter job can open, use and close its connections between two readings.
 _WELL_SEEN_SECONDS = 1.0
 _FEW_SAMPLES = 5
+# TCP over InfiniBand moves the port's counters too, but by no more than a packet for so many bytes.
+_BYTES_A_PACKET = 16
 
 
-def transport_of(watches: list[Watch]) -> str | None:
-    """rdma, tcp or shared-memory; None when the record cannot tell."""
-    measured = [watch for watch in watches if watch.start and watch.exits]
-    if not measured:
-        return None
+class Carriage(NamedTuple):
+    """A job's transport, and how that is known."""
+
+    transport: Transport | None
+    # Whether TCP connections between its ranks were seen. If not, nothing else was left.
+    is_seen: bool = False
+    tcp_bytes: int | None = None
+    # Whether every node's ranks seem to have used an adapter as well.
+    has_rdma_too: bool = False
+
+
+class _Connections(NamedTuple):
+    """The TCP connections from one rank to another."""
+
+    # In a job on several nodes, only those between nodes count.
+    exist: bool
+    # None where the kernel does not tell.
+    sent_bytes: int | None
+
+
+def transport_of(watches: list[Watch]) -> Transport | None:
+    """None for a single rank, and when the record cannot tell."""
+    return carriage_of(watches).transport
+
+
+def carriage_of(watches: list[Watch]) -> Carriage:
+    measured = [watch for watch in watches if watch.start and (watch.exits or watch.traffic)]
+    ranks = {(x.name, each.rank) for x in measured for each in x.processes.values()}
+    if len(ranks) < 2:
+        return Carriage(None)
     spans_nodes = len({watch.name for watch in measured}) > 1
-    sent = sum(_sent_over_tcp(watch, spans_nodes) for watch in measured)
-    if sent < _START_BYTES * len(measured) and any(map(_used_rdma, measured)):
-        return "rdma"
-    if sent > (0 if spans_nodes else _SET_UP_BYTES):
-        return "tcp"
-    if not spans_nodes:
-        return "shared-memory" if all(map(_is_without_tcp, measured)) else None
-    return "rdma" if all(each.traffic and each.traffic.devices for each in measured) else None
+    connections = _between_ranks(measured, spans_nodes)
+    if spans_nodes:
+        return _over_the_network(measured, connections)
+    is_off = is_shared_memory_off(measured[0].report, settings_of_ranks(measured[0]))
+    if is_off or (is_off is None and any(map(_used_rdma, measured))):
+        return _over_the_network(measured, connections)
+    sent = connections.sent_bytes
+    if connections.exist and (_is_busy(measured) if sent is None else sent > _SET_UP_BYTES):
+        return Carriage("tcp", True, sent)
+    is_well_seen, is_quiet = all(map(_is_well_seen, measured)), not _is_busy(measured)
+    if is_off is None:
+        is_without_tcp = is_well_seen and is_quiet and not connections.exist
+    else:
+        is_without_tcp = is_well_seen or is_quiet
+    return Carriage("shared-memory" if is_without_tcp and runs_mpi(measured) else None)
 
 
-def _sent_over_tcp(watch: Watch, spans_nodes: bool) -> int:
-    """On a single node, what goes to other machines is not MPI's."""
-    traffic = watch.traffic
-    if traffic and traffic.tcp_within_node_bytes is not None:
-        outward = traffic.tcp_to_other_nodes_bytes if spans_nodes else 0
-        return traffic.tcp_within_node_bytes + (outward or 0)
-    if traffic and not traffic.connections_within_node:
-        return int(spans_nodes and traffic.connections_to_other_nodes > 0)
-    # An older record, or a kernel that tells of connections but not of their bytes.
-    rise = _rise(watch, "ip_bytes") or 0
-    return rise if rise > _START_BYTES and not _used_rdma(watch) else 0
+def runs_mpi(watches: list[Watch]) -> bool:
+    return any(each.is_mpi for watch in watches for each in watch.processes.values())
 
 
-def _is_without_tcp(watch: Watch) -> bool:
-    """Whether its sockets were seen for long enough, or the whole node had no such traffic."""
-    seconds = max(each.seconds for each in watch.exits.values())
-    is_read = watch.traffic is not None
-    return (is_read and seconds >= _WELL_SEEN_SECONDS) or (
-        _rise(watch, "ip_bytes") or 0
-    ) < _START_BYTES
+def _over_the_network(watches: list[Watch], connections: _Connections) -> Carriage:
+    with_rdma = [watch for watch in watches if _used_rdma(watch)]
+    is_everywhere, sent = len(with_rdma) == len(watches), connections.sent_bytes
+    if with_rdma:
+        packets = sum(_rise(watch, "rdma_packets") or 0 for watch in watches)
+        enough = max(_START_BYTES * len(watches), is_everywhere * packets * _BYTES_A_PACKET)
+        if sent is not None and sent >= enough:
+            return Carriage("tcp", True, sent, is_everywhere)
+        is_left_out = connections.exist and any(map(_is_without_adapter, watches))
+        return Carriage("tcp", True, sent) if is_left_out else Carriage("rdma")
+    if connections.exist:
+        return Carriage("tcp", True, sent)
+    # Two of a scheduler's nodes can be one machine.
+    hosts = {watch.report.host for watch in watches if watch.report}
+    is_apart = len(hosts) > 1 or len({watch.name for watch in watches}) == 1
+    if is_apart and runs_mpi(watches) and all(map(_had_only_ip, watches)):
+        return Carriage("tcp")
+    return Carriage(None)
+
+
+def _between_ranks(watches: list[Watch], spans_nodes: bool) -> _Connections:
+    """A connection that no other node's ranks hold is to a launcher or a server."""
+    traffics = [watch.traffic for watch in watches if watch.traffic]
+    holders = Counter(digest for each in traffics for digest in each.sampled_connections)
+    exist, sent = False, 0
+    for traffic in traffics:
+        sample = traffic.sampled_connections
+        shared = [size for digest, size in sample.items() if holders[digest] > 1]
+        exist = exist or bool(shared if spans_nodes else traffic.connections_within_node)
+        sent += 0 if spans_nodes else traffic.tcp_within_node_bytes or 0
+        sent += sum(shared) * traffic.connections_to_other_nodes // max(len(sample), 1)
+    is_counted = bool(traffics) and all(x.tcp_within_node_bytes is not None for x in traffics)
+    return _Connections(exist, sent if is_counted else None)
+
+
+def _is_well_seen(watch: Watch) -> bool:
+    times = [row.seconds for row in watch.exits.values()] or [x.seconds for x in watch.samples]
+    return watch.traffic is not None and max(times, default=0) >= _WELL_SEEN_SECONDS
+
+
+def _is_busy(watches: list[Watch]) -> bool:
+    """Whether a whole node received more over IP than the start of a job explains."""
+    return any((_rise(watch, "ip_bytes") or 0) >= _START_BYTES for watch in watches)
+
+
+def _had_only_ip(watch: Watch) -> bool:
+    if _is_without_adapter(watch):
+        return True
+    # A watcher that started after the traffic sees no counter move, so one must have.
+    least = _START_BYTES if _holds_adapter(watch) else _SET_UP_BYTES
+    has_moved = (_rise(watch, "ip_bytes") or 0) >= least
+    return has_moved and _rise(watch, "rdma_packets") == 0 and not _has_other_network(watch)
+
+
+def _is_without_adapter(watch: Watch) -> bool:
+    report = watch.report
+    if not (report and report.rdma) or "/sys/class/infiniband" in report.unreadable:
+        return False
+    has_opened_one = bool(watch.traffic and watch.traffic.devices and not report.rdma.devices)
+    return all(map(has_no_link, report.rdma.devices)) and not (
+        has_opened_one or _has_other_network(watch)
+    )
+
+
+def _has_other_network(watch: Watch) -> bool:
+    return bool(watch.report and watch.report.rdma and watch.report.rdma.other_adapters)
+
+
+def _holds_adapter(watch: Watch) -> bool:
+    return bool(watch.traffic and watch.traffic.devices) or _is_pinned(watch)
+
+
+def _is_pinned(watch: Watch) -> bool:
+    return any(rank.peak("pinned_kib") for rank in rank_processes(watch))
 
 
 def _used_rdma(watch: Watch) -> bool:
     """Libraries open a device that they may not use, so its ports must have counted packets too."""
-    is_pinned = any(rank.peak("pinned_kib") for rank in rank_processes(watch))
+    # Slingshot's driver counts no pinned pages, and has no such ports.
+    if watch.traffic and any(name.startswith("/dev/cxi") for name in watch.traffic.devices):
+        return True
     packets = _rise(watch, "rdma_packets")
     if packets is None:
-        return is_pinned
-    has_device = bool(watch.traffic and watch.traffic.devices)
+        return _is_pinned(watch) and not _is_without_adapter(watch)
     stack = watch.report and watch.report.stack
     has_verbs = bool(stack and any("libibverbs" in name for name in stack.libraries))
     return packets > 0 and (
-        is_pinned or has_device or (has_verbs and len(watch.samples) < _FEW_SAMPLES)
+        _holds_adapter(watch) or (has_verbs and len(watch.samples) < _FEW_SAMPLES)
     )
 
 
 def _rise(watch: Watch, counter: str) -> int | None:
     before = watch.start and getattr(watch.start.node, counter)
     after = [getattr(each.node, counter) for each in watch.exits.values()]
-    return None if before is None or None in after else int(max(after) - before)
+    return None if before is None or None in after or not after else int(max(after) - before)

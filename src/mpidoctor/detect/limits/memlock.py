@@ -15,7 +15,7 @@ from mpidoctor.record.submission import Submission
 CAUSE = "memlock-limit"
 PIN_REFUSALS = ("ENOMEM", "EPERM")
 # UCX's RC transport pins 76,320 kB a rank before any user buffer, and hangs when it cannot.
-_START_BYTES = 75 << 20
+START_BYTES = 75 << 20
 # Below this, a few large messages take what the start has left.
 _LOW_BYTES = 128 << 20
 # What any machine has since Linux 5.16.
@@ -43,7 +43,7 @@ def check_memlock(node: NodeReport, submission: Submission) -> Iterator[Signal]:
     elif limit >= _LOW_BYTES:
         verdicts = [(Grade.SUPPORTS, "memlock-enough-to-start")]
     elif any(hit_memlock(node, device) for device in devices):
-        verdicts = [(Grade.PROOF if limit < _START_BYTES else Grade.STRONG, "memlock-refused")]
+        verdicts = [(Grade.PROOF if limit < START_BYTES else Grade.STRONG, "memlock-refused")]
     else:
         verdicts = [(Grade.STRONG, "memlock-low")]
     for grade, key in verdicts:
@@ -53,7 +53,7 @@ def check_memlock(node: NodeReport, submission: Submission) -> Iterator[Signal]:
             key,
             limit_bytes=limit,
             registered_bytes=registered,
-            needed_bytes=_START_BYTES,
+            needed_bytes=START_BYTES,
             origin=origin_of(MEMLOCK, node, submission),
         )
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.devices import has_active_port
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Signal, note, signal
 
@@ -36,5 +35,3 @@ def detect_mpi_trial(parsed: ParsedCase) -> Iterator[Signal]:
         if trial.processes:
             used = tuple(_TRANSPORTS.get(name, name) for name in sorted(trial.transports))
             yield note("mpi-trial", "mpi-trial", world=trial.world_size, transports=used)
-        if "tcp" in trial.transports and record.nodes and all(map(has_active_port, record.nodes)):
-            yield signal(Grade.SUPPORTS, "wrong-provider", "mpi-trial-used-tcp")

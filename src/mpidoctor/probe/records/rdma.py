@@ -64,3 +64,5 @@ class Rdma:
     # Counts by maker: nvidia, amd, intel or other. None if the PCI bus could not be read.
     gpus: Optional[dict[str, int]] = None
     peer_memory_modules: list[str] = field(default_factory=list)
+    # Adapters that are no verbs devices, such as Slingshot's cxi0.
+    other_adapters: list[str] = field(default_factory=list)

@@ -68,6 +68,19 @@ class Setting:
 
 
 @dataclass(frozen=True, **SLOTS)
+class FastPaths:
+    """The parts for a fast network that an installation has, whether or not a job took them."""
+
+    # Of pml_ucx, mtl_ofi, mtl_psm2, mtl_psm and btl_openib.
+    openmpi_components: Optional[list[str]] = None
+    ucx_has_verbs: Optional[bool] = None
+    libfabric_has_verbs: Optional[bool] = None
+    lacks_libibverbs: bool = False
+    # Such as mlx5 and rxe: those that lie beside libibverbs.
+    verbs_providers: Optional[list[str]] = None
+
+
+@dataclass(frozen=True, **SLOTS)
 class Stack:
     """The libraries and settings that a rank would get."""
 
@@ -89,3 +102,4 @@ class Stack:
     settings: list[Setting] = field(default_factory=list)
     # Those that this build does not know, without their values.
     unaccepted: list[Setting] = field(default_factory=list)
+    fast_paths: Optional[FastPaths] = None

@@ -94,6 +94,8 @@ class Mapped(Row):
     """The code that an MPI process has mapped, by path, with each file's size."""
 
     files: dict[str, int] = field(default_factory=dict)
+    # The libraries' variables that it has and its watcher lacks: a script in front of it set them.
+    settings: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -106,6 +108,8 @@ class Traffic(Row):
     tcp_to_other_nodes_bytes: Optional[int] = None
     connections_within_node: int = 0
     connections_to_other_nodes: int = 0
+    # The bytes sent on some of the latter, by a digest that is the same at both ends.
+    sampled_connections: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -11,6 +11,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import procfs
+from ..environment import added_settings
 from ..records.watch import Exit, Mapped, Process, Sample, Traffic, Usage
 from ..system import System
 from . import usage
@@ -162,9 +163,10 @@ class Sampler:
                 self.view = look_inside(thread, environment_of("self"))
                 self.libraries = libraries
         elif contained is False or is_traced:
+            settings = {} if self.libraries else added_settings(environment_of(thread))
             self.libraries, self.view = libraries, None
             # At once, so that the software can still be read if we are killed.
-            self._journal.write(Mapped(_sizes(libraries)))
+            self._journal.write(Mapped(_sizes(libraries), settings))
 
     def describe(self, process: WatchedProcess, thread: int) -> None:
         """Write who a process is and what limits it has, whenever that changes."""

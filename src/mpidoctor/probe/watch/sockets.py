@@ -20,6 +20,7 @@ _NETLINK, _DATAGRAM, _IPV4, _IPV6, _TCP = 16, 2, 2, 10, 6
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _INFO, _ESTABLISHED = 4, 20, 0x301, 2, 1 << 1
 _MESSAGE = struct.Struct("IH10x4x2s2s16s16s12x16xI")
 _BYTES_ACKED_OFFSET = 120
+_SAMPLED_CONNECTIONS, _PRIME = 16, 2**31 - 1
 
 Endpoint = tuple[bytes, bytes]
 
@@ -29,14 +30,15 @@ class TrafficMeter:
 
     def __init__(self) -> None:
         self._within_node: dict[int, int] = {}
+        # By a digest of both ends, which the other node arrives at too.
         self._to_other_nodes: dict[int, int] = {}
         self._devices: set[str] = set()
         self._has_counts = True
 
     def read(self, pids: Iterable[int]) -> Traffic:
-        targets = {target for pid in pids for target in _open_files(pid)}
+        targets = {target: pid for pid in pids for target in _open_files(pid)}
         self._devices.update(filter(_DEVICE.fullmatch, targets))
-        inodes = {int(each[8:-1]) for each in targets if each.startswith("socket:[")}
+        inodes = {int(x[8:-1]): pid for x, pid in targets.items() if x.startswith("socket:[")}
         try:
             every = list(_connections()) if inodes and self._has_counts else []
         except OSError:
@@ -44,16 +46,26 @@ class TrafficMeter:
         if not self._has_counts:
             every = list(_uncounted_connections())
         own = [each for each in every if each[0] in inodes]
-        ends = {near for _, near, _, _ in own}
+        ends = {near: inodes[inode] for inode, near, _, _ in own}
         for inode, near, far, sent in own:
             # The rest go to the launcher's daemon on this node.
             if far in ends:
-                self._within_node[inode] = sent
+                # UCX connects each rank to itself.
+                if ends[far] != inodes[inode]:
+                    self._within_node[inode] = sent
             elif far[0] != near[0] and not far[0].startswith(b"\x7f"):
-                self._to_other_nodes[inode] = sent
+                self._to_other_nodes[_number(near) * _number(far) % _PRIME] = sent
         devices, connections = sorted(self._devices), (self._within_node, self._to_other_nodes)
         within, outward = (sum(each.values()) if self._has_counts else None for each in connections)
-        return Traffic(devices, within, outward, *map(len, connections))
+        # Every node keeps its lowest digests, so that both ends keep the same connections.
+        lowest = sorted(self._to_other_nodes)[:_SAMPLED_CONNECTIONS]
+        sample = {str(digest): self._to_other_nodes[digest] for digest in lowest}
+        return Traffic(devices, within, outward, len(connections[0]), len(connections[1]), sample)
+
+
+def _number(end: Endpoint) -> int:
+    """The same for an IPv4 address and for its form within IPv6."""
+    return int.from_bytes(end[0].strip(b"\0\xff") + end[1], "big")
 
 
 def _open_files(pid: int) -> Iterator[str]:
@@ -90,7 +102,7 @@ def _uncounted_connections() -> Iterator[tuple[int, Endpoint, Endpoint, int]]:
 def _endpoint(text: bytes) -> Endpoint:
     address, port = text.split(b":")
     words = (int(address[start : start + 8], 16) for start in range(0, len(address), 8))
-    return b"".join(struct.pack("I", word) for word in words), port
+    return b"".join(struct.pack("I", word) for word in words), int(port, 16).to_bytes(2, "big")
 
 
 def _answers(descriptor: int, may_fail: bool) -> Iterator[bytes]:
