@@ -16,9 +16,11 @@ MVAPICH = "mpiexec -np 2 -genv MPIR_CVAR_NOLOCAL 1 -genv UCX_TLS ^sm"
 @pytest.mark.parametrize("name", STACKS)
 def test_tcp_between_nodes_is_stated_however_short_the_job(tcp_stacks, tmp_path, name):
     jobs = {"short": "8", "long": "1000000 1"}
-    lines = (f"mpidoctor run --out {x} -- {tcp_stacks[name].job(arguments=jobs[x])}" for x in jobs)
-    done = on_two_nodes(" && ".join(lines), tmp_path)
-    assert (done.returncode, done.stderr.count("Transport: TCP")) == (0, 2), done.stderr
+    # Over UCX's TCP, MPICH 4.0 now and then never leaves MPI_Finalize, also when it runs bare.
+    run = "mpidoctor run --timeout 20 --out"
+    lines = (f"{run} {out} -- {tcp_stacks[name].job(arguments=jobs[out])}" for out in jobs)
+    done = on_two_nodes("\n".join(lines), tmp_path)
+    assert (done.stdout.count("connected"), done.stderr.count("Transport: TCP")) == (2, 2), done
     result = explained(tmp_path / "long")
     assert (result["transport"], found(result)) == ("tcp", [])
 

@@ -60,7 +60,8 @@ class Runner:
                 seconds = _SHORT_TRIAL_FACTOR * judged.seconds
                 self._short_seconds = max(seconds, _SHORTEST_TRIAL_SECONDS)
         run = read_run(judged, self.original, configuration, self._line, self._knowledge)
-        self._tell(f"  failed: {run.failure}" if run.failure else f"  passed, over {run.transport}")
+        passed = f"  passed, over {run.transport}" if run.transport else "  passed"
+        self._tell(f"  failed: {run.failure}" if run.failure else passed)
         return run
 
     def run_line(self, line: LaunchLine, name: str, words: str) -> Judged:
