@@ -54,8 +54,8 @@ def test_with_the_stacks_own_choice_a_finding_means_a_failure(tcp_stacks, tmp_pa
     job = tcp_stacks[stack].job(None)
     script = f"mpidoctor check --json -- {job} >check.json; timeout -s KILL 10 {job}"
     has_failed = on_two_nodes(FAULTS[fault] + script, tmp_path).returncode != 0
-    causes = [cause for cause, _ in found(json.loads((tmp_path / "check.json").read_text()))]
-    assert causes == ["wrong-interface"] * has_failed
+    expected = [("wrong-interface", "confirmed")] if has_failed else []
+    assert found(json.loads((tmp_path / "check.json").read_text())) == expected
 
 
 def test_a_firewall_on_one_node_is_placed_there(tcp_stacks, tmp_path):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from pathlib import Path
 
+from mpidoctor.detect.network.relevance import NETWORK_CAUSES
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.experiment.verdict import Judged, judge_folder
 from mpidoctor.launchers.command_line import LaunchLine
@@ -12,17 +13,6 @@ from mpidoctor.record import store
 from mpidoctor.supervise.survey import survey_nodes
 
 _SECONDS = 45
-# What a broken path shows as, rightly or not.
-_NETWORK_CAUSES = {
-    "wrong-interface",
-    "port-blocked",
-    "mtu-mismatch",
-    "wrong-gid",
-    "fabric-timeout",
-    "device-unavailable",
-    "wrong-provider",
-    "queue-pair-memory",
-}
 
 
 def needs_path_test(judged: Judged, line: LaunchLine) -> bool:
@@ -38,11 +28,11 @@ def needs_path_test(judged: Judged, line: LaunchLine) -> bool:
         return False
     hosts = {watch.report.host if watch.report else watch.name for watch in record.watches}
     sure = {each.cause for each in diagnosis.findings if each.confidence == "confirmed"}
-    if len(hosts) < 2 or sure - _NETWORK_CAUSES:
+    if len(hosts) < 2 or sure - NETWORK_CAUSES:
         return False
     named = {finding.cause for finding in diagnosis.findings}
     is_unexplained = diagnosis.ended_by != "program" and not judged.sure_causes
-    return bool(named & _NETWORK_CAUSES) or is_unexplained
+    return bool(named & NETWORK_CAUSES) or is_unexplained
 
 
 def with_paths(judged: Judged, folder: Path, line: LaunchLine) -> Judged:

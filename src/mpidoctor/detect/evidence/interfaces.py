@@ -75,11 +75,11 @@ def _of_ucx(
     stack: Stack, settings: dict[str, str], interfaces: list[Interface], is_fast: bool
 ) -> TcpChoice:
     asked, tls = settings.get("UCX_NET_DEVICES", "all"), settings.get("UCX_TLS", "")
-    has_bridges = release(stack.ucx.version if stack.ucx else None) < (1, 17)
-    usable = [x for x in interfaces if x.has_link and (has_bridges or not x.is_bridge)]
+    version = release(stack.ucx.version if stack.ucx else None)
+    usable = [x for x in interfaces if x.has_link and (version < (1, 17) or not x.is_bridge)]
     usable = [x for x in usable if _allows(asked, x.name)]
-    fastest = sorted(usable, key=lambda each: -(each.megabits or _UNKNOWN_MEGABITS))
-    picked = [each.name for each in fastest[:_UCX_RAILS]]
+    usable.sort(key=lambda each: (each.listed if version < (1, 16) else 0, each.name))
+    rails = sorted(usable, key=lambda each: -(each.megabits or _UNKNOWN_MEGABITS))[:_UCX_RAILS]
     # An RDMA port is named as DEVICE:PORT.
     names_ports = ":" in asked and not asked.startswith("^")
     allows_rdma = not re.search(r"^\^.*\bib\b", tls) and (
@@ -89,8 +89,8 @@ def _of_ucx(
     has_rdma = allows_rdma and (names_ports or (is_fast and not is_chosen))
     return TcpChoice(
         "ucx",
-        picked,
-        picked if len(picked) > 1 else [],
+        [each.name for each in rails],
+        [each.name for each in rails if each.megabits != rails[0].megabits],
         "UCX_NET_DEVICES" if is_chosen else None,
         asked if is_chosen else None,
         carries_job=_allows(tls, "tcp") and not has_rdma,

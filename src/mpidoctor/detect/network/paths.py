@@ -9,6 +9,7 @@ from statistics import median
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.network.placing import Path, places
+from mpidoctor.detect.network.relevance import for_the_job
 from mpidoctor.detect.signal import Grade, Phrase, Signal, note, phrase, signal
 from mpidoctor.probe.records.paths import (
     DIAL,
@@ -44,8 +45,8 @@ def detect_tcp_paths(parsed: ParsedCase) -> Iterator[Signal]:
     for record in parsed.case.records:
         if record.paths:
             test = _Test(record)
-            yield from test.unusable_choices()
-            yield from test.failures()
+            for found in (*test.unusable_choices(), *test.failures()):
+                yield for_the_job(found, record, parsed)
             yield from test.names()
             yield from test.speeds()
             yield from test.gaps()
@@ -54,7 +55,6 @@ def detect_tcp_paths(parsed: ParsedCase) -> Iterator[Signal]:
 class _Test:
     def __init__(self, record: Record) -> None:
         self._nodes = {each.tester: each for each in record.paths}
-        self._is_of_a_job = record.manifest.verb != "check"
         sent = (x.traffic.tcp_to_other_nodes_bytes or 0 for x in record.watches if x.traffic)
         self._has_worked = sum(sent) > _WORKING_BYTES
         self._dials = [
@@ -83,7 +83,7 @@ class _Test:
                 found = signal(
                     Grade.PROOF, "wrong-interface", key, **values, present=present, cure=cure
                 )
-            yield self._for_the_job(found).on(node.tester)
+            yield found.on(node.tester)
 
     def failures(self) -> Iterator[Signal]:
         tried: dict[str, list[Path]] = defaultdict(list)
@@ -113,7 +113,7 @@ class _Test:
                     continue
                 cure = self._cure(list(dials), peer.choice or TcpChoice())
                 found = signal(grade, _CAUSE_OF[key], "path-fault", fault=fault, cure=cure)
-                yield self._for_the_job(found).on(*place.nodes)
+                yield found.on(*place.nodes)
 
     def _kind(self, path: Path, dial: Dial) -> str:
         plain = {OWN_ADDRESS: "address-on-both", STRANGER: "address-of-another"}
@@ -161,9 +161,6 @@ class _Test:
         if choice.component == "ucx":
             return phrase("use-interface-ucx", interface=interface)
         return phrase("use-interface-libfabric", interface=interface)
-
-    def _for_the_job(self, found: Signal) -> Signal:
-        return found._replace(is_about_failure=self._is_of_a_job)
 
     def names(self) -> Iterator[Signal]:
         """Most stacks pass addresses, so a name that is wrong is no fault by itself."""

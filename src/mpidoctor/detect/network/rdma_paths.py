@@ -11,6 +11,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use, port_pairs
 from mpidoctor.detect.network.placing import Path, places
+from mpidoctor.detect.network.relevance import for_the_job
 from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
 from mpidoctor.probe.records.paths import DIAL, LARGE_LOST, OK
 from mpidoctor.probe.records.rdma_paths import (
@@ -62,8 +63,7 @@ def detect_rdma_paths(parsed: ParsedCase) -> Iterator[Signal]:
         if any(each.rdma and each.rdma.choice for each in record.paths):
             test = _Test(record)
             for found in (*test.unusable_ports(), *test.failures()):
-                is_of_a_job = record.manifest.verb != "check" and found.cause is not None
-                yield found._replace(is_about_failure=is_of_a_job)
+                yield for_the_job(found, record, parsed)
             yield from test.speeds()
             yield from test.gaps()
 

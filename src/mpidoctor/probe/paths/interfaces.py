@@ -7,10 +7,12 @@ import ipaddress
 import os
 import socket
 import struct
+from dataclasses import replace
 
 from ..records.paths import Interface
 from ..system import System
 
+_FOLDER = "/sys/class/net"
 # From netdevice(7) and arp(7).
 _GET_FLAGS, _GET_ADDRESS, _GET_MASK, _GET_MTU = 0x8913, 0x8915, 0x891B, 0x8921
 _UP, _LOOPBACK, _RUNNING, _RESOLVED = 0x1, 0x8, 0x40, 0x2
@@ -20,7 +22,10 @@ def read_interfaces(system: System) -> list[Interface]:
     """In the kernel's order, without the loopback."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as asker:
         found = (_interface(asker, name, system) for _, name in sorted(socket.if_nameindex()))
-        return [each for each in found if each]
+        folder = system.path(_FOLDER)
+        listing = os.listdir(folder) if os.path.isdir(folder) else []
+        places = {name: place for place, name in enumerate(listing)}
+        return [replace(each, listed=places.get(each.name, 0)) for each in found if each]
 
 
 def _interface(asker: socket.socket, name: str, system: System) -> Interface | None:
@@ -41,8 +46,8 @@ def _interface(asker: socket.socket, name: str, system: System) -> Interface | N
         mtu=mtu,
         is_up=bool(flags & _UP),
         has_link=bool(flags & _RUNNING),
-        is_bridge=os.path.isdir(system.path(f"/sys/class/net/{name}/bridge")),
-        megabits=system.number(f"/sys/class/net/{name}/speed"),
+        is_bridge=os.path.isdir(system.path(f"{_FOLDER}/{name}/bridge")),
+        megabits=system.number(f"{_FOLDER}/{name}/speed"),
     )
 
 

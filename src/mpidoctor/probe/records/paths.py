@@ -32,6 +32,8 @@ class Interface:
     has_link: bool = True
     is_bridge: bool = False
     megabits: Optional[int] = None
+    # Its place in the unsorted listing of /sys/class/net, which older UCX goes by.
+    listed: int = 0
 
 
 @dataclass(frozen=True, **SLOTS)
