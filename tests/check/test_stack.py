@@ -95,7 +95,7 @@ def test_without_a_program_the_launcher_decides(launcher):
         ("openmpi", "openmpi", False),
         ("mpich", "hydra", False),
         ("both", "openmpi", True),
-        ("lost", "openmpi", True),
+        ("lost", "openmpi", False),
     ],
 )
 def test_library_against_launcher(programs, program, launcher, is_fault):

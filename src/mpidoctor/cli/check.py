@@ -11,6 +11,7 @@ from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError, LaunchError
+from mpidoctor.experiment.start_after import look_for_check
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.record import layout, store
@@ -19,6 +20,7 @@ from mpidoctor.record.record import Record
 from mpidoctor.record.secrets import Hider
 from mpidoctor.supervise.mpi_trial import run_mpi_trial
 from mpidoctor.supervise.script import first_launch
+from mpidoctor.supervise.start.reach import Lookout
 from mpidoctor.supervise.submission import describe_submission
 from mpidoctor.supervise.survey import survey_nodes
 
@@ -64,6 +66,7 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--mpi needs a launcher, as in: mpidoctor check --mpi -- mpirun -np 2")
     folder = layout.make_folder(arguments.out) if arguments.out else None
     manifest = store.new_manifest("check", describe_submission(line))
+    lookout = Lookout(line)
     with Progress("asking the nodes") as progress:
         survey = survey_nodes(
             line,
@@ -71,29 +74,32 @@ def run(arguments: argparse.Namespace) -> int:
             with_listings=folder is not None,
             with_paths=not arguments.no_paths,
             on_answer=lambda count: progress.say(f"asking the nodes: {count:,} answered"),
+            gives_up=lambda so_far: lookout.is_hopeless(so_far.started, so_far.output),
         )
-    if not survey.reports:
-        reason = f"within {arguments.timeout:g} s (see --timeout)" if survey.timed_out else "at all"
-        said = [text.decode(errors="replace")[:200] for text in survey.output if text.strip(b"-= ")]
-        raise LaunchError(f"no node answered {reason}", said[:_LAUNCHERS_LINES])
+        manifest.start = look_for_check(line, survey, lookout, knowledge)
     manifest.silent_nodes = survey.silent_nodes()
-    lines = survey.output if manifest.silent_nodes else []
-    if arguments.mpi:
+    lines = survey.output if manifest.silent_nodes or not survey.reports else []
+    is_unreached = manifest.start and any(each.has_failed for each in manifest.start.reach)
+    if arguments.mpi and survey.reports and not is_unreached:
         with Progress("building and running the MPI trial"):
             node = next(iter(survey.reports.values()))
             manifest.mpi_trial, lines = run_mpi_trial(line, arguments.timeout, node)
     record = Record(manifest=manifest, nodes=list(survey.reports.values()), paths=survey.paths)
     output = b"".join(text + b"\n" for text in lines)
-    if folder:
-        hider = Hider(line.words)
-        store.save_listings(folder, list(survey.listings.values()))
-        store.save_record(folder, hider.struct(record), hider.output(output))
-        tell(f"recorded in {folder}")
     reader = LogReader(knowledge)
     if output:
         reader.read_stream(str(folder / layout.OUTPUT) if folder else "output", io.BytesIO(output))
     case = Case(log=reader.evidence, records=[record])
     diagnosis = judge(case, knowledge)
+    if not survey.reports and all(each.confidence == "possible" for each in diagnosis.findings):
+        reason = f"within {arguments.timeout:g} s (see --timeout)" if survey.timed_out else "at all"
+        said = [text.decode(errors="replace")[:200] for text in survey.output if text.strip(b"-= ")]
+        raise LaunchError(f"no node answered {reason}", said[:_LAUNCHERS_LINES])
+    if folder:
+        hider = Hider(line.words)
+        store.save_listings(folder, list(survey.listings.values()))
+        store.save_record(folder, hider.struct(record), hider.output(output))
+        tell(f"recorded in {folder}")
     step = next_step(diagnosis, case, [str(folder)] if folder else [], knowledge)
     status = print_diagnosis(diagnosis, step, arguments)
     trial_failed = manifest.mpi_trial and manifest.mpi_trial.exit_status != 0

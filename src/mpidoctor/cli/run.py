@@ -69,16 +69,17 @@ def run(arguments: argparse.Namespace) -> int:
     # From here on, nothing may change the job's exit status.
     with contextlib.suppress(OSError, KeyboardInterrupt):
         try:
-            _conclude(folder, status, line)
+            _conclude(folder, status, line, is_script=script is not None)
         except MpidoctorError as error:
             tell(f"the job ended with status {status}, and left no usable record: {error}")
     return status
 
 
-def _conclude(folder: Path, status: int, line: LaunchLine) -> None:
+def _conclude(folder: Path, status: int, line: LaunchLine, is_script: bool) -> None:
     from mpidoctor.cli.progress import Progress
     from mpidoctor.diagnose.next_step import next_step
     from mpidoctor.experiment.paths_after import needs_path_test, with_paths
+    from mpidoctor.experiment.start_after import with_start_look
     from mpidoctor.experiment.verdict import judge_folder
     from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
     from mpidoctor.render.terminal import Screen
@@ -88,6 +89,9 @@ def _conclude(folder: Path, status: int, line: LaunchLine) -> None:
     knowledge = load_knowledge()
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)
+    if status and not is_script:
+        with Progress("looking at how the job starts"):
+            judged = with_start_look(judged, folder, line)
     if needs_path_test(judged, line):
         with Progress("testing the paths between the nodes"):
             judged = with_paths(judged, folder, line)

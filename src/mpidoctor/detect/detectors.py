@@ -13,6 +13,7 @@ from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow
 from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
+from mpidoctor.detect.start import files, reach, refusals
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import Knowledge
 
@@ -72,6 +73,9 @@ DETECTORS = [
     Detector(OnEachNode(settings.check_settings), ("wrong-provider",)),
     Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch")),
     Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
+    Detector(reach.detect_unreached_nodes, reach.CAUSES),
+    Detector(refusals.detect_refusals, refusals.CAUSES),
+    Detector(files.detect_missing_files, files.CAUSES),
     Detector(stated.detect_proven_cures, ANY),
     Detector(stated.detect_rules, ANY),
     Detector(stated.detect_tried_changes, ANY),

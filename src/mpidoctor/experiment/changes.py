@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.launchers.edits import edited
 from mpidoctor.launchers.families import spell
 from mpidoctor.launchers.options import Segment
 from mpidoctor.launchers.wrappers import Wrapper
 from mpidoctor.probe.resources import PROCESSES, RLIMITS, Resource
 from mpidoctor.record.shell import as_line, join, quote
+from mpidoctor.record.start import LineEdit
 
 _BY_SETTING = {f"{ULIMIT}{each.ulimit_flag.upper()}": each for each in RLIMITS.values()}
 
@@ -24,11 +26,18 @@ class Change(NamedTuple):
     cause: str | None = None
     cost: str = ""
     is_slow: bool = False
+    edit: LineEdit | None = None
 
     @property
     def text(self) -> str:
         if self.line:
             return f"start it with {self.line.command}"
+        if self.edit:
+            added, dropped = (
+                join(word for words in options for word in words)
+                for options in (self.edit.add, self.edit.drop)
+            )
+            return f"{added} in place of {dropped}" if dropped else added
         joint = " and " if raised_limits((self,)) else " "
         return self.shell or joint.join(_setting_text(*setting) for setting in self.settings)
 
@@ -65,6 +74,8 @@ def limits_among(settings: Iterable[str]) -> list[Resource]:
 
 def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     line = next((change.line for change in configuration if change.line), line)
+    for edit in filter(None, (change.edit for change in configuration)):
+        line = edited(line, edit)
     settings = settings_of(configuration)
     line = line.with_settings({k: v for k, v in settings.items() if not k.startswith(ULIMIT)})
     limits, leading, segments = raised_limits(configuration), line.leading, line.segments

@@ -13,6 +13,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Configuration, applied, key_of
 from mpidoctor.experiment.paths_after import needs_path_test, with_paths
 from mpidoctor.experiment.search import OutOfBudget, Run
+from mpidoctor.experiment.start_after import with_start_look
 from mpidoctor.experiment.stopper import Stopper
 from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
 from mpidoctor.knowledge.schema import Knowledge
@@ -71,6 +72,8 @@ class Runner:
         if not is_saved:
             self._start(line, folder)
         judged = judge_folder(folder, self._knowledge)
+        if not (is_saved or self.script):
+            judged = with_start_look(judged, folder, line)
         if self.original is None and not is_saved and needs_path_test(judged, line):
             self._tell("testing the paths between the nodes")
             return with_paths(judged, folder, line)

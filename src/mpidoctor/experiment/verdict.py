@@ -16,6 +16,7 @@ from mpidoctor.experiment.changes import (
     settings_of,
 )
 from mpidoctor.experiment.search import Run
+from mpidoctor.experiment.start_cures import start_cures
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
@@ -113,6 +114,8 @@ def read_run(
 def next_changes(judged: Judged, line: LaunchLine, knowledge: Knowledge) -> list[Change]:
     diagnosis, record = judged.diagnosis, judged.record
     if diagnosis.main_findings:
+        if (cures := start_cures(diagnosis.main_findings[0], record)) is not None:
+            return cures
         return candidates.changes_for(diagnosis, record, line, knowledge)
     if diagnosis.ended_by == "program" or any(
         note.id.startswith(_NOT_OURS) for note in diagnosis.notes
@@ -139,6 +142,8 @@ def _why_not_real(
         seen = {
             node.environment[name] for node in judged.record.reports if name in node.environment
         }
+        if name == "LD_LIBRARY_PATH":  # A launcher may put its own folder in front.
+            seen = {each for each in seen if value not in each}
         if any(each != kept_value(name, value) and HIDDEN not in each for each in seen):
             return f"{name} did not reach the ranks"
     ranks = [rank for watch in judged.record.watches for rank in rank_processes(watch)]

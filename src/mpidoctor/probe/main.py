@@ -41,6 +41,7 @@ def _survey(
 
     from . import frames
     from .container_command import read_container_command
+    from .locks import try_locks
     from .node import gather_node
     from .stack import gather_stack
     from .system import System
@@ -56,7 +57,7 @@ def _survey(
         from .container import inspect_image
 
         report = inspect_image(report, command, os.environ)
-    report = replace(report, local_ranks=_local_ranks(local_ranks))
+    report = replace(report, local_ranks=_local_ranks(local_ranks), lock_trial=try_locks())
     frames.send(report, (1, 2))
     if paths:
         import json

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import re
 import shutil
 from collections.abc import Mapping
 
@@ -22,7 +24,18 @@ def find_program(argv: list[str], environment: Mapping[str, str]) -> tuple[Progr
     path = name if "/" in name else shutil.which(name, path=f"{search_path}:.")
     if not path or not os.path.isfile(path):
         return Program(name, kind="missing"), assigned
-    return Program(name, os.path.realpath(path), _kind(path)), assigned
+    return Program(name, os.path.realpath(path), _kind(path), _problem(path)), assigned
+
+
+def _problem(path: str) -> str | None:
+    if not os.access(path, os.X_OK):
+        return "not-executable"
+    interpreter = Elf(path, interpreter_only=True).interpreter
+    with contextlib.suppress(OSError), open(path, "rb") as file:
+        # To the kernel, a carriage return is part of the name.
+        if named := re.match(rb"#![ \t]*(/[^ \t\n\0]+)", file.read(256)):
+            interpreter = os.fsdecode(named[1])
+    return "no-interpreter" if interpreter and not os.path.exists(interpreter) else None
 
 
 def _kind(path: str) -> str:

@@ -11,6 +11,7 @@ from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.paths import NodePaths
 from mpidoctor.record.encoding import encode
 from mpidoctor.record.fix import FixResult
+from mpidoctor.record.start import StartLook
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.trace import Trace
 from mpidoctor.record.watch import Watch
@@ -57,6 +58,7 @@ class Manifest(Struct, kw_only=True):
     silent_nodes: dict[str, str] = {}
     mpi_trial: Optional[MpiTrial] = None
     ending: Optional[Ending] = None
+    start: Optional[StartLook] = None
     # Calls of a launcher in a script whose ranks were not reached, each with the reason.
     unwatched: list[str] = []
     fix: Optional[FixResult] = None

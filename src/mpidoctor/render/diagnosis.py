@@ -81,10 +81,14 @@ def headline_without_finding(diagnosis: Diagnosis) -> str:
     notes = {note.id for note in diagnosis.notes}
     if notes - {"nothing-recognised"} == {"input-empty"} and not diagnosis.node_groups:
         return "There was nothing to read."
+    if "mpi-trial-failed" in notes and not diagnosis.ended_by:
+        return "The MPI trial failed, and its cause is not known."
     if diagnosis.job_failed:
         return _FAILED[diagnosis.ended_by]
     if diagnosis.job_failed is None and "nothing-recognised" in notes:
         return "No failure was recognised in this output."
+    if "node-silent" in notes:
+        return "Some nodes did not answer, and the cause is not known."
     return "No memory or transport problem found."
 
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shlex
 import shutil
 import tempfile
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 from mpidoctor.detect.evidence.software import settings_in_effect
@@ -45,12 +47,9 @@ def run_mpi_trial(
     line = line.with_settings(_without_shared_memory(line, node))
     output: list[bytes] = []
     ranks: list[tuple[bytes, bytes, bytes]] = []
-    # The current folder is the one most likely to be on every node.
-    parent = "." if os.access(".", os.W_OK) else None
-    with tempfile.TemporaryDirectory(prefix=".mpidoctor-", dir=parent) as folder:
-        program = os.path.abspath(os.path.join(folder, "mpi_trial"))
-        _build(compiler, program)
-        with Captured(line.with_program(lambda _: [program])) as job:
+    with built_program(line, _SOURCE) as program:
+        command = line.with_program(lambda _: [program])
+        with Captured(command) as job:
             for text in job.lines(timeout):
                 ranks += _RANK.findall(text)
                 if not _RANK.search(text) and len(output) < _KEPT_LINES:
@@ -76,6 +75,17 @@ def _without_shared_memory(line: LaunchLine, node: NodeReport) -> dict[str, str]
     return changes
 
 
+@contextlib.contextmanager
+def built_program(line: LaunchLine, source: Path) -> Iterator[str]:
+    """Yield the path of one of our MPI programs, built for the line's MPI."""
+    # The current folder is the one most likely to be on every node.
+    parent = "." if os.access(".", os.W_OK) else None
+    with tempfile.TemporaryDirectory(prefix=".mpidoctor-", dir=parent) as folder:
+        program = os.path.abspath(os.path.join(folder, source.stem))
+        _build(_compiler(line), source, program)
+        yield program
+
+
 def _compiler(line: LaunchLine) -> list[str]:
     """Return $MPICC, else the mpicc that belongs to the launcher, else the one on PATH."""
     try:
@@ -94,8 +104,8 @@ def _compiler(line: LaunchLine) -> list[str]:
     raise InputError("--mpi needs mpicc: load your MPI module, or name the compiler in MPICC")
 
 
-def _build(compiler: list[str], program: str) -> None:
-    with Captured([*compiler, str(_SOURCE), "-o", program]) as build:
+def _build(compiler: list[str], source: Path, program: str) -> None:
+    with Captured([*compiler, str(source), "-o", program]) as build:
         messages = [line.decode(errors="replace") for line in build.lines(_COMPILE_SECONDS)]
     if build.process.returncode:
         reason = next((text for text in messages if "rror" in text), " ".join(messages[:2]))

@@ -34,7 +34,7 @@ class Survey:
         self.timed_out = False
         self.listings: dict[tuple[str, str], Listing] = {}
         self._expected = set(expected)
-        self._started: set[str] = set()
+        self.started: set[str] = set()
         self._node_lists: set[bytes] = set()
         self._receiver = Receiver()
 
@@ -45,7 +45,7 @@ class Survey:
     def take(self, line: bytes) -> None:
         self._read(line)
         if self._path_test:
-            self._path_test.go_on(len(self._started))
+            self._path_test.go_on(len(self.started))
 
     def _read(self, line: bytes) -> None:
         if MARK.encode() not in line:
@@ -53,7 +53,7 @@ class Survey:
                 self.output.append(line)
             return
         for name, node_list in _GREETING.findall(line):
-            self._started.add(name.decode())
+            self.started.add(name.decode())
             self._node_lists.add(node_list)
         for document in self._receiver.take(line):
             if document.startswith(_OF_PATHS):
@@ -73,11 +73,11 @@ class Survey:
         }
         listed = {name for names in self._node_lists for name in expand_nodes(names.decode())}
         # A host list can use aliases and addresses, so a name alone does not show who is missing.
-        if len(self._expected) > len(self._started):
+        if len(self._expected) > len(self.started):
             listed |= {name for name in self._expected if not re.match(r"localhost|[\d.]+$", name)}
         ending = "hung until the timeout" if self.timed_out else "ended without a report"
         silent = dict.fromkeys(sorted(listed), "the launcher did not start the probe there")
-        silent.update(dict.fromkeys(sorted(self._started), f"the probe started and {ending}"))
+        silent.update(dict.fromkeys(sorted(self.started), f"the probe started and {ending}"))
         return {name: why for name, why in silent.items() if short_name(name) not in answered}
 
 
@@ -87,6 +87,7 @@ def survey_nodes(
     with_listings: bool = False,
     with_paths: bool = False,
     on_answer: Callable[[int], None] = lambda _: None,
+    gives_up: Callable[[Survey], bool] = lambda _: False,
 ) -> Survey:
     """Run the probe once on each node. `on_answer` is told how many have answered."""
     if line.redirects_output:
@@ -101,6 +102,8 @@ def survey_nodes(
         for output_line in launcher.lines(timeout, with_pauses=True):
             survey.take(output_line)
             on_answer(len(survey.reports))
+            if gives_up(survey):
+                break
     survey.timed_out = launcher.timed_out
     return survey
 

@@ -82,6 +82,8 @@ class ParsedCase:
         if any(seen) or (seen and not self.case.has_output):
             return any(seen)
         account = self.case.account
+        if not seen and any(_trial_has_failed(record) for record in self.checks):
+            return True
         if account and account.has_failed:
             return True
         if any(message.tells_of_failure for message in self.messages):
@@ -132,6 +134,13 @@ def is_off_the_cluster(record: Record) -> bool:
 
 def is_login_check(record: Record) -> bool:
     return is_off_the_cluster(record) and not record.manifest.submission.launcher
+
+
+def _trial_has_failed(record: Record) -> bool:
+    """Whether a check's own job failed: its probes did not start, or its MPI trial did not pass."""
+    trial, look = record.manifest.mpi_trial, record.manifest.start
+    is_unstarted = look and (look.is_refused or any(each.has_failed for each in look.reach))
+    return bool(is_unstarted or (trial and trial.exit_status != 0))
 
 
 def _unmeasured_hosts(case: Case, messages: list[Message]) -> set[str]:

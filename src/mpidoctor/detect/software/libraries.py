@@ -37,7 +37,7 @@ def check_libraries(node: NodeReport, submission: Submission) -> Iterator[Signal
     problems = [*_missing(stack), *_several_mpis(stack)]
     yield from problems
     if stack.mpi and is_certain(stack) and not any(mpi.product for mpi in stack.other_mpis):
-        yield from _launcher(stack.mpi, submission, may_clear=not problems)
+        yield from _launcher(stack.mpi, submission, may_clear=not (problems or stack.missing))
 
 
 def check_ofed(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
@@ -52,10 +52,12 @@ def check_ofed(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
 
 
 def _missing(stack: Stack) -> Iterator[Signal]:
-    if stack.missing:
+    # That the program's own libraries are absent altogether is a cause of its own.
+    is_own = stack.origin == "program"
+    if missing := [name for name in stack.missing if " " in name or not is_own]:
         grade = Grade.PROOF if is_certain(stack) else Grade.SUPPORTS
         who = "The program" if is_certain(stack) else "The MPI library"
-        yield signal(grade, CAUSE, "libraries-missing", who=who, libraries=tuple(stack.missing))
+        yield signal(grade, CAUSE, "libraries-missing", who=who, libraries=tuple(missing))
     if stack.missing_for_plugins:
         libraries = tuple(stack.missing_for_plugins)
         yield signal(Grade.SUPPORTS, CAUSE, "plugins-cannot-load", libraries=libraries)

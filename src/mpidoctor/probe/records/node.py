@@ -87,6 +87,8 @@ class NodeReport:
     # The errno's name, or "ok".
     sysv_trial: Optional[str] = None
     cma_trial: Optional[str] = None
+    # Of a lock on a new file in the working folder.
+    lock_trial: Optional[str] = None
     shared_memory: Optional[Space] = None
     temporary: Optional[Space] = None
     cgroups: list[CgroupLimit] = field(default_factory=list)

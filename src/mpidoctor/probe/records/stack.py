@@ -14,6 +14,8 @@ class Program:
     path: Optional[str] = None
     # dynamic, static, script, missing or unknown.
     kind: str = "unknown"
+    # Why a file that is there would not run: not-executable or no-interpreter.
+    problem: Optional[str] = None
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -1,0 +1,1 @@
+"""Why a job does not start."""

@@ -1,0 +1,1 @@
+"""Look at why a job did not start. Nothing here runs the job's program."""
