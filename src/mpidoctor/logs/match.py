@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from bisect import bisect_left
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
 from typing import NamedTuple
 
 from mpidoctor.knowledge import values
@@ -16,8 +14,9 @@ from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Outcome, Signature, each
 from mpidoctor.logs import prose
 from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
-from mpidoctor.logs.events import ErrorLine, EventReader, is_mild, is_no_message
+from mpidoctor.logs.events import EventReader, is_mild, is_no_message
 from mpidoctor.logs.hosts import find_host, is_host
+from mpidoctor.logs.known import VICINITY, Known
 from mpidoctor.logs.paste import Page
 from mpidoctor.logs.phrases import PhraseIndex
 from mpidoctor.logs.sizes import parse_size, stated_size
@@ -27,30 +26,15 @@ MAX_SHOWN_CHARACTERS = 400
 _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
 _BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
-_LOG_PREFIX = re.compile(r"\S*[:\[(_]|[^\n]{0,60}?\b(?-i:ERROR|WARN|[Ee]rror:|[Ff]atal)", re.I)
-_RULE = "-" * 20
 _FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory", "shm-space")
 _ON_A_GPU = re.compile(r"\b(?:cuda|hip|gpu)(?: error)?:? out of memory|(?:device|gpu) memory", re.I)
 _BLOCK_REACH = 1500
-_VICINITY = 200
 
 
 class Match(NamedTuple):
     start: int
     end: int
     hit: Hit
-
-
-class _Known:
-    """The matches that explain their text, so that no looser reading is made of it."""
-
-    def __init__(self, matches: list[Match]) -> None:
-        self._starts = [match.start for match in matches]
-        self._furthest = list(accumulate((match.end for match in matches), max))
-
-    def touches(self, start: int, end: int) -> bool:
-        before = bisect_left(self._starts, end)
-        return before > 0 and self._furthest[before - 1] > start
 
 
 def _squeezed(text: str) -> str:
@@ -93,16 +77,16 @@ class Matcher:
         ]
         matches.sort(key=lambda match: match.start)
         explaining = [match for match in matches if self._explains(match.hit)]
-        known = _Known(explaining)
+        known = Known(match[:2] for match in explaining)
         matches = [
             match
             for match in matches
             if self._knowledge.signatures[match.hit.signature or ""].role not in ("hint", "cure")
-            or not known.touches(match.start - _VICINITY, match.end + _VICINITY)
+            or not known.touches(match.start - VICINITY, match.end + VICINITY)
         ]
         names = [name for name in self._calls.call_of if _squeezed(name) in squeezed]
         calls = self._call_matches(page, source, names, known)
-        known = _Known(sorted([*explaining, *calls], key=lambda match: match.start))
+        known = Known(match[:2] for match in (*explaining, *calls))
         matches += [*calls, *self._word_matches(page, source, known)]
         return [match.hit for match in sorted(matches, key=lambda match: match.start)]
 
@@ -147,9 +131,7 @@ class Matcher:
                     self._read_further(hit, signature, size)
             yield Match(start, end, hit)
 
-    def _call_matches(
-        self, page: Page, source: str, names: list[str], known: _Known
-    ) -> list[Match]:
+    def _call_matches(self, page: Page, source: str, names: list[str], known: Known) -> list[Match]:
         matches: list[Match] = []
         for start, end, call, errno in self._calls.failed_calls(page, names):
             if known.touches(start, end) or (matches and matches[-1].end > start):
@@ -163,10 +145,10 @@ class Matcher:
                 matches.append(Match(start, end, hit))
         return matches
 
-    def _word_matches(self, page: Page, source: str, known: _Known) -> Iterator[Match]:
+    def _word_matches(self, page: Page, source: str, known: Known) -> Iterator[Match]:
         for line in self._events.error_lines(page):
             start, end, event = line.start, line.end, line.event
-            if _is_part_of_known(page, line, known) or prose.is_prose(page, line.sign, end):
+            if known.includes(page, line) or prose.is_prose(page, line.sign, end):
                 continue
             hit = _hit(None, page, source, start, end)
             if outcome := self._look_up(hit, event):
@@ -193,21 +175,6 @@ class Matcher:
             self._look_up(hit, Event(hit.text, "malloc", size_bytes=size))
         elif signature.role == "fault":
             hit.size_bytes = size
-
-
-def _is_part_of_known(page: Page, line: ErrorLine, known: _Known) -> bool:
-    """Whether a line is the rest of a known message, or its explanation."""
-    start, end = line.start, line.end
-    if known.touches(start, end):
-        return True
-    if line.event.errno in SELF_EVIDENT:
-        return False
-    is_bare_errno = not (line.event.operations or line.event.objects)
-    if is_bare_errno:
-        return known.touches(max(page.message_span(start, end)[0], start - _VICINITY), end)
-    is_sentence = not line.event.errno and not _LOG_PREFIX.match(page.text, page.line_start(start))
-    rule = page.text.rfind(_RULE, max(0, start - _BLOCK_REACH), start)
-    return is_sentence and known.touches(max(rule, start - _BLOCK_REACH), end)
 
 
 def _tells_of_failure(page: Page, start: int, end: int) -> bool:

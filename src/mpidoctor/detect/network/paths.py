@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from statistics import median
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.network.placing import Path, places
+from mpidoctor.detect.network.placing import Path, places, slow_links
 from mpidoctor.detect.network.relevance import for_the_job
 from mpidoctor.detect.signal import Grade, Phrase, Signal, note, phrase, signal
 from mpidoctor.probe.records.paths import (
@@ -38,7 +38,6 @@ _CAUSE_OF = {
 }
 # More than a job sends to set up its connections.
 _WORKING_BYTES = 256 << 10
-_FAR_SLOWER, _FELLOWS = 8, 4
 
 
 def detect_tcp_paths(parsed: ParsedCase) -> Iterator[Signal]:
@@ -189,16 +188,7 @@ class _Test:
                 rate_bytes=usual,
                 microseconds=latency,
             )
-            slow = [path for path, rate in rates.items() if rate * _FAR_SLOWER < usual]
-            for place in places(slow, rates) if len(rates) >= _FELLOWS else ():
-                yield note(
-                    "slow-link",
-                    "slow-link",
-                    where=place.where,
-                    interface=interface,
-                    slow_bytes=rates[place.example],
-                    rate_bytes=usual,
-                ).on(*place.nodes)
+            yield from slow_links(interface, rates)
 
     def gaps(self) -> Iterator[Signal]:
         by_reason: dict[str | None, list[NodePaths]] = defaultdict(list)

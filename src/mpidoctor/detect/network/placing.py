@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
+from statistics import median
 from typing import NamedTuple
 
-from mpidoctor.detect.signal import Phrase, phrase
+from mpidoctor.detect.signal import Phrase, Signal, note, phrase
 from mpidoctor.record.nodesets import fold_nodes
 
 # From the node that tried, to its peer.
 Path = tuple[str, str]
 _MOST_LINKS = 5
+_FAR_SLOWER, _FELLOWS = 8, 4
 
 
 class Place(NamedTuple):
@@ -50,6 +52,21 @@ def places(failed: Collection[Path], tried: Collection[Path]) -> Iterator[Place]
     for one, other in links:
         example = (one, other) if (one, other) in left else (other, one)
         yield Place((one, other), phrase("between-nodes", one=one, other=other), example)
+
+
+def slow_links(interface: str, rates: Mapping[Path, int]) -> Iterator[Signal]:
+    """Notes on the places whose bytes a second are far below those of their fellows."""
+    usual = int(median(rates.values()))
+    slow = [path for path, rate in rates.items() if rate * _FAR_SLOWER < usual]
+    for place in places(slow, rates) if len(rates) >= _FELLOWS else ():
+        yield note(
+            "slow-link",
+            "slow-link",
+            where=place.where,
+            interface=interface,
+            slow_bytes=rates[place.example],
+            rate_bytes=usual,
+        ).on(*place.nodes)
 
 
 def _always_failing(failed: Collection[Path], tried: Collection[Path], end: int) -> set[str]:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use, port_pairs
-from mpidoctor.detect.network.placing import Path, places
+from mpidoctor.detect.network.placing import Path, places, slow_links
 from mpidoctor.detect.network.relevance import for_the_job
 from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
 from mpidoctor.probe.records.paths import DIAL, LARGE_LOST, OK
@@ -46,7 +46,6 @@ CAUSES = tuple(sorted(set(_CAUSE_OF.values())))
 _WORKING_PACKETS = 100
 # IPv6, UDP, the transport's headers and its checksum, at their largest.
 _HEADER_BYTES = 96
-_FAR_SLOWER, _FELLOWS = 8, 4
 _ANSWERS_OF_A_HOST = (OK, LARGE_LOST, "ECONNREFUSED")
 
 
@@ -274,16 +273,7 @@ class _Test:
             latency = median(dial.latency_nanoseconds or 0 for dial in timed.values())
             values: dict[str, Value] = {"port": port, "paths": len(timed), "rate_bytes": usual}
             yield note("paths", "rdma-paths", **values, microseconds=max(1, round(latency / 1000)))
-            slow = [path for path, rate in rates.items() if rate * _FAR_SLOWER < usual]
-            for place in places(slow, rates) if len(rates) >= _FELLOWS else ():
-                yield note(
-                    "slow-link",
-                    "slow-link",
-                    where=place.where,
-                    interface=port,
-                    slow_bytes=rates[place.example],
-                    rate_bytes=usual,
-                ).on(*place.nodes)
+            yield from slow_links(port, rates)
 
     def gaps(self) -> Iterator[Signal]:
         for name, node in self._nodes.items():
