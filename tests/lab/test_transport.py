@@ -27,13 +27,12 @@ def test_tcp_between_nodes_is_stated_however_short_the_job(tcp_stacks, tmp_path,
 
 @pytest.fixture
 def watched(guest, guest_dir):
-    def run(stack, launcher, out="record", prelude="", **fault):
-        # The remedy's own command, or else a job of two ranks.
-        job = launcher if "ring" in launcher else f"{launcher} {stack.build('ring')} 4000000"
-        script = f"{stack.environment}{prelude}\nmpidoctor run --out {out} -- {job}"
+    def run(stack, launcher, prelude="", **fault):
+        job = f"{launcher} {stack.build('ring')} 4000000"
+        script = f"{stack.environment}{prelude}\nmpidoctor run --out record -- {job}"
         done = guest.run(script, **fault)
         assert done.returncode == 0, done.stderr
-        return explained(guest_dir / out)
+        return explained(guest_dir / "record")
 
     return run
 
@@ -44,10 +43,18 @@ def slow_transport(result):
     return finding
 
 
-def test_open_mpi_passes_ucx_over_and_the_remedy_brings_it_back(watched, ompi5):
-    finding = slow_transport(watched(ompi5, OPENMPI))
-    assert "ucx PML withdraws" in finding["summary"]
-    cured = watched(ompi5, finding["remedies"][0]["command"], "cured")
+def test_open_mpi_passes_ucx_over_between_guests_and_the_remedy_brings_it_back(two_guests, roce):
+    stack, folder = roce["openmpi5"].stack, two_guests.node01.new_folder("test")
+
+    def run(job, out):
+        done = two_guests.run(f"{stack.environment}mpidoctor run --out {out} -- {job}", folder)
+        assert done.returncode == 0, done.stderr
+        return explained(folder / out)
+
+    job = f"{stack.prefix}/bin/mpirun -H node01,node02 {stack.build('ring')} 4000000"
+    finding = slow_transport(run(job, "slow"))
+    assert ("ucx PML withdraws" in finding["summary"], finding["nodes"]) == (True, "node[01-02]")
+    cured = run(finding["remedies"][0]["command"], "cured")
     assert (cured["transport"], found(cured)) == ("rdma", [])
 
 
