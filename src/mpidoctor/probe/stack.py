@@ -54,6 +54,12 @@ def gather_stack(
         return stack
 
     mpi, *others = (describe_mpi(path, elf, environment) for path, elf in mpi_files.items())
+    # Intel MPI opens it late, so even a live rank may have been read without it. A container's
+    # files, which are seen through /proc, cannot be searched for from here.
+    may_search = mpi.product == "intelmpi" and not mpi.path.startswith("/proc/")
+    if may_search and not named(libraries, "libfabric"):
+        libfabric = intel_libfabric(mpi.path, environment)
+        libraries.update({"libfabric.so.1": libfabric} if libfabric else {})
     missing = _add_plugin_libraries(installation, mpi, libraries) if mapped is None else []
     stack = replace(
         stack,
@@ -95,11 +101,7 @@ def _resolve(
 def _add_plugin_libraries(
     installation: Installation, mpi: Mpi, libraries: dict[str, str]
 ) -> list[str]:
-    """Adds the libraries that the MPI opens as it runs, and returns those that are missing."""
-    if mpi.product == "intelmpi":
-        libfabric = intel_libfabric(mpi.path, installation.environment)
-        if libfabric:
-            libraries.setdefault("libfabric.so.1", libfabric)
+    """Adds the libraries that Open MPI opens as it runs, and returns those that are missing."""
     if mpi.product != "openmpi":
         return []
     missing = set()
