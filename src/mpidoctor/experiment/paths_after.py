@@ -27,10 +27,10 @@ def needs_path_test(judged: Judged, line: LaunchLine) -> bool:
     if is_interrupted or (submission.is_outside_allocation and line.family.belongs_to_scheduler):
         return False
     hosts = {watch.report.host if watch.report else watch.name for watch in record.watches}
-    sure = {each.cause for each in diagnosis.findings if each.confidence == "confirmed"}
+    sure = {each.cause for each in diagnosis.main_findings if each.confidence == "confirmed"}
     if len(hosts) < 2 or sure - NETWORK_CAUSES:
         return False
-    named = {finding.cause for finding in diagnosis.findings}
+    named = {finding.cause for finding in diagnosis.main_findings}
     is_unexplained = diagnosis.ended_by != "program" and not judged.sure_causes
     return bool(named & NETWORK_CAUSES) or is_unexplained
 

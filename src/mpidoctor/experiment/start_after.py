@@ -49,7 +49,7 @@ def look_for_check(
 
 def _is_not_about_nodes(diagnosis: Diagnosis) -> bool:
     """Then a login that needs a password, which the user may have typed, is beside the point."""
-    sure = {each.cause for each in diagnosis.findings if each.confidence != "possible"}
+    sure = {each.cause for each in diagnosis.main_findings if each.confidence != "possible"}
     # A missing library may be the daemon's.
     others = (looking.REFUSALS | looking.FILES) - {"library-not-found"}
     return diagnosis.ended_by == "program" or bool(sure & others)
@@ -58,7 +58,7 @@ def _is_not_about_nodes(diagnosis: Diagnosis) -> bool:
 def with_start_look(judged: Judged, folder: Path, line: LaunchLine) -> Judged:
     """Return the job judged again with what was seen, or as it is if there is nothing to see."""
     ending = judged.record.manifest.ending if judged.case.records else None
-    findings = judged.diagnosis.findings
+    findings = judged.diagnosis.main_findings
     if not ending or not ending.status or any(x.confidence == "confirmed" for x in findings):
         return judged
     suspects = {each.cause for each in findings}
