@@ -53,7 +53,8 @@ def test_what_is_harmless_gives_no_finding(tcp_stacks, tmp_path, stack, fault):
 def test_with_the_stacks_own_choice_a_finding_means_a_failure(tcp_stacks, tmp_path, stack, fault):
     job = tcp_stacks[stack].job(None)
     script = f"mpidoctor check --json -- {job} >check.json; timeout -s KILL 10 {job}"
-    has_failed = on_two_nodes(FAULTS[fault] + script, tmp_path).returncode != 0
+    # By its output, since MPICH over UCX's TCP can hang in MPI_Finalize with no fault at all.
+    has_failed = "connected" not in on_two_nodes(FAULTS[fault] + script, tmp_path).stdout
     expected = [("wrong-interface", "confirmed")] if has_failed else []
     assert found(json.loads((tmp_path / "check.json").read_text())) == expected
 
