@@ -100,13 +100,19 @@ def syntax_of(*folders):
 
 def test_the_code_and_the_data_have_the_same_sentences():
     nodes, sentences = syntax_of("detect", "diagnose"), load_knowledge().sentences.keys()
-    assert sentences <= {each.value for each in nodes if isinstance(each, ast.Constant)}
+    constants = {each.value for each in nodes if isinstance(each, ast.Constant)}
+    # A family of keys, as in f"use-gid-{component}".
+    heads = (
+        getattr(each.values[0], "value", "") for each in nodes if isinstance(each, ast.JoinedStr)
+    )
+    families = tuple(head for head in heads if isinstance(head, str) and head.endswith("-"))
+    assert {key for key in sentences if not key.startswith(families)} <= constants
     place_of_key = {"phrase": 0, "note": 1, "signal": 2, "Blame": 2}
     for call in (each for each in nodes if isinstance(each, ast.Call)):
         place = place_of_key.get(getattr(call.func, "id", None), len(call.args))
         for key in (x for argument in call.args[place : place + 1] for x in ast.walk(argument)):
             if isinstance(key, ast.Constant) and "-" in str(key.value):
-                assert key.value in sentences
+                assert key.value in sentences or key.value in families
 
 
 def test_a_value_is_never_read_as_a_template():
