@@ -121,6 +121,13 @@ def test_a_missing_library_is_not_a_mismatch_but_a_missing_version_is():
     assert causes("libc.so.6 (GLIBC_2.99)") == ["library-mismatch"]
 
 
+def test_a_script_may_load_a_module_for_its_program():
+    record = record_of([node(stack=Stack(Program("solver", kind="missing")))])
+    record.manifest.start = StartLook(is_from_script=True)
+    diagnosis = judge(Case(records=[record]), load_knowledge())
+    assert (diagnosis.findings, "program-not-found" in note_ids(diagnosis)) == ([], True)
+
+
 def test_a_program_that_the_launcher_brings_is_not_missing():
     nodes = [node(stack=Stack(Program("./app", kind="missing")))]
     assert confirmed(judged(nodes, command=["srun", "./app", "--bcast"])) == ["program-not-found"]

@@ -11,8 +11,11 @@ from tests.facilities.guest import lab_part
 from tests.facilities.two_nodes import FAULTS, on_two_nodes
 from tests.support import MPIDOCTOR, ROOT, explained, found
 
-LAUNCHERS = ("openmpi4", "openmpi5", "mpich-ucx")
+# Debian's MPICH over UCX sometimes never ends between these nodes, so it runs no cured job.
+LAUNCHERS = ("openmpi4", "openmpi5", "mpich-ofi")
 OPEN_MPI = LAUNCHERS[:2]
+# Hydra waits for ever for a rank that never comes, so such a job is ended after these seconds.
+HYDRA_HANGS = 5
 # Prints the command of the first remedy that has the given word in it.
 _PICK = """import json, sys
 remedies = json.load(open("verdict.json"))["findings"][0]["remedies"]
@@ -51,11 +54,11 @@ class Outcome:
         assert sign in self.after, self.errors
 
 
-def fixed(folder, fault, job):
+def fixed(folder, fault, job, timeout=60):
     """The result of `fix`, whose command must have worked when typed."""
     cure = "import json; print(json.load(open('fix.json'))['command'] or '')"
-    script = f"{fault}\nmpidoctor fix --yes --json --timeout 20 --out record -- {job} >fix.json\n"
-    done = on_two_nodes(script + f'eval "$({MPIDOCTOR[0]} -c "{cure}")"', folder)
+    script = f"{fault}\nmpidoctor fix --yes --json --timeout {timeout} --out record -- {job}"
+    done = on_two_nodes(f'{script} >fix.json; eval "$({MPIDOCTOR[0]} -c "{cure}")"', folder)
     result = json.loads((folder / "fix.json").read_text())
     assert ("connected" in done.stdout) == (result["outcome"] == "fixed"), done.stderr
     return result
@@ -65,7 +68,7 @@ def hidden_on_second(path):
     return f"on node02 mount --bind /dev/null {path}\n"
 
 
-@pytest.mark.parametrize(("name", "verb"), [("openmpi4", "run"), ("mpich-ucx", "check")])
+@pytest.mark.parametrize(("name", "verb"), [("openmpi4", "run"), ("mpich-ofi", "check")])
 def test_a_key_that_is_not_accepted(tcp_stacks, logins, tmp_path, name, verb):
     job = tcp_stacks[name].job()
     # What ssh-copy-id would do, had the account a password.
@@ -138,7 +141,7 @@ def test_a_name_that_does_not_resolve(tcp_stacks, logins, tmp_path, name):
 
 def test_a_name_that_is_loopback_on_the_second_node(tcp_stacks, tmp_path):
     fault = "echo 127.0.1.1 node01 node02 >hosts; on node02 mount --bind hosts /etc/hosts"
-    job = tcp_stacks["mpich-ucx"].job()
+    job = tcp_stacks["mpich-ofi"].job()
     outcome = Outcome(tmp_path, fault, "check", job, "-localhost")
     assert "loopback" in outcome.confirms("host-unresolved", "node02")
     outcome.assert_cured()
@@ -152,6 +155,12 @@ def test_a_blocked_port_back(tcp_stacks, tmp_path, name):
     outcome = Outcome(tmp_path, fault, "check", job, then=f"nft delete table ip f; {job}")
     assert "got no answer" in outcome.confirms("port-blocked", "node02")
     outcome.assert_cured()
+
+
+def test_a_job_that_hangs_on_a_blocked_port_back(tcp_stacks, tmp_path):
+    job = tcp_stacks["mpich-ofi"].job()
+    outcome = Outcome(tmp_path, FAULTS["launcher-port"], f"run --timeout {HYDRA_HANGS}", job)
+    outcome.confirms("port-blocked", "node02")
 
 
 def test_an_open_range_for_the_launcher_is_no_blocked_port(tcp_stacks, logins, tmp_path):
@@ -201,7 +210,7 @@ def test_fix_lifts_a_refused_binding(tcp_stacks, tmp_path, name, binding):
     [
         ("openmpi4", "unset OMPI_ALLOW_RUN_AS_ROOT", "", "as root"),
         ("openmpi5", "", "--hostfile nodes.txt", "--hostfile nodes.txt"),
-        ("mpich-ucx", "", "--oversubscribe {}", "--oversubscribe"),
+        ("mpich-ofi", "", "--oversubscribe {}", "--oversubscribe"),
     ],
 )
 def test_a_refused_command_line(tcp_stacks, tmp_path, name, fault, option, sign):
@@ -233,13 +242,15 @@ def test_fix_cures_a_long_tmpdir(tcp_stacks, tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "verb"), [("openmpi4", "run"), ("openmpi5", "check"), ("mpich-ucx", "run")]
+    ("name", "verb"),
+    [("openmpi4", "run"), ("openmpi5", "check"), ("mpich-ofi", f"run --timeout {HYDRA_HANGS}")],
 )
 def test_a_program_that_only_the_first_node_has(tcp_stacks, tmp_path, name, verb):
     stack = tcp_stacks[name]
-    copy, job = f"cp {stack.build('ring')} /dev/shm/ring", f"{stack.launcher} /dev/shm/ring 10"
-    if name == "mpich-ucx":
-        verb += " --timeout 5"  # Hydra waits for ever for the rank that is missing.
+    copy, job = (
+        f"cp {stack.build('ring')} /dev/shm/ring",
+        stack.job().replace(str(stack.folder), "/dev/shm"),
+    )
     outcome = Outcome(tmp_path, copy, verb, job, then=f"on node02 {copy}; {job}")
     assert "has it as /dev/shm/ring" in outcome.confirms("program-not-found", "node02")
     outcome.assert_cured()
@@ -272,13 +283,13 @@ def test_fix_forwards_the_library_path(tcp_stacks, logins, tmp_path):
 def test_fix_stops_at_once_on_a_library_that_a_node_lacks(tcp_stacks, tmp_path):
     job = job_with_library(tcp_stacks["mpich-ucx"], tmp_path)
     fault = "export LD_LIBRARY_PATH=$PWD/modules; on node02 mount -t tmpfs none $PWD/modules"
-    result = fixed(tmp_path, fault, job)
+    result = fixed(tmp_path, fault, job, timeout=HYDRA_HANGS)
     assert (found(result), result["trials"]) == ([("library-not-found", "confirmed")], [])
     assert "absent there" in result["findings"][0]["summary"]
 
 
 def test_a_folder_without_locks(tcp_stacks, tmp_path):
-    stack = tcp_stacks["mpich-ucx"]
+    stack = tcp_stacks["mpich-ofi"]
     preload = programs.build("no_locks", tmp_path, ["gcc", "-shared", "-fPIC"])
     job = f"{stack.launcher} -genv LD_PRELOAD {preload} {stack.build('scattered')}"
     outcome = Outcome(tmp_path, "", "run", job, "ROMIO_HINTS", job)
@@ -296,7 +307,7 @@ def test_a_component_without_threads(tcp_stacks, tmp_path):
 
 
 def test_a_program_that_wrongly_blames_the_thread_level(tcp_stacks, tmp_path):
-    stack = tcp_stacks["mpich-ucx"]
+    stack = tcp_stacks["mpich-ofi"]
     blame = "'ERROR: MPI library does not support MPI_THREAD_MULTIPLE'"
     outcome = Outcome(tmp_path, "", "run", f"{stack.launcher} {stack.build('threaded')} {blame}")
     manifest = json.loads((tmp_path / "record" / "mpidoctor.json").read_text())

@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> int:
             on_answer=lambda count: progress.say(f"asking the nodes: {count:,} answered"),
             gives_up=lambda so_far: lookout.is_hopeless(so_far.started, so_far.output),
         )
-        manifest.start = look_for_check(line, survey, lookout, knowledge)
+        manifest.start = look_for_check(line, survey, lookout, knowledge, script is not None)
     manifest.silent_nodes = survey.silent_nodes()
     lines = survey.output if manifest.silent_nodes or not survey.reports else []
     is_unreached = manifest.start and any(each.has_failed for each in manifest.start.reach)

@@ -94,5 +94,8 @@ def _done(case: Case) -> set[str]:
             "trace": record.trace,
             "fix": record.manifest.fix,
         }
+        look = record.manifest.start
+        if look and any(each.has_failed for each in look.reach) and not look.variations:
+            done.add("fix")  # No setting leads to that node.
         done.update(verb for verb, evidence in held.items() if evidence)
     return done

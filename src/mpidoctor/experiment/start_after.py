@@ -28,7 +28,7 @@ _NOT_RUN = (126, 127)
 
 
 def look_for_check(
-    line: LaunchLine, survey: Survey, lookout: Lookout, knowledge: Knowledge
+    line: LaunchLine, survey: Survey, lookout: Lookout, knowledge: Knowledge, is_from_script: bool
 ) -> StartLook | None:
     """Return what explains the nodes that a check missed, and the files that they lack."""
     output = b"".join(text + b"\n" for text in survey.output)
@@ -42,6 +42,7 @@ def look_for_check(
         if _is_not_about_nodes(said):
             lookout.dismiss()
     look = StartLook(reach=lookout.finish(survey.started, survey.output))
+    look.is_from_script = is_from_script
     files = [files_of(report) for report in survey.reports.values()]
     looking.look_further(look, line, suspects, output.decode(errors="replace"), files)
     return None if look == StartLook() else look

@@ -100,6 +100,8 @@ class ThreadTrial(Struct, frozen=True, kw_only=True):
 
 
 class StartLook(Struct, kw_only=True, omit_defaults=True):
+    # A check took its line from a job script, without the script's modules and working folder.
+    is_from_script: bool = False
     reach: list[Reach] = []
     # Whether the launcher also fails with a program of ours in the job's place.
     is_refused: Optional[bool] = None

@@ -84,7 +84,7 @@ def exit_status(process: subprocess.Popen[bytes], timed_out: bool) -> int:
     return process.returncode if process.returncode >= 0 else 128 - process.returncode
 
 
-def end_tree(process: subprocess.Popen[bytes]) -> None:
+def end_tree(process: subprocess.Popen[bytes], grace_seconds: float = _GRACE_SECONDS) -> None:
     """Let the launcher end its job, then kill what is left of our own descendants."""
     if process.poll() is not None:
         return
@@ -93,7 +93,7 @@ def end_tree(process: subprocess.Popen[bytes]) -> None:
     if is_stopped(process):
         process.send_signal(signal.SIGCONT)
     with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(_GRACE_SECONDS)
+        process.wait(grace_seconds)
     if process.poll() is None:
         descendants.update(_descendants(process.pid))
         process.kill()

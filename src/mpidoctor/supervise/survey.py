@@ -17,7 +17,7 @@ from mpidoctor.probe.records.paths import NodePaths
 from mpidoctor.record.decoding import decode_listing, decode_paths, decode_report
 from mpidoctor.record.nodesets import expand_nodes, short_name
 from mpidoctor.supervise.paths import PathTest
-from mpidoctor.supervise.process import Captured
+from mpidoctor.supervise.process import Captured, end_tree
 from mpidoctor.supervise.shipping import find_probe_code
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
@@ -103,6 +103,8 @@ def survey_nodes(
             survey.take(output_line)
             on_answer(len(survey.reports))
             if gives_up(survey):
+                # Told to end, PRRTE would first wait for the daemon that cannot answer.
+                end_tree(launcher.process, grace_seconds=1)
                 break
     survey.timed_out = launcher.timed_out
     return survey

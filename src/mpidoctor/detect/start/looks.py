@@ -5,7 +5,16 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import POINTS_TO, Grade, Phrase, Signal, Value, phrase, signal
+from mpidoctor.detect.signal import (
+    LOG_ODDS,
+    POINTS_TO,
+    Grade,
+    Phrase,
+    Signal,
+    Value,
+    phrase,
+    signal,
+)
 from mpidoctor.record.record import Manifest
 from mpidoctor.record.start import StartLook
 
@@ -23,6 +32,11 @@ def is_named(parsed: ParsedCase, *causes: str, chance: float = POINTS_TO) -> boo
 def seen(grade: Grade, cause: str, key: str, /, **values: Value) -> Signal:
     """A signal about what kept the job from starting, so that the output's guesses give way."""
     return signal(grade, cause, key, **values)._replace(is_about_failure=True)
+
+
+def as_support(found: Signal) -> Signal:
+    """For what is true, and yet may not be so for the job."""
+    return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
 
 
 def offer(look: StartLook, name: str) -> Phrase | None:

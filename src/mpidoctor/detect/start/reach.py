@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import LOG_ODDS, Grade, Signal, note, phrase
-from mpidoctor.detect.start.looks import is_named, looks_in, offer, seen
+from mpidoctor.detect.signal import Grade, Signal, note, phrase
+from mpidoctor.detect.start.looks import as_support, is_named, looks_in, offer, seen
 from mpidoctor.record.shell import quote
 from mpidoctor.record.start import OK, Reach, StartLook
 
@@ -36,7 +36,7 @@ def detect_unreached_nodes(parsed: ParsedCase) -> Iterator[Signal]:
         for reach in look.reach:
             for found in _signals(reach, look):
                 if found.grade.raises and not fits and reach.login != OK:
-                    found = found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
+                    found = as_support(found)
                 yield found.on(reach.node)
 
 
