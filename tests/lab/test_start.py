@@ -309,7 +309,8 @@ def test_a_component_without_threads(tcp_stacks, tmp_path):
 def test_a_program_that_wrongly_blames_the_thread_level(tcp_stacks, tmp_path):
     stack = tcp_stacks["mpich-ofi"]
     blame = "'ERROR: MPI library does not support MPI_THREAD_MULTIPLE'"
-    outcome = Outcome(tmp_path, "", "run", f"{stack.launcher} {stack.build('threaded')} {blame}")
+    job = f"{stack.launcher} {stack.build('threaded')} {blame}"
+    outcome = Outcome(tmp_path, "export MPICH_CC=gcc", "run", job)
     manifest = json.loads((tmp_path / "record" / "mpidoctor.json").read_text())
     assert manifest["start"]["threads"]["provided"] == "multiple"
     assert ("thread-support", "confirmed") not in found(outcome.verdict)
