@@ -16,6 +16,10 @@ LAUNCHING = """
 export PRTE_MCA_plm_ssh_agent=$(command -v on) PRTE_MCA_prte_if_include=eth1
 export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$(command -v on) HWLOC_PLUGINS_PATH=/none
 """
+DROP_ALL = (
+    "add table netdev f;"
+    "add chain netdev f in { type filter hook ingress device eth0 priority 0; policy drop; }"
+)
 AWAIT_PORT = "until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done"
 
 
@@ -42,7 +46,9 @@ FAULTS = {
     "host-mtus": Fault(node02=("ip link set eth0 mtu 1500", "ip link set eth0 mtu 4200")),
     "switch-mtu": Fault(node02=filtered("iif eth0 meta length > 1500 drop")),
     "port-down": Fault(node02=("ip link set eth0 down", f"ip link set eth0 up; {AWAIT_PORT}")),
+    # Only IPv4 is cut, so the nodes still know each other's Ethernet addresses.
     "cable-cut": Fault(node02=filtered("iif eth0 drop")),
+    "dead-link": Fault(node02=(f"nft '{DROP_ALL}'", "nft flush ruleset")),
 }
 
 

@@ -1,4 +1,4 @@
-"""The RoCE link between two guests, with real faults. Emulation is slow, so the stacks take turns."""
+"""The RoCE link between two guests, with real faults. To save time, the stacks take turns."""
 
 import json
 
@@ -37,7 +37,7 @@ def placed(document):
         ("mvapich", "firewall", 1, "port-blocked", BOTH, "Allow UDP port 4791"),
         ("openmpi5", "switch-mtu", "auto", "mtu-mismatch", "node02", "1024 bytes passes"),
         ("mvapich", "port-down", 1, "device-unavailable", "node02", "Bring up rxe0:1 on node02"),
-        ("openmpi5", "cable-cut", 1, "fabric-timeout", BOTH, "Check the cables"),
+        ("openmpi5", "dead-link", 1, "fabric-timeout", BOTH, "Check the cables"),
     ],
 )
 def test_check_confirms_a_fault(check, stack, fault, gid, cause, nodes, advice):

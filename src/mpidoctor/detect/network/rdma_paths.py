@@ -42,6 +42,7 @@ _CAUSE_OF = {
     "rdma-link-lost": "fabric-timeout",
 }
 CAUSES = tuple(sorted(set(_CAUSE_OF.values())))
+_COMPONENTS = ("ucx", "openib", "libfabric", "mvapich2", "mvapich", "nccl")
 # More than a job sends to itself while it starts.
 _WORKING_PACKETS = 100
 # IPv6, UDP, the transport's headers and its checksum, at their largest.
@@ -84,7 +85,7 @@ class _Test:
         """What a node shows by itself: its ports are down, or the GID asked for is empty."""
         for name, node in self._nodes.items():
             choice, ports = self._choices[name], chosen_ports(node)
-            if not any(each.is_active for each in ports):
+            if ports and not any(each.is_active for each in ports):
                 key = "rdma-port-went-down" if self._has_worked else "rdma-port-is-down"
                 # Many Ethernet cards offer RDMA and are never plugged in.
                 if self._has_worked or (choice.is_required and choice.is_certain):
@@ -164,9 +165,9 @@ class _Test:
             return None
         values = _named(path, dial.own.gid, dial.other.gid)
         values["lid"] = None if _is_roce(dial) else dial.other.lid
-        if dial.lost_bytes:
-            mtu = min(each.mtu_bytes or dial.lost_bytes for each in (dial.own, dial.other))
-            sizes = {"passed": dial.passed_bytes, "lost": dial.lost_bytes, "mtu": mtu}
+        if kind == "rdma-large-lost":
+            mtu = min(each.mtu_bytes or 0 for each in (dial.own, dial.other))
+            sizes = {"passed": dial.passed_bytes or 0, "lost": dial.lost_bytes or 0, "mtu": mtu}
             values.update(sizes, frame=mtu + _HEADER_BYTES)
         return _Fault(kind, self._grade(path, dial.own.port, kind), values)
 
@@ -186,7 +187,8 @@ class _Test:
         has_equal = any(_kind_of(each) == _kind_of(dial.own.gid) for each in working)
         if is_sent and is_udp and dial.tcp_outcome in _ANSWERS_OF_A_HOST and not has_equal:
             return "roce-port-blocked"
-        if self._has_worked:
+        # The ports count other jobs' packets too, so a routable GID that works outweighs them.
+        if self._has_worked and not any(each.family == IPV4 for each in working):
             return "rdma-link-lost"
         if working:
             return "gid-unreachable"
@@ -197,7 +199,7 @@ class _Test:
     def _is_refused(self, path: Path, dial: RdmaDial) -> bool:
         """The kernel sends to any address that answers on the link. The stack may be stricter."""
         is_strict = self._choices[path[0]].needs_route and dial.own.gid.version == 2
-        return is_strict and dial.has_route is False and not self._has_worked
+        return is_strict and dial.has_route is False
 
     def _grade(self, path: Path, port: str, kind: str) -> Grade:
         """Proof needs that the job would take this path."""
@@ -244,7 +246,8 @@ class _Test:
             choice = self._choices[paths[0][0]]
             if not all(any(x.spare == end.spare for x in ends) for ends in working):
                 continue
-            if end.spare != AUTO and self._is_everywhere(end.gid):
+            is_settable = choice.component in _COMPONENTS
+            if is_settable and end.spare != AUTO and self._is_everywhere(end.gid):
                 return phrase(f"use-gid-{choice.component}", index=end.spare)
             can_choose = choice.gid_setting and choice.component in ("ucx", "nccl")
             if can_choose and self._is_best(end.gid):
