@@ -59,7 +59,7 @@ def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
 
 @pytest.mark.parametrize(
     ("stack", "fault", "nodes"),
-    [("mvapich", "port-down", "node02"), ("openmpi5", "cable-cut", BOTH)],
+    [("openmpi5", "port-down", "node02"), ("mvapich", "cable-cut", BOTH)],
 )
 def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fault, nodes):
     job = roce[stack].job("1000000 600", UCX_IB_GID_INDEX=1)
