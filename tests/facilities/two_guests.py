@@ -20,7 +20,11 @@ DROP_ALL = (
     "add table netdev f;"
     "add chain netdev f in { type filter hook ingress device eth0 priority 0; policy drop; }"
 )
-AWAIT_PORT = "until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done"
+# After a killed job, ip has been seen to report an error although the link came up.
+PORT_UP = """
+    ip link set eth0 up || true
+    until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done
+"""
 
 
 class Fault(NamedTuple):
@@ -45,7 +49,7 @@ FAULTS = {
     "firewall": Fault(node02=filtered("udp dport 4791 drop")),
     "host-mtus": Fault(node02=("ip link set eth0 mtu 1500", "ip link set eth0 mtu 4200")),
     "switch-mtu": Fault(node02=filtered("iif eth0 meta length > 1500 drop")),
-    "port-down": Fault(node02=("ip link set eth0 down", f"ip link set eth0 up; {AWAIT_PORT}")),
+    "port-down": Fault(node02=("ip link set eth0 down", PORT_UP)),
     # Only IPv4 is cut, so the nodes still know each other's Ethernet addresses.
     "cable-cut": Fault(node02=filtered("iif eth0 drop")),
     "dead-link": Fault(node02=(f"nft '{DROP_ALL}'", "nft flush ruleset")),
