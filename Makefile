@@ -3,6 +3,8 @@ BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
 	chromium python3-mpi4py lammps numactl
+# Each of these tests has namespaces of its own, and mostly waits.
+WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
 .PHONY: demo test installed lab sweep lint docs bench
@@ -22,7 +24,8 @@ installed: .venv/installed-dev
 
 lab: .venv/installed-dev
 	lab/setup
-	$(BIN)/pytest -q tests/lab
+	$(BIN)/pytest -q -n 3 $(WITHOUT_GUESTS)
+	$(BIN)/pytest -q tests/lab $(addprefix --ignore=,$(WITHOUT_GUESTS))
 
 sweep: .venv/installed-dev
 	lab/setup

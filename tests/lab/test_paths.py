@@ -85,7 +85,7 @@ def test_the_paths_can_be_left_out(tcp_stacks, tmp_path):
     ],
 )
 def test_run_tests_the_paths_after_a_failure(tcp_stacks, tmp_path, stack, fault, cause):
-    script = f"mpidoctor run --timeout 6 --out record -- {tcp_stacks[stack].job()}"
+    script = f"mpidoctor run --timeout 8 --out record -- {tcp_stacks[stack].job()}"
     on_two_nodes(FAULTS[fault] + script, tmp_path)
     assert found(explained(tmp_path / "record"))[0] == (cause, "confirmed")
 
@@ -115,7 +115,7 @@ def test_a_programs_own_failure_is_not_blamed_on_a_path(tcp_stacks, tmp_path):
 @pytest.mark.parametrize("stack", ["openmpi4", "openmpi5", "mpich-ofi"])
 def test_fix_cures_the_bridge(tcp_stacks, tmp_path, stack):
     job = tcp_stacks[stack].job(None)
-    script = f"mpidoctor fix --yes --json --timeout 6 --out record -- {job}"
+    script = f"mpidoctor fix --yes --json --timeout 10 --out record -- {job}"
     result = json.loads(on_two_nodes(FAULTS["bridge"] + script, tmp_path, 240).stdout)
     assert result["outcome"] == "fixed"
     assert len(result["trials"]) <= 3
