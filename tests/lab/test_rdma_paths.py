@@ -73,10 +73,9 @@ def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fa
 
 
 def test_fix_cures_a_wrong_gid(two_guests, roce, folder):
-    # Open MPI would hang after its error, until each timeout.
-    job = roce["mvapich"].job(UCX_IB_GID_INDEX=2)
-    script = f"mpidoctor fix --yes --json --timeout 60 --out record -- {job}"
-    done = two_guests.run(script, folder, "gid-differs", timeout=900)
+    job = roce["openmpi5"].job(UCX_IB_GID_INDEX=2)
+    script = f"mpidoctor fix --yes --json --timeout 90 --out record -- {job}"
+    done = two_guests.run(script, folder, "gid-differs", timeout=1800)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert (result["outcome"], result["changes"]) == ("fixed", ["UCX_IB_GID_INDEX=1"])

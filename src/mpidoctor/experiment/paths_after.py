@@ -12,7 +12,7 @@ from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record import store
 from mpidoctor.supervise.survey import survey_nodes
 
-_SECONDS = 45
+_SECONDS = 120
 
 
 def needs_path_test(judged: Judged, line: LaunchLine) -> bool:

@@ -147,7 +147,7 @@ def _shortest(connection: Connection, size: int, reads: int, rounds: int) -> flo
     while len(times) < rounds and sum(times) < _RATE_SECONDS:
         start = connection.read(size, reads)
         for _ in range(reads):
-            if connection.wait(start + _ANSWER_SECONDS / 3) != verbs_layout.IBV_WC_SUCCESS:
+            if connection.wait(start + _ANSWER_SECONDS) != verbs_layout.IBV_WC_SUCCESS:
                 return None
         times.append(time.monotonic() - start)
     return min(times)
