@@ -73,12 +73,13 @@ def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fa
 
 
 def test_fix_cures_a_wrong_gid(two_guests, roce, folder):
-    job = roce["openmpi5"].job(UCX_IB_GID_INDEX=2)
+    # An empty GID ends the job at once. With one that leads nowhere, each run would hang.
+    job = roce["openmpi5"].job(UCX_IB_GID_INDEX=5)
     script = f"mpidoctor fix --yes --json --timeout 90 --out record -- {job}"
-    done = two_guests.run(script, folder, "gid-differs", timeout=1800)
+    done = two_guests.run(script, folder, timeout=900)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)
     assert (result["outcome"], result["changes"]) == ("fixed", ["UCX_IB_GID_INDEX=1"])
     assert len(result["trials"]) <= 3
     assert not result["leaves_fast_network"]
-    assert "connected 2 ranks" in two_guests.run(result["command"], folder, "gid-differs").stdout
+    assert "connected 2 ranks" in two_guests.run(result["command"], folder).stdout
