@@ -98,7 +98,7 @@ def test_tasks_are_counted_for_a_failure_that_the_limit_could_explain(
 
 
 @pytest.mark.parametrize("has_tcp_diag", [True, False])
-def test_a_connection_between_ranks_is_seen(monkeypatch, has_tcp_diag):
+def test_a_connection_is_seen_only_between_two_ranks(monkeypatch, has_tcp_diag):
     def absent():
         raise OSError
 
@@ -110,6 +110,9 @@ def test_a_connection_between_ranks_is_seen(monkeypatch, has_tcp_diag):
             near.sendall(bytes(9000))
             far.sendall(far.recv(9000, socket.MSG_WAITALL)[:1])
             near.recv(1)
-            traffic = sockets.TrafficMeter().read([os.getpid()])
+            assert sockets.TrafficMeter().read([os.getpid()]).connections_within_node == 0
+            with subprocess.Popen("cat", stdin=subprocess.PIPE, pass_fds=[far.fileno()]) as peer:
+                far.close()
+                traffic = sockets.TrafficMeter().read([os.getpid(), peer.pid])
     assert (traffic.connections_within_node, traffic.connections_to_other_nodes) == (2, 0)
     assert traffic.tcp_within_node_bytes == (pytest.approx(9000, abs=4) if has_tcp_diag else None)
