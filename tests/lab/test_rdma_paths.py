@@ -35,7 +35,7 @@ def placed(document):
         ("mvapich", "none", 5, "wrong-gid", BOTH, "Use GID 1"),
         ("openmpi5", "gid-differs", 2, "wrong-gid", BOTH, "Use GID 1"),
         ("mvapich", "firewall", 1, "port-blocked", BOTH, "Allow UDP port 4791"),
-        ("openmpi5", "switch-mtu", "auto", "mtu-mismatch", "node02", "1024 bytes passes"),
+        ("openmpi5", "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
         ("mvapich", "port-down", 1, "device-unavailable", "node02", "Bring up rxe0:1 on node02"),
         ("openmpi5", "dead-link", 1, "fabric-timeout", BOTH, "Check the cables"),
     ],
