@@ -119,3 +119,4 @@ def test_fix_cures_the_bridge(tcp_stacks, tmp_path, stack):
     result = json.loads(on_two_nodes(FAULTS["bridge"] + script, tmp_path, 240).stdout)
     assert result["outcome"] == "fixed"
     assert len(result["trials"]) <= 3
+    assert "The cause was measured" in result["certainty"]

@@ -73,9 +73,8 @@ def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fa
 
 
 def test_fix_cures_a_wrong_gid(two_guests, roce, folder):
-    # An empty GID ends the job at once. With one that leads nowhere, each run would hang.
     job = roce["openmpi5"].job(UCX_IB_GID_INDEX=5)
-    script = f"mpidoctor fix --yes --json --timeout 90 --out record -- {job}"
+    script = f"mpidoctor fix --yes --json --timeout 50 --out record -- {job}"
     done = two_guests.run(script, folder, timeout=900)
     assert done.returncode == 0, done.stderr
     result = json.loads(done.stdout)

@@ -74,7 +74,8 @@ class Runner:
         judged = judge_folder(folder, self._knowledge)
         if not (is_saved or self.script):
             judged = with_start_look(judged, folder, line)
-        if self.original is None and not is_saved and needs_path_test(judged, line):
+        # Each run of the original, since a proof asks whether it failed again in the same way.
+        if name.startswith(layout.ORIGINAL) and not is_saved and needs_path_test(judged, line):
             self._tell("testing the paths between the nodes")
             return with_paths(judged, folder, line)
         return judged
