@@ -7,7 +7,7 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
-.PHONY: demo test installed lab sweep lint docs bench
+.PHONY: demo test installed lab lab-long sweep lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -25,12 +25,16 @@ installed: .venv/installed-dev
 lab: .venv/installed-dev
 	lab/setup
 	$(BIN)/pytest -q -n 3 $(WITHOUT_GUESTS)
-	$(BIN)/pytest -q tests/lab $(addprefix --ignore=,$(WITHOUT_GUESTS))
+	$(BIN)/pytest -q -m 'not long' tests/lab $(addprefix --ignore=,$(WITHOUT_GUESTS))
 
 sweep: .venv/installed-dev
 	lab/setup
 	lab/sweep/setup
 	$(BIN)/python -m lab.sweep
+
+lab-long: .venv/installed-dev
+	lab/setup
+	$(BIN)/pytest -q -m long tests/lab
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -15,6 +15,7 @@ settings.load_profile("seeded")
 
 
 def pytest_configure(config):
+    config.addinivalue_line("markers", "long: left to `make lab-long`, to keep CI under an hour")
     cache = tempfile.TemporaryDirectory(prefix="mpidoctor-cache-")
     config.add_cleanup(cache.cleanup)
     os.environ["XDG_CACHE_HOME"] = cache.name

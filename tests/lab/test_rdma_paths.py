@@ -59,7 +59,10 @@ def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
 
 @pytest.mark.parametrize(
     ("stack", "fault", "nodes"),
-    [("openmpi5", "port-down", "node02"), ("mvapich", "cable-cut", BOTH)],
+    [
+        pytest.param("openmpi5", "port-down", "node02", marks=pytest.mark.long),
+        ("mvapich", "cable-cut", BOTH),
+    ],
 )
 def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fault, nodes):
     job = roce[stack].job("1000000 600", UCX_IB_GID_INDEX=1)
@@ -72,6 +75,7 @@ def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fa
     assert "was lost" in document["findings"][0]["summary"]
 
 
+@pytest.mark.long
 def test_fix_cures_a_wrong_gid(two_guests, roce, folder):
     job = roce["openmpi5"].job(UCX_IB_GID_INDEX=5)
     script = f"mpidoctor fix --yes --json --timeout 50 --out record -- {job}"
