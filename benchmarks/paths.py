@@ -8,7 +8,7 @@ from pathlib import Path
 from tests.check.simulated_paths import DROPPED, judged, simulated
 from tests.facilities.two_nodes import FAULTS, on_two_nodes, tcp_stack
 
-PAIRS = 5
+PAIRS = 3
 BAD_NODE, BAD_LINK = "n0417", {"n0007", "n0008"}
 
 
