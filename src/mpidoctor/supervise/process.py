@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping
 
 from mpidoctor.errors import InputError
 from mpidoctor.probe.frames import MARK
+from mpidoctor.probe.watch.family import stat_fields
 
 TIMED_OUT = 124
 _MARK = MARK.encode()
@@ -114,7 +115,7 @@ def is_stopped(process: subprocess.Popen[bytes]) -> bool:
 
 
 def has_stopped_descendant(process: subprocess.Popen[bytes]) -> bool:
-    return any(_stat_fields(pid)[:1] in ([b"T"], [b"t"]) for pid in _descendants(process.pid))
+    return any(stat_fields(pid)[:1] in ([b"T"], [b"t"]) for pid in _descendants(process.pid))
 
 
 def _descendants(root: int) -> dict[int, str]:
@@ -132,14 +133,5 @@ def _descendants(root: int) -> dict[int, str]:
 
 
 def _parent_and_start(pid: int) -> tuple[int, str]:
-    fields = _stat_fields(pid)
+    fields = stat_fields(pid)
     return (int(fields[1]), fields[19].decode()) if len(fields) > 19 else (0, "")
-
-
-def _stat_fields(pid: int) -> list[bytes]:
-    """Return the fields from the state on, or none for a process that has gone."""
-    try:
-        with open(f"/proc/{pid}/stat", "rb") as file:
-            return file.read().rpartition(b")")[2].split()
-    except OSError:
-        return []

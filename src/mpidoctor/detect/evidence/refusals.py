@@ -97,10 +97,10 @@ def refusals_of(
     job: WatchedJob, messages: list[Message], last_words: LastWords, knowledge: Knowledge
 ) -> Iterator[Refusal]:
     """The failed calls that a limit can explain. Traced ones come first: they know their rank."""
-    trace = job.record.trace
+    trace, table = job.record.trace, EventTable(knowledge)
     for failure in sorted(trace.failures, key=lambda each: -each.seconds) if trace else ():
         process = trace.processes[failure.process] if trace else TracedProcess()
-        if outcome := outcome_of(failure, knowledge):
+        if outcome := outcome_of(failure, knowledge, table):
             aftermath = _after_call(job, process, failure, last_words)
             size = failure.arguments.get("length")
             yield Refusal(
@@ -167,14 +167,14 @@ def _after_call(
     return Aftermath.FATAL if call.count <= 2 else Aftermath.UNSURE
 
 
-def outcome_of(failure: FailedCall, knowledge: Knowledge) -> Outcome | None:
+def outcome_of(failure: FailedCall, knowledge: Knowledge, table: EventTable) -> Outcome | None:
     """What the call's errno means. None for huge pages, which libraries try and do without."""
     call = next((call.id for call in knowledge.calls.values() if failure.call in call.names), None)
     flags, errno = failure.arguments.get("flags", 0), errno_name(str(failure.errno))
     if failure.call == "mmap" and flags & (_MAP_SHARED | _MAP_HUGETLB):
         call = None if flags & _MAP_HUGETLB else "mmap-shared"
     event = Event(call=call, errno=errno, size_bytes=failure.arguments.get("length"))
-    entry = EventTable(knowledge).look_up(event) if call else None
+    entry = table.look_up(event) if call else None
     # A program may have expected any other errno.
     is_refusal = entry and entry.call == call and errno in (entry.outcome.errno or ["ENOMEM"])
     return entry.outcome if entry and is_refusal else None
