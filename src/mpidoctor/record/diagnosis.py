@@ -70,6 +70,25 @@ class NodeGroup(Struct, frozen=True):
     traits: dict[str, str]
 
 
+class RankGroup(Struct, frozen=True):
+    """Ranks that stand at the same place."""
+
+    # Such as "0-1,3". Empty for processes whose rank is not known.
+    ranks: str
+    count: int
+    nodes: str
+    # The MPI call, or else the system call. None if they are in neither, or it was not seen.
+    call: Optional[str]
+    # Innermost first, such as "solve (heat.f90:88)". Those inside the MPI call are left out.
+    frames: list[str]
+    # The program's own file and line, or its function where it has no line numbers.
+    site: Optional[str] = None
+    # in-mpi, blocked, sleeping, running, stopped, ended or unknown.
+    state: str = "unknown"
+    # What a system call waits for.
+    file: Optional[str] = None
+
+
 class Note(Struct, frozen=True):
     """Worth knowing, but not a cause."""
 
@@ -129,6 +148,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     first_error: Optional[Evidence] = None
     # What carried a watched job's messages, where the record tells.
     transport: Optional[Transport] = None
+    # Where the ranks stood when they were last looked at, the odd group first.
+    rank_groups: list[RankGroup] = []
     # Best first. None unless --why was given.
     why: Optional[list[Weighing]] = None
 

@@ -8,7 +8,9 @@ from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import (
     AnyRow,
     Exit,
+    Inspection,
     Mapped,
+    Motion,
     Node,
     NodeState,
     Process,
@@ -31,6 +33,8 @@ class Watch(Struct):
     rank_settings: dict[str, str] = {}
     # None in the records of releases that read only the node's counters.
     traffic: Optional[Traffic] = None
+    # The last one, unless the ranks have moved on since.
+    inspection: Optional[Inspection] = None
     troubles: list[str] = []
     has_ended: bool = False
 
@@ -52,6 +56,10 @@ class Watch(Struct):
             self.rank_settings = {**self.rank_settings, **row.settings}
         elif isinstance(row, Traffic):
             self.traffic = row
+        elif isinstance(row, Inspection):
+            self.inspection = row
+        elif isinstance(row, Motion):
+            self.inspection = None
         elif isinstance(row, Trouble):
             self.troubles.append(row.text)
         else:

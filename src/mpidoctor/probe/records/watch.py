@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Optional, Union
 
 from .bounds import ExitCode, PerNode, Rank, Seconds, Signal
+from .looks import Looks
 from .node import CgroupLimit, Limit, NodeReport
 from .slots import SLOTS
 
@@ -162,6 +163,33 @@ class Exit(Row):
 
 
 @dataclass(frozen=True, **SLOTS)
+class Inspection(Row):
+    """The ranks' stacks, taken because nothing moved or because the job is about to be ended."""
+
+    seconds: Seconds
+    looks: Looks
+    # For how long no sign of life had been seen; 0 if there was one during the looks.
+    still_seconds: Seconds = 0.0
+    # The signs of life during the looks, and the processes that gave one of their own.
+    signs: list[str] = field(default_factory=list)
+    busy: list[int] = field(default_factory=list)
+    # The job's number of ranks, as their launcher told them.
+    world_size: Optional[Rank] = None
+    # The ranks' connections to other nodes whose data or greeting gets no answer.
+    unanswered_connections: int = 0
+    # False if the ranks have a network device open whose traffic cannot be counted.
+    sees_traffic: bool = True
+    is_last: bool = False
+
+
+@dataclass(frozen=True, **SLOTS)
+class Motion(Row):
+    """The ranks have moved since the last inspection."""
+
+    seconds: Seconds
+
+
+@dataclass(frozen=True, **SLOTS)
 class Trouble(Row):
     """An error that cost the watcher a reading."""
 
@@ -175,7 +203,9 @@ class End(Row):
     seconds: Seconds
 
 
-AnyRow = Union[Start, Node, Process, Mapped, Traffic, Sample, Exit, Trouble, End]
+AnyRow = Union[
+    Start, Node, Process, Mapped, Traffic, Sample, Inspection, Motion, Exit, Trouble, End
+]
 
 
 @dataclass(frozen=True, **SLOTS)
