@@ -21,8 +21,10 @@ _COUNTERS = [
 ]
 
 
-def cgroup_folders(system: System, pid: int | str = "self") -> list[str]:
-    """The process's cgroups and their ancestors, innermost first."""
+def cgroup_folders(
+    system: System, pid: int | str = "self", of_v1: tuple[str, ...] = ("memory", "pids", "rdma")
+) -> list[str]:
+    """The process's cgroups and their ancestors, innermost first. `of_v1` are controllers."""
     memberships = {}
     for line in (system.text(f"/proc/{pid}/cgroup") or "").splitlines():
         if membership := _MEMBERSHIP.fullmatch(line):
@@ -40,7 +42,7 @@ def cgroup_folders(system: System, pid: int | str = "self") -> list[str]:
         if fields[-3] == "cgroup2":
             member_of = memberships.get("")
         elif fields[-3] == "cgroup":
-            wanted = {"memory", "pids", "rdma"} & set(fields[-1].split(","))
+            wanted = set(of_v1) & set(fields[-1].split(","))
             member_of = memberships.get(min(wanted)) if wanted else None
         else:
             continue

@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from mpidoctor.probe.cpu_lists import fold_numbers
+
 # A few characters can name more nodes than fit in memory.
 _MOST_NODES = 1_000_000
 # ClusterShell folds names with several numbers, such as ip-10-1-2-3, in quadratic time or worse.
@@ -87,10 +89,4 @@ def short_name(host: str) -> str:
 
 def fold_ranks(ranks: Iterable[int]) -> str | None:
     """Ranks as in "0-1,3", or None for none."""
-    runs: list[list[int]] = []
-    for rank in sorted(set(ranks)):
-        if runs and runs[-1][1] == rank - 1:
-            runs[-1][1] = rank
-        else:
-            runs.append([rank, rank])
-    return ",".join(str(low) if low == high else f"{low}-{high}" for low, high in runs) or None
+    return fold_numbers(ranks) or None

@@ -7,6 +7,7 @@ from msgspec import Struct
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import (
     AnyRow,
+    Cores,
     Exit,
     Inspection,
     Mapped,
@@ -35,6 +36,7 @@ class Watch(Struct):
     traffic: Optional[Traffic] = None
     # The last one, unless the ranks have moved on since.
     inspection: Optional[Inspection] = None
+    cores: list[Cores] = []
     troubles: list[str] = []
     has_ended: bool = False
 
@@ -60,6 +62,8 @@ class Watch(Struct):
             self.inspection = row
         elif isinstance(row, Motion):
             self.inspection = None
+        elif isinstance(row, Cores):
+            self.cores.append(row)
         elif isinstance(row, Trouble):
             self.troubles.append(row.text)
         else:

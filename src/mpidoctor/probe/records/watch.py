@@ -189,6 +189,35 @@ class Motion(Row):
     seconds: Seconds
 
 
+class BusyThread(NamedTuple):
+    pid: int
+    # Its affinity mask. Sets of CPUs are written as the kernel lists them: "0-3,8".
+    cpus: str
+    ran_seconds: Seconds
+    # Ready to run, while its CPU ran something else.
+    waited_seconds: Seconds
+
+
+@dataclass(frozen=True, **SLOTS)
+class Cores(Row):
+    """How the CPUs were used during the `span_seconds` before `seconds`."""
+
+    seconds: Seconds
+    span_seconds: Seconds = 0.0
+    # If there is none, the rest is left out.
+    threads: list[BusyThread] = field(default_factory=list)
+    # Each core that the job's cpuset has a part of, as its hardware threads in that set, with the
+    # percentage of the time for which the busiest of all its hardware threads was idle.
+    idle_percent: dict[str, int] = field(default_factory=dict)
+    # The mask of the process that started the ranks.
+    launcher_cpus: Optional[str] = None
+    # How many CPUs Slurm or a cgroup's quota grants the job here.
+    granted_cpus: Optional[PerNode] = None
+    is_in_allocation: bool = False
+    # The cpuset is less than the node.
+    is_confined: bool = False
+
+
 @dataclass(frozen=True, **SLOTS)
 class Trouble(Row):
     """An error that cost the watcher a reading."""
@@ -204,7 +233,7 @@ class End(Row):
 
 
 AnyRow = Union[
-    Start, Node, Process, Mapped, Traffic, Sample, Inspection, Motion, Exit, Trouble, End
+    Start, Node, Process, Mapped, Traffic, Sample, Cores, Inspection, Motion, Exit, Trouble, End
 ]
 
 

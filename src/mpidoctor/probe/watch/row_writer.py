@@ -14,6 +14,7 @@ from ..resources import PROCESSES
 from ..step import read_step_token
 from ..system import System
 from .clock import Clock
+from .cores import CoreMeter
 from .family import environment_of, is_alive, is_contained
 from .job_context import JobContext
 from .journal import Journal
@@ -40,6 +41,7 @@ class RowWriter:
         self._journal.uses_own_stderr = job.is_attached
         self.meter = NodeMeter(job.like)
         self.sampler = Sampler(self._journal, self.meter, self._clock)
+        self._cores = CoreMeter(self._journal.write, clock)
         limits = procfs.parse_limits(job.limits_text)
         self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
         self._failures = self._faults = self._partings = 0
@@ -58,6 +60,7 @@ class RowWriter:
         self._look_into_containers(alive)
         if time.monotonic() - self.sampler.libraries_changed > _SETTLED_SECONDS:
             self._write_stack()
+        self._cores.read_if_due(alive)
 
     def faulted(self, process: WatchedProcess) -> None:
         self._faults += 1

@@ -14,7 +14,7 @@ import msgspec
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.probe.hiding import hidden_words
 from mpidoctor.probe.records.node import Limit, NodeReport
-from mpidoctor.probe.records.watch import Start, Usage
+from mpidoctor.probe.records.watch import Cores, Start, Usage
 from mpidoctor.record.case import Case
 from mpidoctor.record.store import identity
 from mpidoctor.report.material import Material
@@ -32,7 +32,7 @@ _HOST_FIELDS = {"host", "hosts", "node", "nodes", "silent_nodes", "tester", "pee
 _OUR_FIELDS = """signature call errno facts id verb mpidoctor started launcher kind origin product
 pmi version launcher_version firmware steps limits container_limits sysctl memory capabilities
 objects rdma_objects arguments outcome proven costs certainty lasting_cures scale stopped_for
-stage component"""
+stage component states no_stack signs wchan"""
 _OURS = frozenset(_OUR_FIELDS.split())
 
 
@@ -113,8 +113,11 @@ def _visit(value: Any, visitor: Visitor, change: Callable[[str], str] | None = N
     """A copy in which the visitor has changed every text."""
     if isinstance(value, str):
         return (change or visitor.text)(value)
-    if value is None or isinstance(value, (int, float, Limit, Usage)):
+    if value is None or isinstance(value, (int, float, Limit, Usage, Cores)):
         return value
+    if isinstance(value, tuple) and hasattr(value, "_fields"):
+        named: Any = value
+        return named._replace(**_visit_fields(value, named._fields, visitor))
     if isinstance(value, (list, tuple, set)):
         if isinstance(value, list) and value and isinstance(value[0], Usage):
             return value  # Most of a record, and only numbers.
