@@ -3,6 +3,7 @@
 import io
 import os
 import socket
+import sys
 
 import pytest
 
@@ -20,9 +21,9 @@ from mpidoctor.record.case import Case
 from mpidoctor.record.record import Ending, MpiTrial
 from mpidoctor.record.start import CallBack, NodeFiles, NodeSlots, Reach, StartLook, Variation
 from mpidoctor.render.diagnosis import headline_without_finding
-from mpidoctor.supervise.start.daemon_calls import read_call
+from mpidoctor.supervise.start.daemon_calls import daemon_calls, read_call
 from mpidoctor.supervise.start.port_back import Listener
-from mpidoctor.supervise.start.remote_shell import remote_shell_of
+from mpidoctor.supervise.start.remote_shell import RemoteShell, remote_shell_of
 from tests.check.nodes import judged, node, record_of
 from tests.support import mpidoctor, note_ids
 
@@ -202,6 +203,33 @@ def test_a_call_keeps_the_launchers_own_options_and_shell_code():
     assert (call.before, call.after) == (words[4] + " ", " )")
     assert (call.addresses, call.port) == (["192.0.2.1", "203.0.113.1"], 4000)
     assert read_call(words, {"n3": "n3"}) is None
+
+
+# As Hydra on a busy machine: it has ended before its children, which hold its socket, get to run.
+_HASTY_LAUNCHER = """
+import os, socket, time
+server = socket.create_server(("127.0.0.1", 0))
+server.set_inheritable(True)
+back = f"127.0.0.1:{server.getsockname()[1]}"
+for seconds, node in ((0, "a"), (0.2, "b"), (0.4, None)):
+    if not os.fork():
+        os.setsid()
+        time.sleep(seconds)
+        shell = os.environ["HYDRA_LAUNCHER_EXEC"]
+        os.execv(shell, [shell, node, "--control-port", back]) if node else os._exit(0)
+"""
+
+
+def test_a_launchers_orphans_finish_their_calls_and_free_its_port(tmp_path, monkeypatch):
+    launcher = tmp_path / "mpirun"
+    launcher.write_text(f"#!{sys.executable}{_HASTY_LAUNCHER}")
+    launcher.chmod(0o700)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    shell = RemoteShell("/bin/false", [], ["HYDRA_LAUNCHER_EXEC"])
+    calls = daemon_calls(line_of("hydra", "-hosts a,b app"), shell)
+    assert [each.node for each in calls] == ["a", "b"]
+    with Listener(calls[0].port, "127.0.0.1") as listener:
+        assert listener.port == calls[1].port
 
 
 def test_no_remote_shell_is_used_under_a_schedulers_own_launch(monkeypatch):

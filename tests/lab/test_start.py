@@ -139,12 +139,22 @@ def test_a_name_that_does_not_resolve(tcp_stacks, logins, tmp_path, name):
     outcome.assert_cured()
 
 
+LOOPBACK = "echo 127.0.1.1 node01 node02 >hosts; on node02 mount --bind hosts /etc/hosts\n"
+
+
 def test_a_name_that_is_loopback_on_the_second_node(tcp_stacks, tmp_path):
-    fault = "echo 127.0.1.1 node01 node02 >hosts; on node02 mount --bind hosts /etc/hosts"
-    job = tcp_stacks["mpich-ofi"].job()
-    outcome = Outcome(tmp_path, fault, "check", job, "-localhost")
+    outcome = Outcome(tmp_path, LOOPBACK, "check", tcp_stacks["mpich-ofi"].job(), "-localhost")
     assert "loopback" in outcome.confirms("host-unresolved", "node02")
     outcome.assert_cured()
+
+
+def test_a_bad_name_is_found_while_the_launchers_port_stays_taken(tcp_stacks, tmp_path):
+    # The first node's proxy, which inherits Hydra's socket, neither reports nor ends.
+    stuck = "printf '#!/bin/sh\\nexec sleep 100' >stuck; chmod +x stuck\n"
+    stuck += f"mount --bind stuck {lab_part('stacks/mpich')}/bin/hydra_pmi_proxy"
+    outcome = Outcome(tmp_path, LOOPBACK + stuck, "check", tcp_stacks["mpich-ofi"].job())
+    assert "loopback" in outcome.confirms("host-unresolved", "node02")
+    assert "-localhost 198.51.100.1" in outcome.verdict["findings"][0]["remedies"][0]["command"]
 
 
 @pytest.mark.parametrize("name", LAUNCHERS)

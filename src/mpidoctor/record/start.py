@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from mpidoctor.probe.records.node import NodeReport
 
 OK = "ok"
+NAME_FAULTS = ("unresolved", "loopback")
 
 
 class CallBack(Struct, frozen=True):

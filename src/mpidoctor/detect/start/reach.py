@@ -9,7 +9,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Signal, note, phrase
 from mpidoctor.detect.start.looks import as_support, is_named, looks_in, offer, seen
 from mpidoctor.record.shell import quote
-from mpidoctor.record.start import OK, Reach, StartLook
+from mpidoctor.record.start import NAME_FAULTS, OK, Reach, StartLook
 
 CAUSES = ("remote-start", "host-unresolved", "port-blocked", "wrong-interface")
 _UNKNOWN_NAME = re.compile(r"(?i)resolv|resolution|unknown host|not known|no address")
@@ -87,7 +87,7 @@ def _way_back(reach: Reach, look: StartLook) -> Signal:
     first, direct = reach.offered[0], reach.direct
     works = direct.host if direct and direct.outcome == OK else None
     values = {"node": reach.node, "works": works, "instead": offer(look, "direct")}
-    if first.outcome in ("unresolved", "loopback"):
+    if first.outcome in NAME_FAULTS:
         key = f"name-back-{first.outcome}"
         return seen(Grade.PROOF, "host-unresolved", key, name=first.host, **values)
     hosts = tuple(each.host for each in reach.offered)

@@ -12,10 +12,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from mpidoctor.launchers.command_line import LaunchLine
-from mpidoctor.record.start import CallBack, Reach
+from mpidoctor.record.start import NAME_FAULTS, CallBack, Reach
 from mpidoctor.supervise.start.daemon_calls import DaemonCall
 from mpidoctor.supervise.start.detached import run_detached
-from mpidoctor.supervise.start.port_back import CALLER, own_address_towards
+from mpidoctor.supervise.start.port_back import CALLER, Listener, own_address_towards
 from mpidoctor.supervise.start.remote_shell import RemoteShell
 
 _SECONDS = 15
@@ -42,8 +42,10 @@ class _Route(NamedTuple):
     is_relayed: bool = False
 
 
-def reach(line: LaunchLine, shell: RemoteShell, call: DaemonCall, token: str | None) -> Reach:
-    """`token` is that of the listener on the call's port, if there is one."""
+def reach(
+    line: LaunchLine, shell: RemoteShell, call: DaemonCall, listener: Listener | None
+) -> Reach:
+    """Without a listener, the way back is not tried."""
     route = _route(line, shell, call)
     seen = Reach(node=call.node, shell=shell.name, login="untried", daemon=call.daemon)
     if route.is_relayed:
@@ -53,9 +55,9 @@ def reach(line: LaunchLine, shell: RemoteShell, call: DaemonCall, token: str | N
     daemon = call.daemon or ""
     words = ["/bin/sh", "-c", _LOOK, "mpidoctor", daemon]
     words += [os.path.join(folder, os.path.basename(daemon)), sys.executable]
-    if token:
+    if listener:
         addresses = dict.fromkeys(filter(None, [*call.addresses, direct]))
-        words += [CALLER.encode().hex(), token, str(call.port), *addresses]
+        words += [CALLER.encode().hex(), listener.token, str(listener.port), *addresses]
     code = call.before + shlex.join(words) + call.after
     command = [shell.path, *route.options, *call.options, call.target, code]
     status, output = run_detached(command, line.environment, _SECONDS)
@@ -67,6 +69,9 @@ def reach(line: LaunchLine, shell: RemoteShell, call: DaemonCall, token: str | N
         return replace(seen, login="hung" if is_slow else "failed")
     outcomes = dict(re.findall(r"@mpidoctor-back:([\w.-]+):(\w+)@", output))
     is_whole = all(each in outcomes for each in call.addresses)
+    if listener and listener.port != call.port:
+        # A firewall may treat the two ports differently, but a bad name is bad for both.
+        is_whole = all(outcomes.get(each) in NAME_FAULTS for each in call.addresses)
     found = re.search("@mpidoctor-(no-)?daemon@", output)
     return replace(
         seen,

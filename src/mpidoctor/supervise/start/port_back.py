@@ -8,7 +8,7 @@ import os
 import socket
 import threading
 
-CONNECT_SECONDS = 4
+_CONNECT_SECONDS, _GREETING_SECONDS = 4, 8
 _TOKEN_BYTES = 32
 # What the node runs, with the token, the port and the addresses as its arguments.
 CALLER = f"""
@@ -22,7 +22,9 @@ def attempt(host):
     outcome = None
     for address in dict.fromkeys(found):
         try:
-            with socket.create_connection(address, {CONNECT_SECONDS}) as link:
+            with socket.create_connection(address, {_CONNECT_SECONDS}) as link:
+                # The way is open. What is slow from here on is a busy machine.
+                link.settimeout({_GREETING_SECONDS})
                 link.sendall(token.encode())
                 return "ok" if link.recv(1) == b"+" else "ECONNRESET"
         except OSError as error:
@@ -47,6 +49,7 @@ class Listener:
     def __init__(self, port: int, address: str = "") -> None:
         self.token = os.urandom(_TOKEN_BYTES // 2).hex()
         self._socket = socket.create_server((address, port))
+        self.port: int = self._socket.getsockname()[1]
         self._thread = threading.Thread(target=self._serve, daemon=True)
 
     def __enter__(self) -> Listener:
@@ -67,7 +70,7 @@ class Listener:
 
     def _greet(self, link: socket.socket) -> None:
         with link, contextlib.suppress(OSError):
-            link.settimeout(CONNECT_SECONDS)
+            link.settimeout(_GREETING_SECONDS)
             greeting = b""
             while len(greeting) < _TOKEN_BYTES and (
                 part := link.recv(_TOKEN_BYTES - len(greeting))
@@ -75,6 +78,14 @@ class Listener:
                 greeting += part
             if hmac.compare_digest(greeting, self.token.encode()):
                 link.sendall(b"+")
+
+
+def listener_for(port: int) -> Listener:
+    """On that very port if it is free, since a site may have opened just the launcher's range."""
+    try:
+        return Listener(port)
+    except OSError:
+        return Listener(0)
 
 
 def own_address_towards(host: str) -> str | None:

@@ -16,7 +16,7 @@ from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.start import Reach
 from mpidoctor.supervise.start.daemon_calls import daemon_calls
 from mpidoctor.supervise.start.login import reach
-from mpidoctor.supervise.start.port_back import Listener
+from mpidoctor.supervise.start.port_back import listener_for
 from mpidoctor.supervise.start.remote_shell import remote_shell_of
 
 _MOST_NODES = 4
@@ -42,15 +42,14 @@ def reach_nodes(line: LaunchLine, nodes: list[str], output: str) -> list[Reach]:
         wanted, words = set(nodes), set(re.findall(r"\w[\w.-]*\w", output))
         calls = [call for call in daemon_calls(line, shell) if call.node in wanted]
         calls.sort(key=lambda call: not words & {call.node, short_name(call.node)})
-        tokens = {}
+        listeners = {}
         for port in {call.port for call in calls[:_MOST_NODES] if call.port}:
-            # The very port, since a site may have opened just the launcher's range.
             with contextlib.suppress(OSError):
-                tokens[port] = stack.enter_context(Listener(port)).token
+                listeners[port] = stack.enter_context(listener_for(port))
         with ThreadPoolExecutor(_MOST_NODES) as pool:
             return list(
                 pool.map(
-                    lambda call: reach(line, shell, call, tokens.get(call.port or 0)),
+                    lambda call: reach(line, shell, call, listeners.get(call.port or 0)),
                     calls[:_MOST_NODES],
                 )
             )
