@@ -51,6 +51,10 @@ class ProcessLooks:
     sleeps: int = 0
     # Its other threads that ran, or were ready to run, for most of that time.
     busy_threads: int = 0
+    # Set if only another thread is in an MPI call. All of the above is then about that thread,
+    # and the main thread counts among the others.
+    thread: Optional[int] = None
+    main_stack: Optional[int] = None
 
 
 @dataclass(frozen=True, **SLOTS)

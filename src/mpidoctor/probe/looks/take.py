@@ -1,0 +1,101 @@
+"""Look at a node's ranks a few times, a moment apart."""
+
+from __future__ import annotations
+
+import time
+
+from ..records.looks import FORBIDDEN, NO_LIBDW, Looks, ProcessLooks, StackFrame
+from ..watch.helper_thread import other_threads
+from . import libdw, stopping
+from .history import History
+from .machine import MACHINE
+from .stacks import Stacks, is_in_mpi
+from .thread import Snapshot, Thread
+
+LOOKS = 3
+# How long a thread is watched before the first look, to tell whether it may be stopped.
+_LEAD_SECONDS = 0.1
+_GAP_SECONDS = 0.45
+
+
+def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks:
+    """Only processes in `may_stop` are ever stopped. Those that have ended are left out."""
+    began = time.monotonic()
+    processes = [threads for pid in dict.fromkeys(pids) if (threads := _threads(pid))]
+    due, times = time.monotonic() + _LEAD_SECONDS, []
+    dw = libdw.load()
+    stacks = Stacks(dw, MACHINE) if dw and MACHINE else None
+    for _ in range(count):
+        time.sleep(max(0.0, due - time.monotonic()))
+        times.append(time.monotonic())
+        due = times[-1] + _GAP_SECONDS
+        processes = [threads for threads in processes if threads[0].note_activity()]
+        living = [[each for each in threads[1:] if each.note_activity()] for threads in processes]
+        _look([threads[0] for threads in processes], may_stop, stacks)
+        others = [
+            each
+            for (main, *_), threads in zip(processes, living)
+            if stacks and not _looks_in_mpi(main)
+            for each in threads
+        ]
+        _look(others, may_stop, stacks)
+    if stacks:
+        stacks.close()
+    table: dict[tuple[StackFrame, ...], int] = {}
+    found = [_summary(threads, table, times[-1] - began) for threads in processes]
+    return Looks(found, [list(stack) for stack in table], round(times[-1] - times[0], 3))
+
+
+def _threads(pid: int) -> list[History]:
+    """The main thread first; none if that has ended."""
+    threads = [Thread(pid, tid) for tid in (pid, *other_threads(pid))]
+    found = [History(each, activity) for each in threads if (activity := each.activity())]
+    return found if found and found[0].thread.tid == pid else []
+
+
+def _look(histories: list[History], may_stop: set[int], stacks: Stacks | None) -> None:
+    taken: dict[Thread, Snapshot | str | None] = {
+        each.thread: each.look_without_stopping() for each in histories
+    }
+    if not stacks or not MACHINE:
+        for each in histories:
+            each.no_stack = NO_LIBDW
+        return
+    running = {
+        each.thread: each.activities[-1]
+        for each in histories
+        if each.thread.pid in may_stop and not taken[each.thread] and each.only_ran()
+    }
+    taken.update(stopping.snapshots(running, MACHINE))
+    for each in histories:
+        snapshot = taken[each.thread]
+        if isinstance(snapshot, Snapshot):
+            if stack := stacks.of(each.thread.pid, snapshot):
+                each.stacks.append(stack)
+        elif snapshot and each.no_stack != FORBIDDEN:
+            each.no_stack = snapshot
+
+
+def _looks_in_mpi(history: History) -> int:
+    return sum(map(is_in_mpi, history.stacks))
+
+
+def _summary(
+    threads: list[History], table: dict[tuple[StackFrame, ...], int], seconds: float
+) -> ProcessLooks:
+    def index(stack: list[StackFrame]) -> int:
+        return table.setdefault(tuple(stack), len(table))
+
+    main = threads[0]
+    shown = main if _looks_in_mpi(main) else max(threads, key=_looks_in_mpi)
+    return ProcessLooks(
+        pid=main.thread.pid,
+        states=shown.states,
+        stacks=[index(stack) for stack in shown.stacks],
+        no_stack=None if shown.stacks else shown.no_stack,
+        system_call=shown.system_call,
+        sleeps=shown.sleeps,
+        busy_threads=sum(each.was_busy(seconds) for each in threads if each is not shown),
+        thread=None if shown is main else shown.thread.tid,
+        main_stack=index(main.stacks[-1]) if shown is not main and main.stacks else None,
+    )
