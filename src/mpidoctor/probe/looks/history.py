@@ -7,10 +7,8 @@ import os
 from ..records.looks import FORBIDDEN, NOT_STOPPED, StackFrame, SystemCall
 from . import system_calls
 from .machine import MACHINE
-from .thread import Activity, Snapshot, Thread, Wait
+from .thread import STACK_COPY_BYTES, Activity, Snapshot, Thread, Wait
 
-# For a thread that naps between polls, and so may wake while its stack is copied.
-_TRIES = 30
 _TICKS_A_SECOND = os.sysconf("SC_CLK_TCK")
 
 
@@ -26,33 +24,36 @@ class History:
     def note_activity(self) -> bool:
         """Begin a look. False if the thread has ended."""
         activity = self.thread.activity()
-        self.activities += [activity] if activity else []
+        if activity:
+            self.activities.append(activity)
+            self._calls.append(None)
         return activity is not None
 
     def only_ran(self) -> bool:
         return self.activities[-1].only_ran_since(self.activities[-2])
 
-    def look_without_stopping(self) -> Snapshot | None:
-        """Note its system call, and copy its stack if it can be caught off the processor."""
-        wait, stack = None, None
+    def may_sleep_soon(self) -> bool:
+        earlier, now = self.activities[-2:]
+        return self.no_stack != FORBIDDEN and (now.state != "R" or now.sleeps != earlier.sleeps)
+
+    def catch_asleep(self) -> Snapshot | None:
+        """Note its system call and copy its stack, if it stays off the processor meanwhile."""
         try:
-            for _ in range(1 if self.only_ran() else _TRIES):
-                wait = self.thread.wait()
-                if wait and (stack := self.thread.copy_asleep(wait)) is not None:
-                    break
-        except PermissionError:
-            self.no_stack = FORBIDDEN
-        except OSError:  # It has ended, or the kernel lacks the file.
-            pass
-        self._note_call(wait)
-        if not wait or stack is None or not MACHINE:
+            wait = self.thread.wait()
+            stack = self.thread.memory.read(wait.sp, STACK_COPY_BYTES) if wait else b""
+            if not wait or self.thread.wait() != wait:
+                return None
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                self.no_stack = FORBIDDEN
+            self._note_call(None)
             return None
-        return Snapshot(wait.pc, {MACHINE.stack_pointer: wait.sp}, stack)
+        self._note_call(wait)
+        return Snapshot(wait.pc, {MACHINE.stack_pointer: wait.sp} if MACHINE else {}, stack)
 
     def _note_call(self, wait: Wait | None) -> None:
-        state = self.activities[-1].state
-        is_asleep = state in "SD"
-        self._calls.append(system_calls.describe(self.thread, wait, state) if is_asleep else None)
+        if (state := self.activities[-1].state) in "SD":
+            self._calls[-1] = system_calls.describe(self.thread, wait, state)
 
     @property
     def states(self) -> str:

@@ -69,7 +69,7 @@ def _trace(
 
     for thread, earlier in threads.items():
         now = thread.activity()
-        if not now or not now.only_ran_since(earlier) or not _is_running(thread):
+        if not now or not now.only_ran_since(earlier) or not thread.is_running():
             continue
         if _libc.ptrace(_SEIZE, thread.tid, None, None):
             if ctypes.get_errno() != errno.ESRCH:
@@ -84,13 +84,6 @@ def _trace(
         serve_stopped()
 
 
-def _is_running(thread: Thread) -> bool:
-    try:
-        return thread.wait() is None
-    except OSError:
-        return False
-
-
 def _copy(thread: Thread, machine: Machine) -> Snapshot | None:
     words = (ctypes.c_uint64 * 64)()
     vector = (ctypes.c_size_t * 2)(ctypes.addressof(words), ctypes.sizeof(words))
@@ -98,9 +91,9 @@ def _copy(thread: Thread, machine: Machine) -> Snapshot | None:
         return None
     if IS_X86:
         _restart_interrupted_call(thread, words[_X86_CALL], words[_X86_RESULT])
-    registers = {number: words[place] for number, place in enumerate(machine.places)}
+    *registers, pc = (words[place] for place in machine.ptrace_places)
     stack = thread.memory.read(registers[machine.stack_pointer], STACK_COPY_BYTES)
-    return Snapshot(words[machine.pc_place], registers, stack)
+    return Snapshot(pc, dict(enumerate(registers)), stack)
 
 
 def _restart_interrupted_call(thread: Thread, call: int, result: int) -> None:

@@ -95,8 +95,7 @@ def _kind(file: str, way: str, state: str, wchan: str | None) -> str | None:
         return None
     if wchan in _FIFO_WAITS:
         return "fifo"
-    # A file system that holds the rank would hold us too, and a rank that sleeps so is no proof
-    # to the contrary: only a pipe's or a lock's wait, or an unnamed one, is worth the risk.
+    # A file system that holds the rank would hold us too, so it is asked only if it may be a FIFO.
     if state != "S" or (wchan and "pipe" not in wchan and "poll" not in wchan):
         return "device" if file.startswith("/dev/") and "/dev/shm/" not in file else "file"
     with contextlib.suppress(OSError):

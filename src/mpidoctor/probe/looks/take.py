@@ -6,7 +6,7 @@ import time
 
 from ..records.looks import FORBIDDEN, NO_LIBDW, Looks, ProcessLooks, StackFrame
 from ..watch.helper_thread import other_threads
-from . import libdw, stopping
+from . import libdw, sampling, stopping
 from .history import History
 from .machine import MACHINE
 from .stacks import Stacks, is_in_mpi
@@ -16,6 +16,8 @@ LOOKS = 3
 # How long a thread is watched before the first look, to tell whether it may be stopped.
 _LEAD_SECONDS = 0.1
 _GAP_SECONDS = 0.45
+# For a thread that naps between polls, as Open MPI does in MPI_Init.
+_TRIES, _TRY_SECONDS = 40, 0.0001
 
 
 def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks:
@@ -54,26 +56,36 @@ def _threads(pid: int) -> list[History]:
 
 
 def _look(histories: list[History], may_stop: set[int], stacks: Stacks | None) -> None:
-    taken: dict[Thread, Snapshot | str | None] = {
-        each.thread: each.look_without_stopping() for each in histories
-    }
+    taken = _catch_asleep(histories)
     if not stacks or not MACHINE:
         for each in histories:
             each.no_stack = NO_LIBDW
         return
-    running = {
-        each.thread: each.activities[-1]
+    running = [
+        each
         for each in histories
-        if each.thread.pid in may_stop and not taken[each.thread] and each.only_ran()
-    }
-    taken.update(stopping.snapshots(running, MACHINE))
+        if each.thread.pid in may_stop and not taken[each.thread] and each.no_stack != FORBIDDEN
+    ]
+    sampled = sampling.snapshots([each.thread for each in running], MACHINE)
+    quiet = [each for each in running if each.thread not in sampled and each.only_ran()]
+    stopped = stopping.snapshots({each.thread: each.activities[-1] for each in quiet}, MACHINE)
+    results = {**taken, **sampled, **stopped}
     for each in histories:
-        snapshot = taken[each.thread]
-        if isinstance(snapshot, Snapshot):
-            if stack := stacks.of(each.thread.pid, snapshot):
-                each.stacks.append(stack)
-        elif snapshot and each.no_stack != FORBIDDEN:
-            each.no_stack = snapshot
+        result = results[each.thread]
+        if isinstance(result, str):
+            each.no_stack = result
+        elif result and (stack := stacks.of(each.thread.pid, result)):
+            each.stacks.append(stack)
+
+
+def _catch_asleep(histories: list[History]) -> dict[Thread, Snapshot | None]:
+    taken = {each.thread: each.catch_asleep() for each in histories}
+    for _ in range(_TRIES):
+        histories = [each for each in histories if not taken[each.thread] and each.may_sleep_soon()]
+        for each in histories:
+            time.sleep(_TRY_SECONDS / len(histories))  # It may need our processor to fall asleep.
+            taken[each.thread] = each.catch_asleep()
+    return taken
 
 
 def _looks_in_mpi(history: History) -> int:

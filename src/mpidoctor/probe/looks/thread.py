@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from ..system import read_bytes
+from ..watch.family import stat_fields
 from .address_space import Memory
 
 # Frames beyond this are read afterwards, so that a stop stays short.
@@ -60,16 +61,14 @@ class Thread:
 
     def activity(self) -> Activity | None:
         """None once it has ended."""
-        fields = read_bytes(f"{self.folder}/stat").rpartition(b") ")[2].split()
+        fields = stat_fields(f"{self.pid}/task/{self.tid}")
         if len(fields) < 13 or fields[0] in b"ZX":
             return None
         transferred = sum(map(int, _TRANSFERRED.findall(read_bytes(f"{self.folder}/io"))))
         ticks = int(fields[11]), int(fields[12])
-        return Activity(fields[0].decode(), *ticks, self.sleeps(), transferred)
-
-    def sleeps(self) -> int:
-        found = _SLEEPS.search(read_bytes(f"{self.folder}/status"))
-        return int(found[1]) - self.stops if found else 0
+        sleeps = _SLEEPS.search(read_bytes(f"{self.folder}/status"))
+        own_sleeps = int(sleeps[1]) - self.stops if sleeps else 0
+        return Activity(fields[0].decode(), *ticks, own_sleeps, transferred)
 
     def is_traced(self) -> bool:
         return bool(_TRACER.search(read_bytes(f"{self.folder}/status")))
@@ -83,13 +82,11 @@ class Thread:
         number, *arguments, sp, pc = (int(word, 0) for word in words)
         return Wait(number, tuple(arguments), sp, pc)
 
-    def copy_asleep(self, wait: Wait) -> bytes | None:
-        """Its stack, unless it woke meanwhile."""
-        sleeps = self.sleeps()
-        if self.wait() != wait:
-            return None
-        stack = self.memory.read(wait.sp, STACK_COPY_BYTES)
-        return stack if self.wait() == wait and self.sleeps() == sleeps else None
+    def is_running(self) -> bool:
+        try:
+            return self.wait() is None
+        except OSError:
+            return False
 
     def wchan(self) -> str | None:
         name = read_bytes(f"{self.folder}/wchan").decode(errors="replace")
