@@ -3,6 +3,7 @@
 import json
 import shlex
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -44,6 +45,10 @@ class Outcome:
         assert text, done.stderr
         self.verdict, self.after, self.errors = json.loads(text), done.stdout, done.stderr
 
+    @property
+    def remedies(self):
+        return self.verdict["findings"][0]["remedies"]
+
     def confirms(self, cause, nodes=None):
         assert found(self.verdict) == [(cause, "confirmed")], self.errors
         finding = self.verdict["findings"][0]
@@ -64,8 +69,15 @@ def fixed(folder, fault, job, timeout=60):
     return result
 
 
-def hidden_on_second(path):
-    return f"on node02 mount --bind /dev/null {path}\n"
+def removed_from_second(path):
+    """node02 gets a layer of its own over the file's folder, which node01 does not see."""
+    layers = f"lowerdir={path.parent},upperdir=/run/up,workdir=/run/work"
+    mount = f"mkdir /run/up /run/work; mount -t overlay none {path.parent} -o {layers}"
+    return f"on node02 '{mount} && rm {path}'\n"
+
+
+def copied_to_second(path, folder):
+    return f"on node02 'install -m 755 /dev/stdin {folder}/{path.name}' <{path}\n"
 
 
 @pytest.mark.parametrize(("name", "verb"), [("openmpi4", "run"), ("mpich-ofi", "check")])
@@ -75,7 +87,7 @@ def test_a_key_that_is_not_accepted(tcp_stacks, logins, tmp_path, name, verb):
     cure = f"cp ~/.ssh/id_ed25519.pub /run/remote/authorized_keys; {job}"
     outcome = Outcome(tmp_path, f"{logins}: >/run/remote/authorized_keys", verb, job, then=cure)
     assert "accepts none of your keys" in outcome.confirms("remote-start", "node02")
-    assert outcome.verdict["findings"][0]["remedies"][0]["command"] == "ssh-copy-id node02"
+    assert outcome.remedies[0]["command"] == "ssh-copy-id node02"
     outcome.assert_cured()
 
 
@@ -104,14 +116,19 @@ print([(x.node, x.login, x.has_failed) for x in reach_nodes(line, line.hosts, ""
 
 
 @pytest.mark.parametrize(
-    ("name", "daemon"),
-    [("openmpi5", "stacks/ompi5/bin/prted"), ("mpich-ofi", "stacks/mpich/bin/hydra_pmi_proxy")],
+    ("name", "verb", "part", "daemon"),
+    [
+        ("openmpi5", "run", "stacks/ompi5", "prted"),
+        ("mpich-ofi", "check", "stacks/mpich", "hydra_pmi_proxy"),
+    ],
 )
-def test_a_daemon_that_the_second_node_lacks(tcp_stacks, tmp_path, name, daemon):
-    stack, _, file = daemon.partition("/bin/")
-    path = lab_part(stack) / "bin" / file
-    outcome = Outcome(tmp_path, hidden_on_second(path), "check", tcp_stacks[name].job())
+def test_a_daemon_that_the_second_node_lacks(tcp_stacks, tmp_path, name, verb, part, daemon):
+    path, job = lab_part(part) / "bin" / daemon, tcp_stacks[name].job()
+    cure = copied_to_second(path, path.parent) + job
+    outcome = Outcome(tmp_path, removed_from_second(path), verb, job, then=cure)
     assert str(path) in outcome.confirms("remote-start", "node02")
+    assert "on node02 at the same path as on the submitting machine" in outcome.remedies[0]["text"]
+    outcome.assert_cured()
 
 
 def test_a_daemon_off_the_remote_path_is_cured_by_a_prefix(tcp_stacks, logins, tmp_path):
@@ -121,12 +138,15 @@ def test_a_daemon_off_the_remote_path_is_cured_by_a_prefix(tcp_stacks, logins, t
     outcome.assert_cured()
 
 
-def test_a_daemon_without_its_library(tcp_stacks, tmp_path):
-    fault = "on node02 'mkdir /run/up /run/work; mount -t overlay none /usr/lib/x86_64-linux-gnu"
-    fault += " -o lowerdir=/usr/lib/x86_64-linux-gnu,upperdir=/run/up,workdir=/run/work"
-    fault += " && rm /usr/lib/x86_64-linux-gnu/libopen-rte.so.40'"
-    outcome = Outcome(tmp_path, fault, "check", tcp_stacks["openmpi4"].job())
-    assert "libopen-rte.so.40" in outcome.confirms("remote-start", "node02")
+def test_a_daemon_without_its_library(tcp_stacks, logins, tmp_path):
+    path, job = Path("/usr/lib/x86_64-linux-gnu/libopen-rte.so.40"), tcp_stacks["openmpi4"].job()
+    cure = copied_to_second(path, "/run/remote")
+    cure += f"echo export LD_LIBRARY_PATH=/run/remote >/run/remote/.bashrc; {job}"
+    outcome = Outcome(tmp_path, removed_from_second(path) + logins, "check", job, then=cure)
+    assert f"submitting machine has {path}" in outcome.confirms("remote-start", "node02")
+    # The node has the launcher's installation, but --prefix would not bring the library.
+    assert outcome.remedies[0]["text"].startswith(f"Copy {path.name} to node02")
+    outcome.assert_cured()
 
 
 @pytest.mark.parametrize("name", LAUNCHERS)
@@ -154,7 +174,7 @@ def test_a_bad_name_is_found_while_the_launchers_port_stays_taken(tcp_stacks, tm
     stuck += f"mount --bind stuck {lab_part('stacks/mpich')}/bin/hydra_pmi_proxy"
     outcome = Outcome(tmp_path, LOOPBACK + stuck, "check", tcp_stacks["mpich-ofi"].job())
     assert "loopback" in outcome.confirms("host-unresolved", "node02")
-    assert "-localhost 198.51.100.1" in outcome.verdict["findings"][0]["remedies"][0]["command"]
+    assert "-localhost 198.51.100.1" in outcome.remedies[0]["command"]
 
 
 @pytest.mark.parametrize("name", LAUNCHERS)

@@ -35,7 +35,7 @@ class Reach(Struct, frozen=True, kw_only=True, omit_defaults=True):
     daemon: Optional[str] = None
     has_daemon: Optional[bool] = None
     missing_libraries: list[str] = []
-    # The launcher's own installation, if the node has a daemon there.
+    # The launcher's own installation, if the node has a daemon there that finds its libraries.
     prefix: Optional[str] = None
     # The port that the launcher chose, and the attempts on it at the addresses that it offers.
     port: Optional[int] = None

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
-from mpidoctor.detect.start.looks import as_support, is_named, seen
+from mpidoctor.detect.start.looks import as_support, is_named, library_places, seen
 from mpidoctor.launchers.families import spell
 from mpidoctor.record.record import Manifest
 from mpidoctor.record.shell import quote
@@ -51,18 +51,13 @@ def _program(node: NodeFiles, look: StartLook) -> Signal:
 def _libraries(node: NodeFiles, look: StartLook, manifest: Manifest) -> Iterator[Signal]:
     if not node.missing_libraries:
         return
-    places = tuple(
-        phrase("library-here" if path else "library-not-here", name=name, path=path)
-        for name, path in look.library_files
-        if name in node.missing_libraries
-    )
     yield seen(
         Grade.PROOF,
         LIBRARY,
         "program-lacks-libraries",
         program=node.program,
         libraries=tuple(node.missing_libraries),
-        places=places,
+        places=library_places(look, node.missing_libraries),
         cure=_library_cure(look, manifest),
     )
 

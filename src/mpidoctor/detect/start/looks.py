@@ -39,6 +39,15 @@ def as_support(found: Signal) -> Signal:
     return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
 
 
+def library_places(look: StartLook, names: list[str]) -> tuple[Phrase, ...]:
+    """Where the submitting machine has each."""
+    return tuple(
+        phrase("library-here" if path else "library-not-here", name=name, path=path)
+        for name, path in look.library_files
+        if name in names
+    )
+
+
 def offer(look: StartLook, name: str) -> Phrase | None:
     """The sentence that carries a changed command line as its remedy."""
     found = look.variation(name)

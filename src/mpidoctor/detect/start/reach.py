@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import Grade, Signal, note, phrase
-from mpidoctor.detect.start.looks import as_support, is_named, looks_in, offer, seen
+from mpidoctor.detect.signal import Grade, Signal, Value, note, phrase
+from mpidoctor.detect.start.looks import as_support, is_named, library_places, looks_in, offer, seen
 from mpidoctor.record.shell import quote
 from mpidoctor.record.start import NAME_FAULTS, OK, Reach, StartLook
 
@@ -46,19 +46,23 @@ def _signals(reach: Reach, look: StartLook) -> Iterator[Signal]:
     elif reach.login != OK:
         yield _login(reach)
     elif reach.has_daemon is False or reach.missing_libraries:
-        yield seen(
-            Grade.PROOF,
-            "remote-start",
-            "daemon-lacks-libraries" if reach.has_daemon else "daemon-missing",
-            node=reach.node,
-            daemon=reach.daemon,
-            libraries=tuple(reach.missing_libraries),
-            prefix=offer(look, "prefix"),
-        )
+        yield _daemon(reach, look)
     elif reach.is_cut_off:
         yield _way_back(reach, look)
     elif reach.offered:
         yield note("login-works", "login-works", shell=reach.shell)
+
+
+def _daemon(reach: Reach, look: StartLook) -> Signal:
+    libraries = tuple(reach.missing_libraries)
+    values: dict[str, Value] = {"node": reach.node, "daemon": reach.daemon, "libraries": libraries}
+    key = "daemon-lacks-libraries" if reach.has_daemon else "daemon-missing"
+    install = phrase(
+        "install-daemons-libraries" if reach.has_daemon else "install-daemon", **values
+    )
+    cure = (offer(look, "prefix") if reach.prefix else None) or install
+    places = library_places(look, reach.missing_libraries)
+    return seen(Grade.PROOF, "remote-start", key, **values, places=places, cure=cure)
 
 
 def _login(reach: Reach) -> Signal:

@@ -98,6 +98,12 @@ def _scratch(parent: Path) -> Iterator[Path]:
         shutil.rmtree(folder, ignore_errors=True)
 
 
+def beside_launcher(line: LaunchLine, daemon: str) -> str:
+    """Return the daemon's path in the launcher's own installation."""
+    folder = os.path.dirname(os.path.realpath(line.path or ""))
+    return os.path.join(folder, os.path.basename(daemon))
+
+
 def read_call(arguments: list[str], hosts: dict[str, str]) -> DaemonCall | None:
     """`hosts` has the job's nodes by each of their spellings. A call to any other is dropped."""
     place = next((i for i, x in enumerate(arguments) if x.rpartition("@")[2] in hosts), None)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record.start import NAME_FAULTS, CallBack, Reach
-from mpidoctor.supervise.start.daemon_calls import DaemonCall
+from mpidoctor.supervise.start.daemon_calls import DaemonCall, beside_launcher
 from mpidoctor.supervise.start.detached import run_detached
 from mpidoctor.supervise.start.port_back import CALLER, Listener, own_address_towards
 from mpidoctor.supervise.start.remote_shell import RemoteShell
@@ -25,12 +25,15 @@ _SSH_OPTIONS = """BatchMode=yes UpdateHostKeys=no ControlMaster=no ClearAllForwa
 AddKeysToAgent=no ConnectTimeout=6"""
 # One line without a "!", since the login shell may be csh.
 _LOOK = (
-    "echo @mpidoctor-in@; daemon=$1 beside=$2 y=$3; shift 3; "
+    "echo @mpidoctor-in@; daemon=$1 beside=$2 libraries=$3 y=$4; shift 4; "
     'if [ -z "$daemon" ]; then :; '
     'elif file=$(command -v "$daemon") && [ -x "$file" ]; then echo @mpidoctor-daemon@; '
     'LC_ALL=C ldd "$file" | grep "=> not found"; '
     "else echo @mpidoctor-no-daemon@; fi; "
-    '[ -x "$beside" ] && echo @mpidoctor-beside@; [ -x "$y" ] || y=python3; '
+    # Whether it would start under --prefix, which also sets the library path.
+    'if [ -x "$beside" ]; then LC_ALL=C LD_LIBRARY_PATH="$libraries:$LD_LIBRARY_PATH" '
+    'ldd "$beside" | grep -q "=> not found" || echo @mpidoctor-beside@; fi; '
+    '[ -x "$y" ] || y=python3; '
     '[ $# = 0 ] || "$y" -I -S -c "import sys; exec(bytes.fromhex(sys.argv.pop(1)))" "$@"'
 )
 
@@ -51,10 +54,11 @@ def reach(
     if route.is_relayed:
         return seen
     direct = own_address_towards(route.host)
-    folder = os.path.dirname(os.path.realpath(line.path or ""))
     daemon = call.daemon or ""
-    words = ["/bin/sh", "-c", _LOOK, "mpidoctor", daemon]
-    words += [os.path.join(folder, os.path.basename(daemon)), sys.executable]
+    beside = beside_launcher(line, daemon)
+    prefix = os.path.dirname(os.path.dirname(beside))
+    words = ["/bin/sh", "-c", _LOOK, "mpidoctor", daemon, beside]
+    words += [f"{prefix}/lib:{prefix}/lib64", sys.executable]
     if listener:
         addresses = dict.fromkeys(filter(None, [*call.addresses, direct]))
         words += [CALLER.encode().hex(), listener.token, str(listener.port), *addresses]
@@ -78,7 +82,7 @@ def reach(
         login="ok",
         has_daemon=not found[1] if found else None,
         missing_libraries=sorted(set(re.findall(r"(\S+) => not found", output))),
-        prefix=os.path.dirname(folder) if daemon and "@mpidoctor-beside@" in output else None,
+        prefix=prefix if daemon and "@mpidoctor-beside@" in output else None,
         port=call.port,
         offered=[CallBack(each, outcomes[each]) for each in call.addresses] if is_whole else [],
         direct=CallBack(direct, outcomes[direct]) if direct and direct in outcomes else None,

@@ -11,7 +11,11 @@ from mpidoctor.launchers.edits import options_of
 from mpidoctor.record.start import NodeFiles, StartLook
 from mpidoctor.schedulers.known import is_outside_allocation
 from mpidoctor.supervise.start.init_trial import look_at_init
-from mpidoctor.supervise.start.libraries import ask_nodes, look_for_files_here
+from mpidoctor.supervise.start.libraries import (
+    ask_nodes,
+    look_for_daemons_libraries,
+    look_for_files_here,
+)
 from mpidoctor.supervise.start.variations import look_at_refusal, offer_ways_to_nodes
 
 REFUSALS = {"not-enough-slots", "cpu-binding", "launcher-usage", "session-folder"}
@@ -40,6 +44,7 @@ def look_further(
     """Add to what the logins have shown. `files` are those of a check, which has asked already."""
     if any(each.has_failed for each in look.reach):
         offer_ways_to_nodes(look, line)
+        look_for_daemons_libraries(look, line)
         return
     if not may_start_again(line):
         return
