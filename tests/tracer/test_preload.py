@@ -14,7 +14,7 @@ import pytest
 
 from mpidoctor.errors import InputError
 from mpidoctor.tracer.build import compile_library, tracer_library
-from mpidoctor.tracer.tables import FILE_BYTES, read_trace
+from mpidoctor.tracer.tables import NATIVE_FILE_BYTES, read_trace
 from tests.facilities import needs, programs
 from tests.tracer.preload import MB, PROGRAMS, environment, functions, held_by, run
 
@@ -92,8 +92,8 @@ def test_the_file_names_its_process(program, tmp_path):
     (trace,) = run(tracer_library(), tmp_path, program, "leak", MB, "malloc", **variables)
     assert (trace.node, trace.rank, trace.executable) == ("n7", 3, str(program))
     status = (tmp_path / f"{socket.gethostname()}-{trace.pid}.trace").stat()
-    assert (status.st_mode & 0o777, status.st_size) == (0o600, FILE_BYTES)
-    assert status.st_blocks * 512 >= FILE_BYTES
+    assert (status.st_mode & 0o777, status.st_size) == (0o600, NATIVE_FILE_BYTES)
+    assert status.st_blocks * 512 >= NATIVE_FILE_BYTES
 
 
 @pytest.mark.parametrize("forks", [0, 30])

@@ -14,6 +14,7 @@ from elftools.elf.elffile import ELFFile
 
 from mpidoctor.record.trace import Frame
 from mpidoctor.tracer.names import readable
+from mpidoctor.tracer.tables import IN_PYTHON
 
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC
 _ADDR2LINE_SECONDS = 60
@@ -28,6 +29,9 @@ class _Place(NamedTuple):
 
 def resolve(module: str, addresses: set[int]) -> dict[int, list[Frame]]:
     """An address in inlined code has several frames, innermost first."""
+    if IN_PYTHON in module:
+        script, _, name = module.partition(IN_PYTHON)
+        return {line: [Frame(function=name or None, file=script, line=line)] for line in addresses}
     # A return address may already belong to the next line, or the next function.
     calls = sorted(address - 1 for address in addresses if address > 0)
     names, places = _look_up(module, calls) if os.path.isfile(module) else ({}, {})

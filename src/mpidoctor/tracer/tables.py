@@ -14,6 +14,7 @@ MAGIC = b"MPIDTRC1"
 FRAMES, STACKS, POINTS, FAILURES, MODULES, PATH_BYTES = 48, 1024, 48, 64, 1024, 98304
 COUNT_UNIT = 256
 ADDRESS_BITS = 48
+PYTHON_FRAME, NAME_BITS, LINE_BITS = 1 << 63, 18, 24
 
 _HEADER = struct.Struct(f"<8s2q5Q3Q3Q128s{POINTS}Q")
 _MODULE = struct.Struct("<4Q")
@@ -25,12 +26,16 @@ _PATHS_AT = _MODULES_AT + MODULES * _MODULE.size
 _FAILURES_AT = _PATHS_AT + PATH_BYTES
 _STACKS_AT = _FAILURES_AT + FAILURES * _FAILURE.size
 _HISTORY_AT = _STACKS_AT + STACKS * _STACK.size
-FILE_BYTES = _HISTORY_AT + POINTS * _POINT.size
+# Only the file of a Python process has these names, and goes on past here.
+_PYTHON_NAMES_AT = NATIVE_FILE_BYTES = _HISTORY_AT + POINTS * _POINT.size
+FILE_BYTES = _PYTHON_NAMES_AT + (1 << NAME_BITS)
 
 Kind = Literal["pinned", "heap", "mmap"]
 _KINDS: tuple[Kind, ...] = ("pinned", "heap", "mmap")
 # A module's path and a return address within its ELF file. Code in no module has the path "".
+# Python code has its file and function, joined by IN_PYTHON, and its line.
 Frame = tuple[str, int]
+IN_PYTHON = "\0"
 
 
 class RawStack(NamedTuple):
@@ -84,8 +89,9 @@ def read_trace(path: Path, alive_at: float | None = None) -> RawTrace:
         raise InputError(f"{path}: {error.strerror}") from None
     if not content.startswith(MAGIC):
         raise InputError(f"{path}: not a trace of this version of mpidoctor")
-    if len(content) != FILE_BYTES:
-        raise InputError(f"{path}: the trace is damaged: it should have {FILE_BYTES} bytes")
+    if len(content) not in (NATIVE_FILE_BYTES, FILE_BYTES):
+        sizes = f"{NATIVE_FILE_BYTES} or {FILE_BYTES}"
+        raise InputError(f"{path}: the trace is damaged: it should have {sizes} bytes")
     try:
         return _decode(content, header_after, alive_at)
     except (IndexError, ValueError, struct.error):
@@ -128,7 +134,7 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
         stacks.append(
             RawStack(
                 _KINDS[kind - 1],
-                _frames(frames, depth, paths),
+                _frames(content, frames, depth, paths),
                 live,
                 round(count / COUNT_UNIT),
                 max(peak, live),
@@ -169,11 +175,22 @@ def _module_paths(content: bytes) -> dict[int, str]:
     }
 
 
-def _frames(frames: Sequence[int], depth: int, paths: dict[int, str]) -> list[Frame]:
+def _frames(
+    content: bytes, frames: Sequence[int], depth: int, paths: dict[int, str]
+) -> list[Frame]:
     if depth > FRAMES:
         raise ValueError
-    located = (divmod(frame, 1 << ADDRESS_BITS) for frame in frames[:depth])
-    return [(paths.get(module, ""), address) for module, address in located]
+    return [_frame(content, frame, paths) for frame in frames[:depth]]
+
+
+def _frame(content: bytes, frame: int, paths: dict[int, str]) -> Frame:
+    if frame < PYTHON_FRAME:
+        module, address = divmod(frame, 1 << ADDRESS_BITS)
+        return paths.get(module, ""), address
+    places, line = divmod(frame - PYTHON_FRAME, 1 << LINE_BITS)
+    starts = (_PYTHON_NAMES_AT + place for place in divmod(places, 1 << NAME_BITS))
+    names = (content[at : content.index(0, at)].decode(errors="replace") for at in starts)
+    return IN_PYTHON.join(names), line
 
 
 def _failures(content: bytes, paths: dict[int, str]) -> Iterator[RawFailure]:
@@ -181,5 +198,5 @@ def _failures(content: bytes, paths: dict[int, str]) -> Iterator[RawFailure]:
         errno, count, time_ns, depth = row[:4]
         if count > 0:
             arguments = dict(zip(_text(names).split(), row[4:8]))
-            frames = _frames(row[8:], depth, paths)
+            frames = _frames(content, row[8:], depth, paths)
             yield RawFailure(_text(call), errno, count, time_ns / 1e9, arguments, frames)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import posixpath
 import re
+from itertools import takewhile
 from typing import NamedTuple
 
 from mpidoctor.detect.signal import Phrase, phrase
@@ -35,6 +36,13 @@ _MPI_CALL = re.compile(r"(?:p?mpi|ompi(?=_\w+_f$))_([a-z]\w*?)(?:_f08(?:ts)?|_f|
 _SYSTEM_HEADER = re.compile(r"^/usr/include/|/include/c\+\+/")
 # Wrappers that every allocation or registration of a library passes through.
 _PLUMBING = re.compile(r"(?:[mc]|re)alloc$|memalign|reg_mr|mem_reg|_register|rcache_mem")
+_INTERPRETER = re.compile(r"(?:lib)?python(?:\d[\d.]*[a-z]*)?(?:\.so[\d.]*)?$|platform-python")
+_INSTALLED = re.compile(r"/(?:site|dist)-packages/|/lib(?:64)?/python\d|^/(?:usr/)?lib")
+# The standard library, generated code, and the packages that only carry out what they are told.
+_PYTHON_PLUMBING = re.compile(
+    r"/lib(?:64)?/python\d[^/]*/(?!(?:site|dist)-packages/)|/(?:numpy|mpi4py)/|^<(?!string>|stdin>)"
+)
+_MODULE_BODY = "<module>"
 _SHOWN_FRAMES = 20
 
 
@@ -55,6 +63,8 @@ class CallPath(NamedTuple):
 
 
 def call_path(frames: list[Frame], executable: str) -> CallPath:
+    if line := python_site(frames):
+        return _python_path(frames, line, executable)
     owned = [(frame, _owner(frame)) for frame in frames]
     owned = [(frame, owner) for frame, owner in owned if owner != RUNTIME]
     # What lies beyond a callback into the program, such as a reduction's, is not the caller.
@@ -78,6 +88,36 @@ def call_path(frames: list[Frame], executable: str) -> CallPath:
     return CallPath(owner, origin, calls[-1][1] if calls else None, _where(site) if site else None)
 
 
+def is_python(frame: Frame) -> bool:
+    return not frame.module and frame.file is not None
+
+
+def python_site(frames: list[Frame]) -> Frame | None:
+    """The user's innermost Python line or, if the program is an installed package, that one's."""
+    lines = [frame for frame in frames if is_python(frame)]
+    written = [frame for frame in lines if not _PYTHON_PLUMBING.search(frame.file or "")]
+    # A command that pip installed has no suffix, and only calls its package.
+    own = [f for f in written if (f.file or "").endswith(".py") and not _is_installed(f.file)]
+    return next(iter(own or written or lines), None)
+
+
+def _python_path(frames: list[Frame], line: Frame, executable: str) -> CallPath:
+    """The native frames inside the innermost Python line tell the owner and the MPI call."""
+    called = _called_from_python(frames)
+    path = call_path(called, executable)
+    site = _where(line)
+    own = (
+        f for f in called if f.line and not (_owner(f) or _is_header(f) or _is_installed(f.module))
+    )
+    if extension := next(own, None):
+        site = f"{_where(extension)}, under {site.removeprefix('at ')}"
+    if path.owner not in (APPLICATION, RUNTIME):
+        return path._replace(site=site)
+    inner = [frame.function for frame in frames[: frames.index(line)] if is_python(frame)]
+    origin = inner[-1] if inner and inner[-1] != _MODULE_BODY else None
+    return CallPath(APPLICATION, origin, None, site)
+
+
 def call_stack(path: CallPath, frames: list[Frame]) -> Phrase:
     return phrase("call-stack", owner=path.owner, frames=" < ".join(stack_lines(frames)))
 
@@ -85,6 +125,8 @@ def call_stack(path: CallPath, frames: list[Frame]) -> Phrase:
 def stack_lines(frames: list[Frame]) -> list[str]:
     """A line a frame, innermost first. Neighbours without a name in one file are told once."""
     words: list[str] = []
+    if lines := [frame for frame in frames if is_python(frame)]:
+        frames = _called_from_python(frames) + lines
     for frame in frames:
         if (frame.function or "").startswith("__libc_start"):
             break
@@ -96,6 +138,20 @@ def stack_lines(frames: list[Frame]) -> list[str]:
     if len(words) > _SHOWN_FRAMES:
         words[_SHOWN_FRAMES // 2 : -_SHOWN_FRAMES // 2] = ["..."]
     return words
+
+
+def _called_from_python(frames: list[Frame]) -> list[Frame]:
+    """The native frames that the interpreter called, which are those before its own."""
+    return list(takewhile(lambda f: not is_python(f) and not is_interpreter(f), frames))
+
+
+def is_interpreter(frame: Frame) -> bool:
+    by_name = (frame.function or "").startswith(("PyEval_", "_PyEval_"))
+    return by_name or bool(_INTERPRETER.match(posixpath.basename(frame.module)))
+
+
+def _is_installed(path: str | None) -> bool:
+    return bool(_INSTALLED.search(path or ""))
 
 
 def _owner(frame: Frame) -> str | None:
@@ -124,7 +180,7 @@ def _site(callers: list[Frame], executable: str) -> Frame | None:
 
 def _where(frame: Frame) -> str:
     if frame.file:
-        function = f" in {frame.function}" if frame.function else ""
+        function = f" in {frame.function}" if frame.function not in (None, "", _MODULE_BODY) else ""
         return f"at {posixpath.basename(frame.file)}:{frame.line}{function}"
     place = f"{posixpath.basename(frame.module)}+{frame.address:#x}"
     return f"in {frame.function} ({place})" if frame.function else f"at {place}"

@@ -5,13 +5,20 @@ from __future__ import annotations
 import bisect
 from typing import NamedTuple
 
-from mpidoctor.detect.evidence.call_paths import APPLICATION, CallPath, call_path
+from mpidoctor.detect.evidence.call_paths import (
+    APPLICATION,
+    CallPath,
+    call_path,
+    is_interpreter,
+    is_python,
+)
 from mpidoctor.detect.evidence.processes import Series
 from mpidoctor.detect.evidence.trend import Trend, steady_growth
 from mpidoctor.detect.signal import Phrase, phrase
 from mpidoctor.record.trace import Frame, Holding, Trace, TracedProcess
 
 _LEAST_RISE_BYTES = 512 << 10
+_SMALL_OBJECTS = CallPath(APPLICATION, "Python's pool of small objects", None, None)
 
 
 class CallSite(NamedTuple):
@@ -55,14 +62,17 @@ def call_sites_of(trace: Trace) -> list[CallSite]:
     groups: dict[tuple[int, bool, object], list[_Part]] = {}
     for stack in trace.stacks:
         paths: dict[str, CallPath] = {}
+        # The pool grows in whichever line finds it empty, which is seldom the one that leaks.
+        is_pool = stack.kind == "mmap" and any(map(is_interpreter, stack.frames[:1]))
+        frames = [frame for frame in stack.frames if not (is_pool and is_python(frame))]
         for holding in stack.holdings:
             executable = trace.processes[holding.process].executable
             if executable not in paths:
-                paths[executable] = call_path(stack.frames, executable)
+                paths[executable] = _SMALL_OBJECTS if is_pool else call_path(frames, executable)
             path = paths[executable]
             place = (path.owner == APPLICATION, path.mpi_call, path.site)
             key = (holding.process, stack.kind == "pinned", place)
-            groups.setdefault(key, []).append(_Part(path, stack.frames, holding))
+            groups.setdefault(key, []).append(_Part(path, frames, holding))
     sites = [
         _call_site(trace.processes[process], is_pinned, parts)
         for (process, is_pinned, _), parts in groups.items()

@@ -38,7 +38,7 @@ class Blame(NamedTuple):
 
 def blame(site: CallSite) -> Blame:
     call = site.path.mpi_call or ""
-    functions = " ".join(frame.function or "" for frame in site.frames)
+    functions = " ".join(frame.function or "" for frame in site.frames if frame.module)
     if site.path.owner == APPLICATION or call == "MPI_Alloc_mem":
         if site.is_pinned:
             return Blame(Grade.STRONG, "regcache-growth", "program-registers")

@@ -21,6 +21,11 @@
 static char path[PATH_MAX], partial[PATH_MAX];
 static bool in_file, for_good;
 
+size_t trace_bytes(void)
+{
+    return has_python ? sizeof *trace : offsetof(struct trace, python_names);
+}
+
 bool choose_file(const char *folder)
 {
     char host[HOST_NAME_MAX + 1] = "", here[PATH_MAX] = "";
@@ -40,25 +45,25 @@ static bool fill(int file)
     if (fstatfs(file, &system) == 0 && (uint32_t)system.f_type == BTRFS_MAGIC &&
         ioctl(file, SET_FILE_FLAGS, &flags))
         return false;
-    if (fallocate(file, 0, 0, sizeof *trace) && (errno == ENOSPC || errno == EDQUOT))
+    if (fallocate(file, 0, 0, trace_bytes()) && (errno == ENOSPC || errno == EDQUOT))
         return false;
-    return write(file, trace, sizeof *trace) == (ssize_t)sizeof *trace;
+    return write(file, trace, trace_bytes()) == (ssize_t)trace_bytes();
 }
 
 static void move_to_file(void)
 {
     struct rlimit limit;
     /* Writing past this limit raises SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < sizeof *trace)
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < trace_bytes())
         return;
     int file = open(partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file < 0)
         return;
     if (fill(file) && rename(partial, path) == 0) {
-        long pages = syscall(SYS_mmap, NULL, sizeof *trace, (long)(PROT_READ | PROT_WRITE),
+        long pages = syscall(SYS_mmap, NULL, trace_bytes(), (long)(PROT_READ | PROT_WRITE),
                              (long)MAP_SHARED, (long)file, 0L);
         if (pages != -1) {
-            release_pages(trace, sizeof *trace);
+            release_pages(trace, trace_bytes());
             trace = (struct trace *)pages;
             in_file = true;
         } else {

@@ -11,12 +11,16 @@ enum { ARGUMENTS = 4 };
 /* A sample stands for a fractional number of blocks, so counts are in 256ths. */
 enum { COUNT_UNIT = 256 };
 enum { ADDRESS_BITS = 48 };
+enum { NAME_BITS = 18, LINE_BITS = 24, PYTHON_NAME_BYTES = 1 << NAME_BITS };
+#define PYTHON_FRAME (UINT64_C(1) << 63)
 
 enum kind { UNUSED, PINNED, HEAP, MAPPED };
 enum object { QP, CQ, SRQ, OBJECTS };
 enum mmap_test { MMAP_UNTESTED, MMAP_SEEN, MMAP_HIDDEN };
 
-/* A frame is a module's index plus one, above an address within that module's ELF file. */
+/* A frame is a module's index plus one, above an address within that module's ELF file.
+ * Python's come last: PYTHON_FRAME, above the places of the file's and function's names, and the
+ * line. */
 struct frames {
     uint64_t depth, at[FRAMES];
 };
@@ -48,6 +52,8 @@ struct trace {
     struct failure failures[FAILURES];
     struct stack stacks[STACKS];
     uint64_t history[POINTS][STACKS];
+    /* The file of a process without Python ends here. */
+    char python_names[PYTHON_NAME_BYTES];
 };
 
 #endif

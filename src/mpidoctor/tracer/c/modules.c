@@ -2,12 +2,13 @@
 #include <limits.h>
 #include <link.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <unistd.h>
 
 #include "tracer.h"
 
 static unsigned module_count, path_bytes;
-static uint64_t own_start, own_end;
+static uint64_t own_start, own_end, loader_start, loader_end;
 /* The loader's count of loads and unloads: at the last whole scan, and when each was last seen. */
 static unsigned long long scanned, seen[MODULES];
 
@@ -79,6 +80,10 @@ static int visit(struct dl_phdr_info *info, size_t size, void *result)
         own_start = found.start;
         own_end = found.end;
     }
+    if (!loader_end && found.bias && found.bias == getauxval(AT_BASE)) {
+        loader_start = found.start;
+        loader_end = found.end;
+    }
     note_module(found, info->dlpi_name ? info->dlpi_name : "", changes);
     unlock();
     *(unsigned long long *)result = changes;
@@ -107,4 +112,9 @@ uint64_t locate(uintptr_t address)
 bool is_own_code(uintptr_t address)
 {
     return own_start <= address && address < own_end;
+}
+
+bool is_in_loader(uintptr_t address)
+{
+    return loader_start <= address && address < loader_end;
 }

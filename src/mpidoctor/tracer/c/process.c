@@ -16,6 +16,8 @@
 enum { SHORT_LIFE_NS = 1000000000 };
 
 struct trace *trace;
+bool has_python;
+__thread bool is_main_thread;
 static bool never;
 static bool *tracing = &never;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -93,7 +95,9 @@ static void stop_in_child(void)
 static bool prepare(const char *folder)
 {
     bool *flag = private_pages(sizeof *flag);
-    trace = private_pages(sizeof *trace);
+    has_python = find_python();
+    is_main_thread = true;
+    trace = private_pages(trace_bytes());
     if (!flag || !trace || !choose_file(folder) || pthread_atfork(NULL, NULL, stop_in_child))
         return false;
     /* From Linux 4.14 this also covers the forks that run no handlers. */

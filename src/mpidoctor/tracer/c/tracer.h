@@ -53,6 +53,8 @@ static inline uint64_t mix(uint64_t value)
 
 /* process.c */
 extern struct trace *trace;
+extern bool has_python;
+extern __thread bool is_main_thread;
 /* False when tracing is off or this thread is already inside. leave() restores errno. */
 bool enter(void);
 void leave(void);
@@ -62,6 +64,7 @@ void *private_pages(size_t bytes);
 void release_pages(void *pages, size_t bytes);
 
 /* file.c, under the lock */
+size_t trace_bytes(void);
 bool choose_file(const char *folder);
 void publish(void);
 /* For its size alone. Such a file can be withdrawn, unless publish() is called too. */
@@ -76,6 +79,21 @@ void advance_history(void);
 void refresh_modules(void);
 uint64_t locate(uintptr_t address);
 bool is_own_code(uintptr_t address);
+/* This one needs no lock. */
+bool is_in_loader(uintptr_t address);
+
+/* python_layout.c, at the start: false when there is no interpreter that we can read. */
+bool find_python(void);
+
+/* python_frames.c. A stack from unwind.c has these frames already. */
+enum { PYTHON_FRAMES = 16 };
+struct python_frames {
+    uint64_t depth, hash, at[PYTHON_FRAMES];
+};
+/* Between enter and leave, without the lock: this thread's state, or 0 when it has none. */
+uintptr_t python_thread(const void *caller);
+/* Under the lock, for a state other than 0: files, functions and lines, innermost first. */
+void read_python_frames(uintptr_t thread, struct python_frames *frames);
 
 /* unwind.c: between enter and leave. Both take the lock and return with it held. */
 void lock_with_frames(struct frames *frames);

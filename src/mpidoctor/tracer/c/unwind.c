@@ -18,6 +18,8 @@ struct walk {
 
 struct shortcut {
     struct walk walk;
+    /* The same native frames run any line of Python. */
+    uint64_t python_hash;
     uint32_t kind, stack, generation, unloads;
 };
 
@@ -64,10 +66,25 @@ static void walk_and_lock(struct walk *walk, uintptr_t base, struct frames *fram
             frames->at[frames->depth++] = locate(walk->addresses[i]);
 }
 
+/* Where both do not fit, the outer native frames go: they are the interpreter's. */
+static void add_python(struct frames *frames, const struct python_frames *python)
+{
+    if (frames->depth > FRAMES - python->depth)
+        frames->depth = FRAMES - python->depth;
+    memcpy(frames->at + frames->depth, python->at, python->depth * sizeof *python->at);
+    frames->depth += python->depth;
+}
+
 NOINLINE void lock_with_frames(struct frames *frames)
 {
     struct walk walk;
+    struct python_frames python;
+    uintptr_t thread = python_thread(NULL);
     walk_and_lock(&walk, (uintptr_t)__builtin_frame_address(0), frames);
+    if (thread) {
+        read_python_frames(thread, &python);
+        add_python(frames, &python);
+    }
 }
 
 /* From the innermost frame outwards, so that it stops before it can leave the live stack. */
@@ -86,10 +103,16 @@ static bool leads_here(const struct shortcut *shortcut, uintptr_t base, enum kin
 NOINLINE uint32_t lock_with_stack(enum kind kind, const void *caller)
 {
     uintptr_t base = (uintptr_t)__builtin_frame_address(0);
-    size_t set = mix(mix(base) ^ (uintptr_t)caller) >> (64 - SET_BITS);
+    uintptr_t thread = UNLIKELY(has_python) ? python_thread(caller) : 0;
+    struct python_frames python;
+    python.depth = python.hash = 0;
     lock();
+    if (thread)
+        read_python_frames(thread, &python);
+    size_t set = mix(mix(base) ^ (uintptr_t)caller ^ python.hash) >> (64 - SET_BITS);
     for (int way = 0; way < WAYS; way++)
-        if (leads_here(&shortcuts[set][way], base, kind))
+        if (leads_here(&shortcuts[set][way], base, kind) &&
+            shortcuts[set][way].python_hash == python.hash)
             return shortcuts[set][way].stack;
     unlock();
 
@@ -97,6 +120,8 @@ NOINLINE uint32_t lock_with_stack(enum kind kind, const void *caller)
     struct frames frames;
     found.unloads = __atomic_load_n(&unloads, __ATOMIC_RELAXED);
     walk_and_lock(&found.walk, base, &frames);
+    add_python(&frames, &python);
+    found.python_hash = python.hash;
     found.kind = kind;
     found.stack = find_stack(kind, &frames);
     if (found.walk.repeatable && frames.depth && found.stack != NO_STACK) {
