@@ -12,6 +12,7 @@ from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.terminal import Screen, printable
 from mpidoctor.report.contents import Contents
+from mpidoctor.report.stack_tree import tree_lines
 from mpidoctor.version import __version__
 
 # Lists cap a mail at 150 KB, and a mailer's encoding adds to it.
@@ -45,6 +46,7 @@ def _sections(contents: Contents) -> Iterator[Section]:
     yield Section("Command", [contents.command] if contents.command else [])
     yield Section("The job's output", list(_output_lines(contents)))
     yield Section("Diagnosis", _shown(lambda screen: show_diagnosis(screen, contents.diagnosis)))
+    yield Section("Where the ranks stand", tree_lines(contents.diagnosis.rank_groups))
     tried = [
         f"{'Works' if each.works else 'Still fails'} with: {each.text}"
         for each in contents.case.observations

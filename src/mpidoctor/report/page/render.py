@@ -16,6 +16,7 @@ from mpidoctor.report.page import charts
 from mpidoctor.report.page.headroom import headroom_by_node
 from mpidoctor.report.page.stacks import stacks_of
 from mpidoctor.report.page.timeline import timeline_of
+from mpidoctor.report.stack_tree import stack_tree
 from mpidoctor.version import __version__
 
 
@@ -37,6 +38,7 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
         timeline=timeline_of(records, knowledge),
         headroom=headroom_by_node(records, contents.blamed, knowledge),
         stacks=stacks_of(records, knowledge),
+        tree=stack_tree(contents.diagnosis.rank_groups),
         width=charts.WIDTH,
         height=charts.HEIGHT,
         signature=SIGNATURE,
