@@ -1,7 +1,10 @@
-/* Busy OpenMP threads in each rank, until the file in argv[1] exists. With a second argument,
- * each rank also has a helper thread that sleeps most of the time. */
+/* Busy OpenMP threads in each rank, until the file in argv[1] exists. Then each thread prints
+ * its CPUs. With a second argument, a rank also has a helper thread that mostly sleeps. */
+#define _GNU_SOURCE
 #include <mpi.h>
 #include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
 #include <unistd.h>
 
 static void *doze(void *unused) {
@@ -18,6 +21,15 @@ int main(int count, char **words) {
     while (access(words[1], F_OK)) {
 #pragma omp parallel
         for (volatile long i = 0; i < 5000000; i++) {}
+    }
+#pragma omp parallel
+#pragma omp critical
+    {
+        cpu_set_t mask;
+        sched_getaffinity(0, sizeof mask, &mask);
+        for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+            if (CPU_ISSET(cpu, &mask)) printf("%d ", cpu);
+        printf("\n");
     }
     return MPI_Finalize();
 }

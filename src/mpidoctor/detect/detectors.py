@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
 from mpidoctor.detect import coverage, differences, ending, output, stated, summaries
+from mpidoctor.detect.binding import shared_cores
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.growth import blame, sampled, traced
 from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
@@ -73,6 +74,7 @@ DETECTORS = [
     Detector(OnEachNode(settings.check_settings), ("wrong-provider",)),
     Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch")),
     Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
+    Detector(shared_cores.detect_shared_cores, (shared_cores.CAUSE,)),
     Detector(reach.detect_unreached_nodes, reach.CAUSES),
     Detector(refusals.detect_refusals, refusals.CAUSES),
     Detector(files.detect_missing_files, files.CAUSES),

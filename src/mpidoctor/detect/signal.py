@@ -75,6 +75,8 @@ class Signal(NamedTuple):
     lines: tuple[Evidence, ...] = ()
     # The id of its note, where that is not the cause's.
     note_id: str | None = None
+    # What it saw costs time and ends no job, though its cause can in other ways.
+    only_slows: bool = False
 
     def on(self, *nodes: str) -> Signal:
         return self._replace(nodes=frozenset(nodes))

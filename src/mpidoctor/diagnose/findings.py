@@ -58,12 +58,18 @@ def write_finding(
         ranks=fold_ranks(rank for each in leading for rank in each.ranks),
         values=numbers_in(leading[0].phrase),
         is_aside=is_aside(candidate, parsed),
+        only_slows=only_slows(candidate, knowledge),
     )
 
 
 def is_aside(candidate: Candidate, parsed: ParsedCase) -> bool:
     """Whether it is found in a failed job, and cannot be why that failed."""
-    return bool(parsed.job_failed) and parsed.knowledge.causes[candidate.cause].never_ends_job
+    return bool(parsed.job_failed) and only_slows(candidate, parsed.knowledge)
+
+
+def only_slows(candidate: Candidate, knowledge: Knowledge) -> bool:
+    is_harmless = all(each.only_slows for each in candidate.raising)
+    return is_harmless or knowledge.causes[candidate.cause].never_ends_job
 
 
 def _measured(statement: Statement, names_nodes: bool, knowledge: Knowledge) -> list[Evidence]:

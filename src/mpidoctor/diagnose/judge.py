@@ -10,7 +10,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate, combine
-from mpidoctor.diagnose.findings import is_aside, write_finding
+from mpidoctor.diagnose.findings import is_aside, only_slows, write_finding
 from mpidoctor.diagnose.notes import write_notes
 from mpidoctor.diagnose.sentences import quoted_lines, write
 from mpidoctor.knowledge.schema import Knowledge
@@ -43,7 +43,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
     signals = detect(parsed)
     candidates = combine(signals, knowledge)
     found = [x for x in candidates if x.verdict in _CONFIDENCES and x.cause in knowledge.causes]
-    found.sort(key=lambda each: knowledge.causes[each.cause].never_ends_job)
+    found.sort(key=lambda each: only_slows(each, knowledge))
     found = [x for place, x in enumerate(found) if x.is_sure or place < _MOST_FINDINGS]
     causes = [each.cause for each in found]
     facts = sorted(parsed.situation.facts.items())

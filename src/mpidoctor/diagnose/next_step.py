@@ -65,8 +65,8 @@ def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     verbs: list[str] = [] if first.confidence == "confirmed" else [cause.decided_by]
     if verbs and cause.kind == "limit":
         verbs = unseen + verbs
-    if cause.never_ends_job:
-        return verbs  # `fix` needs a failure to cure.
+    if first.only_slows:
+        return [verb for verb in verbs if verb != "fix"]  # `fix` needs a failure to cure.
     in_question = diagnosis.main_findings if first.confidence == "possible" else [first]
     remedies = (remedy for each in in_question for remedy in each.remedies)
     if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):

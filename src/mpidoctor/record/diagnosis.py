@@ -52,6 +52,8 @@ class Finding(Struct, frozen=True):
     values: dict[str, Union[int, float]] = {}
     # The job failed, but not because of this.
     is_aside: bool = False
+    # It costs time, and would not end the job.
+    only_slows: bool = False
 
 
 class RuledOut(Struct, frozen=True):

@@ -1,0 +1,1 @@
+"""Busy threads that share cores while others idle."""
