@@ -9,6 +9,7 @@ from ..watch.helper_thread import other_threads
 from . import libdw, sampling, stopping
 from .history import History
 from .machine import MACHINE
+from .python_frames import with_python_stacks
 from .stacks import Stacks, is_in_mpi
 from .thread import Snapshot, Thread
 
@@ -45,6 +46,7 @@ def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks
         stacks.close()
     table: dict[tuple[StackFrame, ...], int] = {}
     found = [_summary(threads, table, times[-1] - began) for threads in processes]
+    found = with_python_stacks(found, table)
     return Looks(found, [list(stack) for stack in table], round(times[-1] - times[0], 3))
 
 

@@ -7,6 +7,8 @@ from .slots import SLOTS
 
 # Why a process has no stack.
 FORBIDDEN, TRACED, NO_LIBDW, NOT_STOPPED = "forbidden", "traced", "no-libdw", "not-stopped"
+# Why one that runs Python has no Python stack, if that is not FORBIDDEN too.
+NO_PY_SPY, NO_TIME, UNREADABLE = "no-py-spy", "no-time", "unreadable"
 
 
 class StackFrame(NamedTuple):
@@ -55,6 +57,7 @@ class ProcessLooks:
     # and the main thread counts among the others.
     thread: Optional[int] = None
     main_stack: Optional[int] = None
+    no_python_stack: Optional[str] = None
 
 
 @dataclass(frozen=True, **SLOTS)
