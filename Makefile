@@ -56,6 +56,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/watch.py
 	$(BIN)/python benchmarks/watch_output.py
 	$(BIN)/python benchmarks/trace.py
+	$(BIN)/python -m benchmarks.python_lines
 	$(BIN)/python -m benchmarks.report
 
 .venv/installed: pyproject.toml

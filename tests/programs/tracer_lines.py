@@ -108,6 +108,7 @@ def crowded():
 def churn(depth=40):
     while not depth:
         RELEASING.free(RELEASING.malloc(100_000))
+        KEEPING.free(KEEPING.malloc(100_000))
     churn(depth - 1)
 
 
@@ -117,7 +118,7 @@ class Last:
 
 
 def ending():
-    """Forks and exits while daemon threads allocate without the GIL."""
+    """Forks and exits while daemon threads allocate, with the GIL and without."""
     KEEPING.malloc(9_000_000)
     for _ in range(4):
         threading.Thread(target=churn, daemon=True).start()

@@ -3,8 +3,8 @@
  * Only a thread itself changes its frames, so they stand still while it is in here, with or without
  * the GIL. They are whole at every allocation, as tracemalloc needs them to be. But the main thread
  * frees those of daemon threads at exit, and a patched interpreter may have another layout. So we
- * read through the kernel, which gives an error for a bad address. Only the main thread reads
- * directly, and only once the layout has been proved. */
+ * read through the kernel, which gives an error for a bad address. Only the main thread and the
+ * holder of the GIL read directly, and only once the layout has been proved. */
 #include <string.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -14,6 +14,9 @@
 
 FROM_PYTHON int Py_IsInitialized(void);
 FROM_PYTHON void *PyGILState_GetThisThreadState(void);
+/* The second is the name from 3.13. */
+FROM_PYTHON void *_PyThreadState_UncheckedGet(void);
+FROM_PYTHON void *PyThreadState_GetUnchecked(void);
 FROM_PYTHON const char PyCode_Type[];
 
 enum { WALKED = 128, LIBRARY_FRAMES = PYTHON_FRAMES / 2, PLACE_BITS = 11 };
@@ -29,6 +32,7 @@ struct place {
 
 static struct place places[1 << PLACE_BITS];
 static bool is_proved, is_direct;
+static __thread bool has_gil;
 
 bool peek(void *copy, uintptr_t address, size_t bytes)
 {
@@ -119,14 +123,29 @@ static const struct place *place_of(const char *frame)
     return place;
 }
 
+static uintptr_t holder_of_gil(void)
+{
+    if (PyThreadState_GetUnchecked)
+        return (uintptr_t)PyThreadState_GetUnchecked();
+    return _PyThreadState_UncheckedGet ? (uintptr_t)_PyThreadState_UncheckedGet() : 0;
+}
+
 uintptr_t python_thread(const void *caller)
 {
+    static uintptr_t main_thread;
     if (!has_python || !Py_IsInitialized())
         return 0;
-    /* From 3.15 the state is thread-local, and the loader allocates while it moves those. */
-    if (python.minor >= 15 && is_in_loader((uintptr_t)caller))
-        return 0;
-    return (uintptr_t)PyGILState_GetThisThreadState();
+    /* The holder of the GIL is thread-local from 3.12, and the state from 3.15. To read such a
+     * variable may allocate, which neither the loader nor an allocator can take in mid-call. */
+    bool may_allocate = caller && !is_in_loader((uintptr_t)caller);
+    if (python.minor >= 15 && !may_allocate)
+        return is_main_thread ? main_thread : 0;
+    uintptr_t thread = (uintptr_t)PyGILState_GetThisThreadState();
+    if (is_main_thread)
+        main_thread = thread;
+    else
+        has_gil = may_allocate && thread == holder_of_gil();
+    return thread;
 }
 
 void read_python_frames(uintptr_t thread, struct python_frames *frames)
@@ -137,7 +156,7 @@ void read_python_frames(uintptr_t thread, struct python_frames *frames)
     frames->depth = frames->hash = 0;
     if (bytes > FRAME_BYTES || python.line_table + 8 > CODE_BYTES)
         return;
-    is_direct = is_proved && is_main_thread;
+    is_direct = is_proved && (is_main_thread || has_gil);
     uintptr_t address = follow(thread + python.current_frame);
     if (address && (python.minor == 11 || python.minor == 12))
         address = follow(address + python.in_cframe);

@@ -90,7 +90,8 @@ enum { PYTHON_FRAMES = 16 };
 struct python_frames {
     uint64_t depth, hash, at[PYTHON_FRAMES];
 };
-/* Between enter and leave, without the lock: this thread's state, or 0 when it has none. */
+/* Between enter and leave, without the lock: this thread's state, or 0 when it has none.
+ * `caller` is NULL where an allocator may be the caller. */
 uintptr_t python_thread(const void *caller);
 /* Under the lock, for a state other than 0: files, functions and lines, innermost first. */
 void read_python_frames(uintptr_t thread, struct python_frames *frames);

@@ -103,7 +103,7 @@ static bool leads_here(const struct shortcut *shortcut, uintptr_t base, enum kin
 NOINLINE uint32_t lock_with_stack(enum kind kind, const void *caller)
 {
     uintptr_t base = (uintptr_t)__builtin_frame_address(0);
-    uintptr_t thread = UNLIKELY(has_python) ? python_thread(caller) : 0;
+    uintptr_t thread = UNLIKELY(has_python) ? python_thread(kind == MAPPED ? NULL : caller) : 0;
     struct python_frames python;
     python.depth = python.hash = 0;
     lock();
