@@ -1,4 +1,4 @@
-"""Allocates from many kinds of Python code. It needs only the standard library.
+"""Allocates from many kinds of Python code.
 
 `lines` prints, as JSON, each block's size and the interpreter's own view of the stack that took it.
 """
@@ -6,6 +6,7 @@
 import ctypes
 import json
 import os
+import random
 import sys
 import threading
 import traceback
@@ -110,6 +111,26 @@ def churn(depth=40):
         RELEASING.free(RELEASING.malloc(100_000))
         KEEPING.free(KEEPING.malloc(100_000))
     churn(depth - 1)
+
+
+def greenlets():
+    """Each starts at another depth of the one stack, which the others then overwrite."""
+    from greenlet import getcurrent, greenlet
+
+    def down(depth):
+        if depth:
+            return sorted([1], key=lambda _: down(depth - 1))
+        RELEASING.free(RELEASING.malloc(100_000))
+        return choices.choice(others).switch()
+
+    def run():
+        while True:
+            down(choices.randrange(30))
+
+    choices, others = random.Random(1), [getcurrent(), *(greenlet(run) for _ in range(20))]
+    for _ in range(300):
+        choices.choice(others).switch()
+    greenlet(lambda: KEEPING.malloc(9_000_000)).switch()
 
 
 class Last:

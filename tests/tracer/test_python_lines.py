@@ -71,6 +71,11 @@ def test_it_forks_and_exits_while_threads_allocate(library, tmp_path, python):
     assert traced(library, tmp_path, python, "ending")[0] == "ended\n"
 
 
+def test_greenlets_do_not_lead_the_unwinder_astray(library, tmp_path):
+    _, blocks = traced(library, tmp_path, sys.executable, "greenlets")
+    assert [frames[0][1] for size, frames in blocks if size >= 9 * MB] == ["<lambda>"]
+
+
 PYTHON = "/usr/bin/python3.11"
 EVAL = Frame(PYTHON, 1, "_PyEval_EvalFrameDefault")
 PACKAGES = "/env/lib/python3.11/site-packages"

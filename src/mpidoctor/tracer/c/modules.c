@@ -8,7 +8,7 @@
 #include "tracer.h"
 
 static unsigned module_count, path_bytes;
-static uint64_t own_start, own_end, loader_start, loader_end;
+static uint64_t own_start, own_end, loader_start, loader_end, greenlet_start, greenlet_end;
 /* The loader's count of loads and unloads: at the last whole scan, and when each was last seen. */
 static unsigned long long scanned, seen[MODULES];
 
@@ -84,6 +84,10 @@ static int visit(struct dl_phdr_info *info, size_t size, void *result)
         loader_start = found.start;
         loader_end = found.end;
     }
+    if (info->dlpi_name && strstr(info->dlpi_name, "greenlet.cpython-")) {
+        __atomic_store_n(&greenlet_start, found.start, __ATOMIC_RELAXED);
+        __atomic_store_n(&greenlet_end, found.end, __ATOMIC_RELEASE);
+    }
     note_module(found, info->dlpi_name ? info->dlpi_name : "", changes);
     unlock();
     *(unsigned long long *)result = changes;
@@ -117,4 +121,10 @@ bool is_own_code(uintptr_t address)
 bool is_in_loader(uintptr_t address)
 {
     return loader_start <= address && address < loader_end;
+}
+
+bool is_in_greenlet(uintptr_t address)
+{
+    return address < __atomic_load_n(&greenlet_end, __ATOMIC_ACQUIRE) &&
+           address >= __atomic_load_n(&greenlet_start, __ATOMIC_RELAXED);
 }

@@ -79,8 +79,9 @@ void advance_history(void);
 void refresh_modules(void);
 uint64_t locate(uintptr_t address);
 bool is_own_code(uintptr_t address);
-/* This one needs no lock. */
+/* These two need no lock. */
 bool is_in_loader(uintptr_t address);
+bool is_in_greenlet(uintptr_t address);
 
 /* python_layout.c, at the start: false when there is no interpreter that we can read. */
 bool find_python(void);

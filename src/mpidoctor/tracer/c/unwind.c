@@ -44,7 +44,8 @@ static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *argument)
     }
     walk->offsets[walk->depth] = (uint32_t)(slot - walk->base);
     walk->addresses[walk->depth++] = address;
-    return _URC_NO_REASON;
+    /* Python's greenlets share one stack, and what lies beyond the start of one is overwritten. */
+    return is_in_greenlet(address) ? _URC_END_OF_STACK : _URC_NO_REASON;
 }
 
 static void walk_and_lock(struct walk *walk, uintptr_t base, struct frames *frames)
@@ -57,8 +58,8 @@ static void walk_and_lock(struct walk *walk, uintptr_t base, struct frames *fram
     /* Elsewhere a return address has no fixed place in its frame. */
     walk->repeatable = false;
 #endif
-    _Unwind_Backtrace(step, walk);
     refresh_modules();
+    _Unwind_Backtrace(step, walk);
     lock();
     memset(frames, 0, sizeof *frames);
     for (uint32_t i = 0; i < walk->depth && frames->depth < FRAMES; i++)
