@@ -6,7 +6,6 @@ import bisect
 import contextlib
 import ctypes
 import os
-import struct
 from typing import NamedTuple
 
 from ..system import read_bytes
@@ -36,12 +35,6 @@ class Memory:
             finally:
                 os.close(descriptor)
         return b""
-
-    def word(self, address: int) -> int:
-        data = self.read(address, 8)
-        if len(data) < 8:
-            raise LookupError(address)
-        return int(struct.unpack("Q", data)[0])
 
 
 class _Mapping(NamedTuple):

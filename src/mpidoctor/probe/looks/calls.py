@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .image import Image
 from .machine import IS_X86
+from .module import Module
 
 # x86-64: `call *OPERAND` in each of its lengths, and a stub of the procedure linkage table.
 _INDIRECT_CALL = re.compile(
@@ -17,7 +18,7 @@ _INDIRECT_CALL = re.compile(
 )
 _STUB = re.compile(rb"(?:\xf3\x0f\x1e\xfa)?(?:\x41\xbb.{4})?\xf2?\xff\x25(.{4})", re.DOTALL)
 _JUMP = re.compile(rb"(?=(\xe9|\x0f[\x80-\x8f]|\xff\x25)(.{4}))", re.DOTALL)
-# `endbr64`, pushes and `sub $N,%rsp`, as they follow the setting of the frame pointer.
+# Pushes and `sub $N,%rsp`, as they follow the setting of the frame pointer.
 _PROLOGUE = re.compile(
     rb"((?:\x41?[\x50-\x57])*)(?:\x48\x83\xec([\0-\x7f])|\x48\x81\xec(...[\0-\x7f]))?", re.DOTALL
 )
@@ -50,9 +51,9 @@ def call_before(image: Image, return_address: int) -> Target | None:
     return Target() if _INDIRECT_CALL.search(code) else None
 
 
-def tail_calls(image: Image, start: int) -> set[Target]:
+def tail_calls(module: Module, start: int) -> set[Target]:
     """The other functions to which the one at this address may jump."""
-    function = image.function_at(start)
+    image, function = module.image, module.function_at(start)
     code = image.read(start, min(len(function), _LONGEST_FUNCTION_BYTES))
     targets = set()
     if IS_X86:
@@ -72,7 +73,7 @@ def tail_calls(image: Image, start: int) -> set[Target]:
         target
         for target in targets
         if (target.slot and image.import_at(target.slot))
-        or (target.address and image.function_at(target.address).start == target.address)
+        or (target.address and module.starts_function(target.address))
     }
 
 

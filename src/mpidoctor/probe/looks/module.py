@@ -15,6 +15,8 @@ from .image import Image
 from .machine import Machine
 
 _DEBUG_FOLDER = "/usr/lib/debug"
+# Its lines tell a user nothing, and unpacking them takes longer than all the rest.
+_C_LIBRARY = ("libc.so", "libc-2.")
 
 
 class Module:
@@ -24,6 +26,7 @@ class Module:
         self.path, self.image = path, Image(descriptor)
         self._dw, self._root, self._descriptor = dw, root, descriptor
         self._rules: dict[int, cfi.Rule | None] = {}
+        self._symbols: dict[int, tuple[str | None, range]] = {}
         self._frames: dict[int, list[StackFrame]] = {}
         # Our own search, since libdw's would ask a debuginfod server.
         self._find = libdw.FindDebuginfo(lambda *given: self._open_debug_file(*given[5:7]))
@@ -44,20 +47,39 @@ class Module:
             self._rules[address] = cfi.read_rule(self._dw, self._handle, address, machine)
         return self._rules[address]
 
+    def function_at(self, address: int) -> range:
+        """The code of the function with this address; empty if unknown."""
+        # A static program may have no table of its functions.
+        return self.image.function_at(address) or self._symbol(address)[1]
+
+    def starts_function(self, address: int) -> bool:
+        return bool(self.image.read(address, 1)) and self.function_at(address).start == address
+
     def symbol_at(self, address: int) -> str | None:
+        return self._symbol(address)[0]
+
+    def _symbol(self, address: int) -> tuple[str | None, range]:
         """Only a symbol that covers the address: the nearest one may be another function's."""
-        offset, symbol = c_uint64(), libdw.Symbol()
-        name = self._dw.dwfl_module_addrinfo(
-            self._handle, address, byref(offset), byref(symbol), None, None, None
-        )
-        if not name or offset.value >= symbol.size:
-            return None
-        return str(name.decode(errors="replace").partition("@")[0])
+        if address not in self._symbols:
+            offset, symbol = c_uint64(), libdw.Symbol()
+            name = self._dw.dwfl_module_addrinfo(
+                self._handle, address, byref(offset), byref(symbol), None, None, None
+            )
+            start = address - offset.value
+            self._symbols[address] = (
+                (name.decode(errors="replace").partition("@")[0], range(start, start + symbol.size))
+                if name and offset.value < symbol.size
+                else (None, range(0))
+            )
+        return self._symbols[address]
 
     def frames_at(self, address: int) -> list[StackFrame]:
         """The functions that were inlined here, innermost first, and then the real one."""
         if address not in self._frames:
-            *inlined, (_, file, line) = source_lines.at(self._dw, self._handle, address)
+            lines: list[source_lines.Place] = [(None, None, None)]
+            if not os.path.basename(self.path).startswith(_C_LIBRARY):
+                lines = source_lines.at(self._dw, self._handle, address)
+            *inlined, (_, file, line) = lines
             places = [*inlined, (self.symbol_at(address), file, line)]
             self._frames[address] = [StackFrame(self.path, address, *place) for place in places]
         return self._frames[address]

@@ -9,11 +9,12 @@ from typing import Optional
 
 from .libdw import Opaque
 
-_DW_TAG_INLINED_SUBROUTINE, _DW_TAG_SUBPROGRAM = 0x1D, 0x2E
+_DW_TAG_INLINED_SUBROUTINE, _DW_TAG_SUBPROGRAM = _FUNCTIONS = 0x1D, 0x2E
 # Modules and namespaces, which hold functions but have no addresses.
 _CONTAINERS = (0x1E, 0x39)
 _DW_AT_NAME, _DW_AT_COMP_DIR, _DW_AT_LINKAGE_NAME = 0x03, 0x1B, 0x6E
-_DW_AT_CALL_FILE, _DW_AT_CALL_LINE = 0x58, 0x59
+_DW_AT_LANGUAGE, _DW_AT_DECL_LINE, _DW_AT_CALL_FILE, _DW_AT_CALL_LINE = 0x13, 0x3B, 0x58, 0x59
+_FORTRANS = (0x07, 0x08, 0x0E, 0x22, 0x23, 0x2D)
 
 Entry = ctypes.Array[c_uint64]
 # Function, file and line.
@@ -34,9 +35,14 @@ def at(dw: ctypes.CDLL, module: int, address: int) -> list[Place]:
     file, line = _path(folder, dw.dwarf_linesrc(row, None, None)), number.value
     files = c_void_p()
     dw.dwarf_getsrcfiles(unit, byref(files), None)
+    is_fortran = _number(dw, unit, _DW_AT_LANGUAGE) in _FORTRANS
     places: list[Place] = []
     for scope in reversed(_scopes(dw, unit, address)):
-        if dw.dwarf_tag(scope) == _DW_TAG_INLINED_SUBROUTINE:
+        tag = dw.dwarf_tag(scope)
+        # gfortran gives some calls of generic procedures the line of the caller's heading.
+        if is_fortran and tag in _FUNCTIONS and line == _number(dw, scope, _DW_AT_DECL_LINE):
+            line = 0
+        if tag == _DW_TAG_INLINED_SUBROUTINE:
             name = _text(dw, scope, _DW_AT_LINKAGE_NAME) or _text(dw, scope, _DW_AT_NAME)
             places.append((name, file, line or None))
             index, line = _number(dw, scope, _DW_AT_CALL_FILE), _number(dw, scope, _DW_AT_CALL_LINE)
@@ -86,4 +92,8 @@ def _number(dw: ctypes.CDLL, entry: Entry, name: int) -> int:
 
 
 def _path(folder: str | None, file: bytes | None) -> str | None:
-    return os.path.normpath(os.path.join(folder or "", os.fsdecode(file))) if file else None
+    if not file:
+        return None
+    # Distributions make the folder relative, and libdw has then put it in front already.
+    start = folder if folder and os.path.isabs(folder) else ""
+    return os.path.normpath(os.path.join(start, os.fsdecode(file)))

@@ -49,7 +49,11 @@ class Stacks:
 def _name(space: AddressSpace, frame: Frame, caller: Frame | None) -> list[StackFrame]:
     """The frame, and those of the MPI calls that left the stack by a tail call on the way to it."""
     named = list(frame.location.module.frames_at(frame.location.address))
-    for callee in reversed(callees(space, caller.pc, frame.location) if caller else []):
+    chain = callees(space, caller.pc, frame.location) if caller else []
+    # A tail call that is not seen to lead here may not be the one that was taken.
+    if chain and not chain[-1].covers(frame.location) and not _is_mpi_library(named[-1].module):
+        del chain[1:]
+    for callee in reversed(chain):
         module, address = callee.start
         name = callee.imported_as or module.symbol_at(address)
         if not name or not _MPI_CALL.fullmatch(name):
@@ -61,10 +65,13 @@ def _name(space: AddressSpace, frame: Frame, caller: Frame | None) -> list[Stack
     return named
 
 
+def _is_mpi_library(path: str) -> bool:
+    return os.path.basename(path).startswith(_MPI_LIBRARIES)
+
+
 def is_in_mpi(stack: list[StackFrame]) -> bool:
     """Whether the program made an MPI call. A library's own progress thread does not count."""
     return any(
-        _MPI_CALL.fullmatch(frame.function or "")
-        and not os.path.basename(caller.module).startswith(_MPI_LIBRARIES)
+        _MPI_CALL.fullmatch(frame.function or "") and not _is_mpi_library(caller.module)
         for frame, caller in zip(stack, stack[1:])
     )

@@ -129,4 +129,4 @@ class _Walk:
 
 def _function(frame: Frame) -> tuple[str, range]:
     module, address = frame.location
-    return module.path, module.image.function_at(address)
+    return module.path, module.function_at(address)
