@@ -19,7 +19,7 @@ test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 hangs: .venv/installed-dev
-	scripts/install-packages $(TEST_PACKAGES) gfortran python3-numpy
+	scripts/install-packages $(TEST_PACKAGES) gfortran python3-numpy libdw1
 	$(BIN)/pytest -q tests/hangs
 
 installed: .venv/installed-dev

@@ -1,6 +1,7 @@
 """The stacks of real processes are right, and taking them changes nothing."""
 
 import contextlib
+import fcntl
 import os
 import shutil
 import signal
@@ -19,7 +20,7 @@ from mpidoctor.probe.looks.machine import MACHINE
 from mpidoctor.probe.looks.take import take_looks
 from mpidoctor.probe.looks.thread import Activity, Snapshot, Thread
 from mpidoctor.probe.records.decoding import from_json
-from mpidoctor.probe.records.looks import FORBIDDEN, NO_LIBDW, NOT_STOPPED, TRACED, Looks
+from mpidoctor.probe.records.looks import FORBIDDEN, NO_LIBDW, NO_TIME, NOT_STOPPED, TRACED, Looks
 from tests.facilities import needs, programs
 from tests.facilities.standing import (
     STEPS,
@@ -99,8 +100,19 @@ def state(pid):
     return Thread(pid, pid).activity().state
 
 
+def split_off_debug_file(program, folder):
+    debug, split = folder / "split.debug", folder / "split"
+    subprocess.run(["objcopy", "--only-keep-debug", program, debug], check=True)
+    subprocess.run(["objcopy", "-S", f"--add-gnu-debuglink={debug}", program, split], check=True)
+    return split
+
+
 def probe_looks(before, *pids):
-    command = [*before, *probe_command(PROBE, "look", ",".join(map(str, pids)), *map(str, pids))]
+    words = list(map(str, pids))
+    return sent_looks([*before, *probe_command(PROBE, "look", ",".join(words), *words)])
+
+
+def sent_looks(command):
     output = subprocess.run(command, stdout=subprocess.PIPE, check=True, timeout=100).stdout
     (document,) = Receiver().take(output)
     looks, lost = from_json(document, Looks)
@@ -183,6 +195,12 @@ def test_a_sleeping_process_is_unwound_without_waking(start, tmp_path, compiler)
     assert not has("descend")(None, stack)
 
 
+def test_a_stack_goes_on_through_the_assembly_of_libffi(start):
+    code = "import ctypes; libc = ctypes.CDLL(None); print('ready', flush=True); libc.pause()"
+    _, stack = look_until(start("/usr/bin/python3", "-c", code).pid, has("pause"))
+    assert has("Py_BytesMain")(None, stack)
+
+
 def test_a_stack_goes_on_through_a_signal_handler_and_a_stop(start, waits):
     process = start(waits, "spin")
     look_until(process.pid, has("spin"))
@@ -196,12 +214,7 @@ def test_a_stack_goes_on_through_a_signal_handler_and_a_stop(start, waits):
 
 
 def test_lines_come_from_a_separate_debug_file_and_from_a_deleted_program(start, waits, tmp_path):
-    split, deleted = (shutil.copy(waits, tmp_path / name) for name in ("split", "deleted"))
-    for options in (
-        "--only-keep-debug split split.debug",
-        "-S --add-gnu-debuglink=split.debug split",
-    ):
-        subprocess.run(["objcopy", *options.split()], cwd=tmp_path, check=True)
+    split, deleted = split_off_debug_file(waits, tmp_path), shutil.copy(waits, tmp_path / "deleted")
     pids = [start(*as_ordinary_user(), program, "sleep").pid for program in (split, deleted)]
     os.unlink(deleted)
     wait_for(lambda: all(state(pid) == "S" for pid in pids))
@@ -355,3 +368,18 @@ def test_without_libdw_the_system_call_remains(start, waits, monkeypatch):
     monkeypatch.setattr(libdw, "load", lambda: None)
     process, stack = look_until(start(waits, "write").pid, is_asleep)
     assert (stack, process.no_stack, process.system_call.name) == ([], NO_LIBDW, "write")
+
+
+def test_a_file_that_cannot_be_opened_in_time_costs_only_the_stacks(start, waits, tmp_path):
+    pid = start(split_off_debug_file(waits, tmp_path), "write").pid
+    wait_for(lambda: state(pid) == "S")
+    code = f"""
+from mpidoctor.probe.looks import task
+task._STACKS_SECONDS = 1
+task.send_looks([{pid}], set())"""
+    with open(tmp_path / "split.debug", "rb") as leased:
+        # Whoever else opens it now waits, as in a file system that hangs.
+        fcntl.fcntl(leased, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(leased, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        (process,) = sent_looks([sys.executable, "-c", code]).processes
+    assert (process.states, process.no_stack, process.system_call.name) == ("SSS", NO_TIME, "write")

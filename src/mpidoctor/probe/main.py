@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 
 _START_SECONDS = 5
-_LOOK_SECONDS = 60
 # The others give a short one, or a large job's would flood the launcher.
 _NODES_LISTED_IN_FULL = 16
 
@@ -120,17 +119,9 @@ def _survey_running_container(try_operations: str, view_json: str, *mapped: str)
 
 def _look(may_stop: str, *pids: str) -> None:
     """Send where these processes stand. `may_stop` has pids with commas between, or is empty."""
-    import signal
+    from .looks.task import send_looks
 
-    from . import frames
-    from .looks.take import take_looks
-
-    # The signal's default action ends us even in a file system that hangs.
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGALRM})
-    signal.alarm(_LOOK_SECONDS)
-    stoppable = {int(pid) for pid in may_stop.split(",") if pid}
-    frames.send(take_looks(list(map(int, pids)), stoppable), (1,))
+    send_looks(list(map(int, pids)), {int(pid) for pid in may_stop.split(",") if pid})
 
 
 def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: str) -> None:

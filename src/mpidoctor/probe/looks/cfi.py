@@ -94,6 +94,17 @@ def step(
     return registers[rule.return_register] & machine.address_mask, caller
 
 
+def return_address_above(rule: Rule, frame_pointer: int) -> int:
+    """How far above the frame pointer it lies: in the next word, except in some assembly."""
+    place = rule.saved.get(rule.return_register, ())
+    no_memory: dict[int, int] = {}
+    try:
+        cfa = _evaluate(rule.cfa, {frame_pointer: 0}, no_memory.__getitem__, 0)
+        return _evaluate(place, {}, no_memory.__getitem__, cfa)
+    except LookupError:
+        return 8
+
+
 def _evaluate(expression: Expression, registers: Registers, read: ReadWord, cfa: int) -> int:
     stack: list[int] = []
     for atom, number, second in expression:

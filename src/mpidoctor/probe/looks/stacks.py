@@ -21,7 +21,7 @@ _MPI_LIBRARIES = ("libmpi", "libpmpi", "libopen-", "mca_")
 
 class Stacks:
     def __init__(self, dw: ctypes.CDLL, machine: Machine) -> None:
-        self._dw, self._machine = dw, machine
+        self._dw, self.machine = dw, machine
         self._modules: dict[tuple[bytes, ...], Module | None] = {}
         self._spaces: dict[int, AddressSpace] = {}
         self._named: dict[tuple[Location, Location | None], list[StackFrame]] = {}
@@ -35,7 +35,7 @@ class Stacks:
         space = self._spaces.get(pid)
         if not space or not space.locate(snapshot.pc):  # It may have loaded a library since.
             space = self._spaces[pid] = AddressSpace(self._dw, pid, self._modules)
-        frames = unwind(space, snapshot, self._machine)
+        frames = unwind(space, snapshot, self.machine)
         stack = []
         for frame, outer in zip(frames, [*frames[1:], None]):
             caller = outer if outer and outer.has_called else None

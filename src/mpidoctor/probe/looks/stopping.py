@@ -6,10 +6,10 @@ it ends, the kernel lets such threads go on.
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import errno
 import os
-import signal
 import threading
 import time
 
@@ -37,15 +37,9 @@ def snapshots(threads: dict[Thread, Activity], machine: Machine) -> dict[Thread,
     if threads:
         # ptrace cannot detach from a thread that has not stopped, but the tracer's end does.
         tracer = threading.Thread(target=_trace, args=(threads, machine, found))
-        # Ctrl-Z must not suspend us while a rank is stopped.
-        mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTSTP})
-        try:
+        with contextlib.suppress(RuntimeError):  # At the limit on processes.
             tracer.start()
             tracer.join()
-        except RuntimeError:  # At the limit on processes.
-            pass
-        finally:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return found
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 
-from ..records.looks import FORBIDDEN, NO_LIBDW, Looks, ProcessLooks, StackFrame
+from ..records.looks import FORBIDDEN, NO_LIBDW, NO_TIME, Looks, ProcessLooks, StackFrame
 from ..watch.helper_thread import other_threads
 from . import libdw, sampling, stopping
 from .history import History
@@ -23,11 +23,26 @@ _TRIES, _TRY_SECONDS = 40, 0.0001
 
 def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks:
     """Only processes in `may_stop` are ever stopped. Those that have ended are left out."""
+    dw = libdw.load()
+    stacks = Stacks(dw, MACHINE) if dw and MACHINE else None
+    looks = _take(pids, may_stop, count, stacks or NO_LIBDW)
+    if stacks:
+        stacks.close()
+    table = {tuple(stack): index for index, stack in enumerate(looks.stacks)}
+    processes = with_python_stacks(looks.processes, table)
+    return Looks(processes, [list(stack) for stack in table], looks.span_seconds)
+
+
+def looks_without_files(pids: list[int]) -> Looks:
+    """Only what /proc shows, for when reading the ranks' programs and libraries takes too long."""
+    return _take(pids, set(), LOOKS, NO_TIME)
+
+
+def _take(pids: list[int], may_stop: set[int], count: int, stacks: Stacks | str) -> Looks:
+    """`stacks` may instead be the reason that there are none."""
     began = time.monotonic()
     processes = [threads for pid in dict.fromkeys(pids) if (threads := _threads(pid))]
     due, times = time.monotonic() + _LEAD_SECONDS, []
-    dw = libdw.load()
-    stacks = Stacks(dw, MACHINE) if dw and MACHINE else None
     for _ in range(count):
         time.sleep(max(0.0, due - time.monotonic()))
         times.append(time.monotonic())
@@ -38,15 +53,12 @@ def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks
         others = [
             each
             for (main, *_), threads in zip(processes, living)
-            if stacks and not _looks_in_mpi(main)
+            if not _looks_in_mpi(main)
             for each in threads
         ]
         _look(others, may_stop, stacks)
-    if stacks:
-        stacks.close()
     table: dict[tuple[StackFrame, ...], int] = {}
     found = [_summary(threads, table, times[-1] - began) for threads in processes]
-    found = with_python_stacks(found, table)
     return Looks(found, [list(stack) for stack in table], round(times[-1] - times[0], 3))
 
 
@@ -57,20 +69,22 @@ def _threads(pid: int) -> list[History]:
     return found if found and found[0].thread.tid == pid else []
 
 
-def _look(histories: list[History], may_stop: set[int], stacks: Stacks | None) -> None:
+def _look(histories: list[History], may_stop: set[int], stacks: Stacks | str) -> None:
     taken = _catch_asleep(histories)
-    if not stacks or not MACHINE:
+    if isinstance(stacks, str):
         for each in histories:
-            each.no_stack = NO_LIBDW
+            each.no_stack = stacks
         return
     running = [
         each
         for each in histories
         if each.thread.pid in may_stop and not taken[each.thread] and each.no_stack != FORBIDDEN
     ]
-    sampled = sampling.snapshots([each.thread for each in running], MACHINE)
+    sampled = sampling.snapshots([each.thread for each in running], stacks.machine)
     quiet = [each for each in running if each.thread not in sampled and each.only_ran()]
-    stopped = stopping.snapshots({each.thread: each.activities[-1] for each in quiet}, MACHINE)
+    stopped = stopping.snapshots(
+        {each.thread: each.activities[-1] for each in quiet}, stacks.machine
+    )
     results = {**taken, **sampled, **stopped}
     for each in histories:
         result = results[each.thread]

@@ -88,8 +88,9 @@ class _Walk:
         try:
             if rule and fp is None:
                 lowest = sp + calls.fixed_frame_bytes(frame.location.module.image, rule.start)
-                for slot in self._slots_with_code(lowest + 8):
-                    guessed = {**registers, machine.frame_pointer: slot - 8}
+                distance = cfi.return_address_above(rule, machine.frame_pointer)
+                for slot in self._slots_with_code(lowest + distance):
+                    guessed = {**registers, machine.frame_pointer: slot - distance}
                     try:
                         yield cfi.step(rule, guessed, self._word, machine)
                     except LookupError:
