@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from statistics import median
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use, port_pairs
+from mpidoctor.detect.network.gid_cure import gid_cure
 from mpidoctor.detect.network.placing import Path, places, slow_links
+from mpidoctor.detect.network.rdma_results import RdmaResults, gid_kind
 from mpidoctor.detect.network.relevance import for_the_job
 from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
-from mpidoctor.probe.records.paths import DIAL, LARGE_LOST, OK
+from mpidoctor.probe.records.paths import LARGE_LOST, OK
 from mpidoctor.probe.records.rdma_paths import (
-    AUTO,
     IPV4,
     LINK_LOCAL,
     UNANSWERED,
@@ -26,8 +26,6 @@ from mpidoctor.probe.records.rdma_paths import (
     RdmaPaths,
     RdmaPort,
 )
-from mpidoctor.record.record import Record
-from mpidoctor.record.watch import Watch
 
 _CAUSE_OF = {
     "gid-empty": "wrong-gid",
@@ -42,9 +40,6 @@ _CAUSE_OF = {
     "rdma-link-lost": "fabric-timeout",
 }
 CAUSES = tuple(sorted(set(_CAUSE_OF.values())))
-_COMPONENTS = ("ucx", "openib", "libfabric", "mvapich2", "mvapich", "nccl")
-# More than a job sends to itself while it starts.
-_WORKING_PACKETS = 100
 # IPv6, UDP, the transport's headers and its checksum, at their largest.
 _HEADER_BYTES = 96
 _ANSWERS_OF_A_HOST = (OK, LARGE_LOST, "ECONNREFUSED")
@@ -68,27 +63,15 @@ def detect_rdma_paths(parsed: ParsedCase) -> Iterator[Signal]:
             yield from test.gaps()
 
 
-class _Test:
-    def __init__(self, record: Record) -> None:
-        self._nodes = {x.tester: x.rdma for x in record.paths if x.rdma and x.rdma.choice}
-        self._choices = {name: x.choice for name, x in self._nodes.items() if x.choice}
-        # A queue pair is silent too when the process that held it is gone.
-        finished = {x.tester for x in record.paths if x.stage == DIAL}
-        self._finished = {name for name, x in self._nodes.items() if not x.error} & finished
-        self._dials: dict[Path, list[RdmaDial]] = defaultdict(list)
-        for name, node in self._nodes.items():
-            for dial in node.dials:
-                self._dials[name, dial.own.peer].append(dial)
-        self._has_worked = sum(map(_has_received_much, record.watches)) > 1
-
+class _Test(RdmaResults):
     def unusable_ports(self) -> Iterator[Signal]:
         """What a node shows by itself: its ports are down, or the GID asked for is empty."""
-        for name, node in self._nodes.items():
-            choice, ports = self._choices[name], chosen_ports(node)
+        for name, node in self.nodes.items():
+            choice, ports = self.choices[name], chosen_ports(node)
             if ports and not any(each.is_active for each in ports):
-                key = "rdma-port-went-down" if self._has_worked else "rdma-port-is-down"
+                key = "rdma-port-went-down" if self.has_worked else "rdma-port-is-down"
                 # Many Ethernet cards offer RDMA and are never plugged in.
-                if self._has_worked or (choice.is_required and choice.is_certain):
+                if self.has_worked or (choice.is_required and choice.is_certain):
                     names = tuple(each.name for each in ports)
                     yield signal(Grade.PROOF, _CAUSE_OF[key], key, ports=names, node=name).on(name)
                 continue
@@ -103,7 +86,7 @@ class _Test:
                     index=choice.gid_index,
                     ports=tuple(each.name for each in empty),
                     present=tuple(str(gid.index) for gid in empty[0].gids),
-                    cure=self._gid_cure([x for x in self._dials if name in x], empty[0].name),
+                    cure=gid_cure(self, [x for x in self.dials if name in x], empty[0].name),
                 ).on(name)
 
     def failures(self) -> Iterator[Signal]:
@@ -128,33 +111,21 @@ class _Test:
 
     def _results(self) -> Iterator[tuple[Path, str, _Fault | None]]:
         """Each path and port that the job would use, and about which the test can tell."""
-        for name, node in self._nodes.items():
-            for peer in (each for each in node.peers if each in self._nodes):
+        for name, node in self.nodes.items():
+            for peer in (each for each in node.peers if each in self.nodes):
                 path = name, peer
-                for own, other in port_pairs(node, self._nodes[peer]):
+                for own, other in port_pairs(node, self.nodes[peer]):
                     if fault := self._unlike_gids(path, own, other):
                         yield path, own.name, fault
-                for dial in self._dials.get(path, ()):
-                    if not dial.own.spare and self._is_telling(path, dial):
+                for dial in self.dials.get(path, ()):
+                    if not dial.own.spare and self.is_telling(path, dial):
                         yield path, dial.own.port, self._fault(path, dial)
-
-    def _is_telling(self, path: Path, dial: RdmaDial) -> bool:
-        if dial.outcome in (OK, UNRESOLVED):
-            return True
-        mirror = self._mirror(path, dial)
-        is_peer_ready = path[1] in self._finished and mirror and mirror.outcome != UNTESTED
-        return dial.outcome in (UNANSWERED, LARGE_LOST) and bool(is_peer_ready)
-
-    def _mirror(self, path: Path, dial: RdmaDial) -> RdmaDial | None:
-        dials = self._dials.get(path[::-1], ())
-        return next((each for each in dials if each.own.number == dial.own.number), None)
 
     def _unlike_gids(self, path: Path, own: RdmaPort, other: RdmaPort) -> _Fault | None:
         ours, theirs = (
-            gid_in_use(port, self._choices[name].gid_index)
-            for name, port in zip(path, (own, other))
+            gid_in_use(port, self.choices[name].gid_index) for name, port in zip(path, (own, other))
         )
-        if not (own.is_roce and ours and theirs) or _kind_of(ours) == _kind_of(theirs):
+        if not (own.is_roce and ours and theirs) or gid_kind(ours) == gid_kind(theirs):
             return None
         values = _named(path, ours, theirs)
         values.update(own_kind=_described(ours), other_kind=_described(theirs))
@@ -172,23 +143,23 @@ class _Test:
         return _Fault(kind, self._grade(path, dial.own.port, kind), values)
 
     def _kind(self, path: Path, dial: RdmaDial) -> str | None:
-        if self._is_refused(path, dial):
+        if self.is_refused(path, dial):
             return "gid-unrouted"
         if dial.outcome == OK:
             return None
         if dial.outcome == LARGE_LOST:
             return "rdma-large-lost"
-        attempts = [x for x in self._dials[path] if x.own.port == dial.own.port]
+        attempts = [x for x in self.dials[path] if x.own.port == dial.own.port]
         working = [x.own.gid for x in attempts if x.outcome in (OK, LARGE_LOST)]
-        mirror = self._mirror(path, dial)
+        mirror = self.mirror(path, dial)
         is_sent = dial.outcome == UNANSWERED and not (mirror and mirror.outcome == UNRESOLVED)
         is_udp = _is_roce(dial) and dial.own.gid.version == 2
         # A filter for IPv4 lets a GID of another family pass, and is still the cause.
-        has_equal = any(_kind_of(each) == _kind_of(dial.own.gid) for each in working)
+        has_equal = any(gid_kind(each) == gid_kind(dial.own.gid) for each in working)
         if is_sent and is_udp and dial.tcp_outcome in _ANSWERS_OF_A_HOST and not has_equal:
             return "roce-port-blocked"
         # The ports count other jobs' packets too, so a routable GID that works outweighs them.
-        if self._has_worked and not any(each.family == IPV4 for each in working):
+        if self.has_worked and not any(each.family == IPV4 for each in working):
             return "rdma-link-lost"
         if working:
             return "gid-unreachable"
@@ -196,79 +167,35 @@ class _Test:
             return "roce-port-blocked"
         return "gid-unrouted" if dial.has_route is False else "rdma-link-dead"
 
-    def _is_refused(self, path: Path, dial: RdmaDial) -> bool:
-        """The kernel sends to any address that answers on the link. The stack may be stricter."""
-        is_strict = self._choices[path[0]].needs_route and dial.own.gid.version == 2
-        return is_strict and dial.has_route is False
-
     def _grade(self, path: Path, port: str, kind: str) -> Grade:
         """Proof needs that the job would take this path."""
-        choice = self._choices[path[0]]
+        choice = self.choices[path[0]]
         if kind == "gid-unrouted" and choice.needs_route and not choice.is_required:
             return Grade.SUPPORTS  # The job goes on over TCP.
-        if self._other_port([path], port):
-            return Grade.FITS if choice.asked_ports or self._has_worked else Grade.NOTE
+        if self.other_port([path], port):
+            return Grade.FITS if choice.asked_ports or self.has_worked else Grade.NOTE
         # With several ports, the stack may pair them in another way than the test did.
         is_only_way = len(choice.ports) == 1 or kind in ("rdma-large-lost", "rdma-link-lost")
         return Grade.PROOF if choice.is_certain and is_only_way else Grade.FITS
 
-    def _works(self, path: Path, dial: RdmaDial) -> bool:
-        return dial.outcome == OK and not self._is_refused(path, dial)
-
-    def _other_port(self, paths: Iterable[Path], port: str) -> str | None:
-        """One that the job may use as well, and that worked on all these paths."""
-        working = [
-            {x.own.port for x in self._dials.get(path, ()) if not x.own.spare and x.outcome == OK}
-            for path in paths
-        ]
-        return min(set.intersection(*working) - {port}, default=None)
-
     def _cure(self, faults: dict[Path, _Fault], port: str) -> Phrase | None:
         path, fault = next(iter(faults.items()))
-        component = self._choices[path[0]].component
+        component = self.choices[path[0]].component
         if fault.kind == "rdma-large-lost":
             passed = min(int(str(each.values["passed"])) for each in faults.values())
             if component == "ucx" and passed >= 512:
                 return phrase("use-packets-ucx", size=str(passed))
             return None
-        if _CAUSE_OF[fault.kind] == "wrong-gid" and (cure := self._gid_cure(list(faults), port)):
+        if _CAUSE_OF[fault.kind] == "wrong-gid" and (cure := gid_cure(self, list(faults), port)):
             return cure
-        other = self._other_port(faults, port)
+        other = self.other_port(faults, port)
         return phrase("use-port-ucx", port=other) if other and component == "ucx" else None
-
-    def _gid_cure(self, paths: list[Path], port: str) -> Phrase | None:
-        """A GID index that worked on all these paths, and means the same on every node."""
-        working = [
-            [x.own for x in self._dials.get(path, ()) if x.own.spare and self._works(path, x)]
-            for path in paths
-        ]
-        for end in (each for ends in working[:1] for each in ends if each.port == port):
-            choice = self._choices[paths[0][0]]
-            if not all(any(x.spare == end.spare for x in ends) for ends in working):
-                continue
-            is_settable = choice.component in _COMPONENTS
-            if is_settable and end.spare != AUTO and self._is_everywhere(end.gid):
-                return phrase(f"use-gid-{choice.component}", index=end.spare)
-            can_choose = choice.gid_setting and choice.component in ("ucx", "nccl")
-            if can_choose and self._is_best(end.gid):
-                return phrase(f"use-best-gid-{choice.component}")
-        return None
-
-    def _live_ports(self) -> Iterator[RdmaPort]:
-        return (x for node in self._nodes.values() for x in chosen_ports(node) if x.is_active)
-
-    def _is_everywhere(self, gid: Gid) -> bool:
-        found = (gid_in_use(port, gid.index) for port in self._live_ports() if port.is_roce)
-        return all(each and _kind_of(each) == _kind_of(gid) for each in found)
-
-    def _is_best(self, gid: Gid) -> bool:
-        return any(gid_in_use(port, None) == gid for port in self._live_ports())
 
     def speeds(self) -> Iterator[Signal]:
         by_port: dict[str, dict[Path, RdmaDial]] = defaultdict(dict)
-        for path, dials in self._dials.items():
+        for path, dials in self.dials.items():
             for dial in dials:
-                if dial.bytes_per_second and self._works(path, dial):
+                if dial.bytes_per_second and self.works(path, dial):
                     by_port[dial.own.port][path[::-1]] = dial
         for port, timed in sorted(by_port.items()):
             rates = {path: dial.bytes_per_second or 0 for path, dial in timed.items()}
@@ -279,7 +206,7 @@ class _Test:
             yield from slow_links(port, rates)
 
     def gaps(self) -> Iterator[Signal]:
-        for name, node in self._nodes.items():
+        for name, node in self.nodes.items():
             if ports := tuple(x.name for x in chosen_ports(node) if not x.is_testable):
                 yield note("rdma-untested", "rdma-without-rc", ports=ports).on(name)
             if reason := _trouble(node):
@@ -292,21 +219,8 @@ def _trouble(node: RdmaPaths) -> str | None:
     return next(filter(None, errors), None)
 
 
-def _has_received_much(watch: Watch) -> bool:
-    """By its ports' counters, while its ranks had memory pinned."""
-    before = watch.start.node.rdma_packets if watch.start else None
-    states = [x.node for x in watch.samples] + [x.node for x in watch.exits.values()]
-    later = [each.rdma_packets or 0 for each in states]
-    is_pinned = any(rank.peak("pinned_kib") for rank in rank_processes(watch))
-    return before is not None and max(later, default=0) - before > _WORKING_PACKETS and is_pinned
-
-
 def _is_roce(dial: RdmaDial) -> bool:
     return not dial.other.lid
-
-
-def _kind_of(gid: Gid) -> tuple[str, int | None]:
-    return gid.family, gid.version
 
 
 def _described(gid: Gid) -> Phrase:
