@@ -85,6 +85,13 @@ def test_nodes_that_took_no_part_are_told_and_blame_nobody():
     assert third.tester not in str(diagnosis.notes)
 
 
+@pytest.mark.parametrize(("stage", "causes"), [("listen", []), ("dial", ["port-blocked"])])
+def test_a_refusal_counts_only_from_a_probe_that_lived_to_the_end(stage, causes):
+    first, second = simulated(2, lambda *_: {"outcome": "ECONNREFUSED", "is_neighbour": True})
+    diagnosis = judged([first, replace(second, stage=stage, dials=[])])
+    assert [each.cause for each in diagnosis.findings] == causes
+
+
 INTERFACES = [
     Interface("eno1", "10.0.0.1", 24, megabits=1000),
     Interface("ens2", "10.1.0.1", 24, megabits=25000),

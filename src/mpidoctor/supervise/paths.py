@@ -36,6 +36,8 @@ _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE")
 _MOST_INTERFACES = 4
 # How long after the last answer a stage goes on without the nodes that are missing.
 _PATIENCE_SECONDS = {PRESENT: 5.0, LISTEN: 12.0, CONNECT: 12.0, DIAL: 25.0}
+# For a node whose probe runs, and is still gathering its report.
+_SLOW_PROBE_SECONDS = 20.0
 _WITHOUT_A_COUNT_SECONDS = 1.0
 
 
@@ -79,6 +81,9 @@ class PathTest:
         known = self._nodes.get(found.tester)
         if known and STAGES.index(found.stage) <= STAGES.index(known.stage):
             return
+        # By now its peers have stopped listening, and what it met with says nothing of the network.
+        if found.stage == DIAL and self._stage == DONE:
+            return
         self._nodes[found.tester], self._last_news = found, time.monotonic()
         self._reports = reports
         if not known and (report := reports.get(found.tester)):
@@ -86,12 +91,14 @@ class PathTest:
         if STAGES.index(found.stage) >= STAGES.index(self._stage):
             self._waiting_for.discard(found.tester)
 
-    def go_on(self, started_nodes: int) -> None:
+    def go_on(self, running_nodes: int) -> None:
         """Begin the next stage, if this one is over."""
         if self._stage == DONE or not self._nodes:
             return
         quiet = time.monotonic() - self._last_news
-        if quiet < _PATIENCE_SECONDS[self._stage] and not self._is_complete(started_nodes, quiet):
+        is_one_coming = self._stage == PRESENT and running_nodes > len(self._nodes)
+        patience = _SLOW_PROBE_SECONDS if is_one_coming else _PATIENCE_SECONDS[self._stage]
+        if quiet < patience and not self._is_complete(running_nodes, quiet):
             return
         try:
             if self._stage == PRESENT:
@@ -110,10 +117,10 @@ class PathTest:
         machines = self._machines()
         return [self._with_choice(each) for each in machines] if len(machines) > 1 else []
 
-    def _is_complete(self, started_nodes: int, quiet_seconds: float) -> bool:
+    def _is_complete(self, running_nodes: int, quiet_seconds: float) -> bool:
         if self._stage != PRESENT:
             return not self._waiting_for
-        if len(self._nodes) < started_nodes:
+        if len(self._nodes) < running_nodes:
             return False
         report = next(iter(self._reports.values()), NodeReport(""))
         sizes = (report.environment.get(name, "") for name in _SIZE_VARIABLES)
@@ -151,7 +158,9 @@ class PathTest:
         return orders
 
     def _orders_to_dial(self) -> dict[str, Order]:
-        ready = {x: self._with_choice(self._nodes[x]) for x in self._peers if self._nodes[x].port}
+        """A node that is late with its queue pairs is left out, or its silence would be a fault."""
+        names = (x for x in self._peers if self._nodes[x].port and x not in self._waiting_for)
+        ready = {x: self._with_choice(self._nodes[x]) for x in names}
         orders = {}
         for name, node in ready.items():
             peers = [peer for peer in self._peers[name] if peer in ready]

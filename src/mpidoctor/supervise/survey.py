@@ -21,6 +21,7 @@ from mpidoctor.supervise.process import Captured, end_tree
 from mpidoctor.supervise.shipping import find_probe_code
 
 _GREETING = re.compile(MARK.encode() + rb"-here:([\w.-]+):([^@\s]*)@")
+_FAILED = re.compile(MARK.encode() + rb"-failed:([\w.-]+)@")
 _OF_PATHS = b'{"tester"'
 _KEPT_LINES = 200
 
@@ -35,6 +36,7 @@ class Survey:
         self.listings: dict[tuple[str, str], Listing] = {}
         self._expected = set(expected)
         self.started: set[str] = set()
+        self._failed: set[bytes] = set()
         self._node_lists: set[bytes] = set()
         self._receiver = Receiver()
 
@@ -45,7 +47,7 @@ class Survey:
     def take(self, line: bytes) -> None:
         self._read(line)
         if self._path_test:
-            self._path_test.go_on(len(self.started))
+            self._path_test.go_on(len(self.started) - len(self._failed))
 
     def _read(self, line: bytes) -> None:
         if MARK.encode() not in line:
@@ -55,6 +57,7 @@ class Survey:
         for name, node_list in _GREETING.findall(line):
             self.started.add(name.decode())
             self._node_lists.add(node_list)
+        self._failed.update(_FAILED.findall(line))
         for document in self._receiver.take(line):
             if document.startswith(_OF_PATHS):
                 if self._path_test and (found := decode_paths(document)):
@@ -128,6 +131,7 @@ def _survey_code(line: LaunchLine, with_listings: bool, paths: str) -> str:
     arguments += f' {shlex.quote(paths)} "$@"'
     return (
         f'[ "{local_rank}" = 0 ] || exit 0; '
-        f'echo "{MARK}-here:${{SLURMD_NODENAME:-$(uname -n)}}:{node_list}@"; {find_probe_code()}; '
-        f'"$y" -I -S -B "$p" survey {arguments}; exit 0'
+        "mpidoctor_node=${SLURMD_NODENAME:-$(uname -n)}; "
+        f'echo "{MARK}-here:$mpidoctor_node:{node_list}@"; {find_probe_code()}; '
+        f'"$y" -I -S -B "$p" survey {arguments} || echo "{MARK}-failed:$mpidoctor_node@"; exit 0'
     )

@@ -36,6 +36,7 @@ _CAUSE_OF = {
     "link-dead": "fabric-timeout",
     "link-lost": "fabric-timeout",
 }
+_OF_A_LOST_PROBE = ("ECONNREFUSED", "ECONNRESET", TIMEOUT, STRANGER, LARGE_LOST)
 # More than a job sends to set up its connections.
 _WORKING_BYTES = 256 << 10
 
@@ -60,7 +61,7 @@ class _Test:
             ((x.tester, dial.peer), dial)
             for x in record.paths
             for dial in x.dials
-            if dial.peer in self._nodes
+            if dial.peer in self._nodes and _is_telling(dial, self._nodes[dial.peer])
         ]
         self._working = {(path, x.interface) for path, x in self._dials if x.outcome == OK}
         self._connected = {path for path, x in self._dials if x.outcome == OK and not x.is_spare}
@@ -201,6 +202,11 @@ class _Test:
                 yield note("paths-untested", "paths-no-folder").on(*names)
             else:
                 yield note("paths-untested", "paths-untested", reason=reason).on(*names)
+
+
+def _is_telling(dial: Dial, peer: NodePaths) -> bool:
+    """A probe that has died or stands still refuses, or is silent, as a firewall would."""
+    return peer.stage == DIAL or dial.outcome not in _OF_A_LOST_PROBE
 
 
 def _is_loopback(address: str) -> bool:

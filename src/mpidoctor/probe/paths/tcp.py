@@ -22,7 +22,7 @@ _NAME_BYTES = 64
 _PAYLOAD_BYTES = 4 << 20
 # More than the largest frame, which IP over InfiniBand has.
 _LARGE_BYTES = 64 << 10
-_GREETING_SECONDS, _STALL_SECONDS, _PAYLOAD_SECONDS = 3.0, 2.5, 0.5
+_GREETING_SECONDS, _STALL_SECONDS, _PAYLOAD_SECONDS = 8.0, 2.5, 0.5
 _MOST_CALLERS = 64
 # Of struct tcp_info.
 _RTT_OFFSET = 68
@@ -65,6 +65,8 @@ def dial(order: Dial, token: bytes, patience_seconds: float) -> Dial:
         try:
             link.connect((order.address, order.port))
             latency = _half_round_trip(link)
+            # The way is open. What is slow from here on is a busy machine.
+            link.settimeout(_GREETING_SECONDS)
             link.sendall(token)
             if _receive(link, _NAME_BYTES) != _padded(order.peer):
                 return replace(order, outcome=STRANGER)

@@ -10,14 +10,15 @@ from mpidoctor.probe.program import find_program
 from mpidoctor.probe.system import System
 from mpidoctor.record.start import NodeFiles, StartLook, files_of
 from mpidoctor.supervise.start.daemon_calls import beside_launcher
-from mpidoctor.supervise.start.variations import SECONDS
 from mpidoctor.supervise.survey import survey_nodes
 
 _BESIDE_THE_PROGRAM = (".", "lib", "../lib", "../lib64")
+# As long as `check` waits: on a busy node the probe alone can take more than ten seconds.
+_SURVEY_SECONDS = 60
 
 
 def ask_nodes(line: LaunchLine) -> list[NodeFiles]:
-    return [files_of(report) for report in survey_nodes(line, SECONDS).reports.values()]
+    return [files_of(report) for report in survey_nodes(line, _SURVEY_SECONDS).reports.values()]
 
 
 def look_for_files_here(look: StartLook, line: LaunchLine, nodes: list[NodeFiles]) -> None:

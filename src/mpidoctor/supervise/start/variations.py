@@ -15,7 +15,7 @@ from mpidoctor.record import shell
 from mpidoctor.record.start import OK, LineEdit, NodeSlots, StartLook, Variation
 from mpidoctor.supervise.process import Captured
 
-SECONDS = 10
+_SECONDS = 20
 SHORT_TMPDIR = "/tmp"
 _MOST_OPTIONS = 3
 _COUNT_SLOTS = (
@@ -28,7 +28,7 @@ _SLOT = re.compile(rb"@mpidoctor-slot:([\w.-]+): *(\d+)@")
 def start(line: LaunchLine, program: list[str]) -> tuple[bool | None, bytes]:
     """Return whether it passed, which is None if it hung, and what it printed."""
     with Captured(line.with_program(lambda _: program)) as launcher:
-        output = b"\n".join(launcher.lines(SECONDS))
+        output = b"\n".join(launcher.lines(_SECONDS))
     return None if launcher.timed_out else launcher.process.returncode == 0, output
 
 
