@@ -92,7 +92,8 @@ def tcp_stack(name, folder):
     if name == "mpich-ucx":
         # UCX would take the two for one machine, and use shared memory.
         launcher = "mpiexec.mpich -hosts node01,node02 -genv UCX_TLS tcp,self"
-        return TcpStack(launcher, "-genv UCX_NET_DEVICES {}", ["mpicc.mpich"], folder)
+        compiler = ["mpicc.mpich", str(ROOT / "tests" / "programs" / "finalize_together.c")]
+        return TcpStack(launcher, "-genv UCX_NET_DEVICES {}", compiler, folder)
     prefix = lab_part("stacks/mpich")
     options = "-genv MPIR_CVAR_CH4_NETMOD ofi -genv FI_PROVIDER tcp"
     launcher = f"{prefix}/bin/mpiexec -hosts node01,node02 {options}"

@@ -53,7 +53,6 @@ def test_what_is_harmless_gives_no_finding(tcp_stacks, tmp_path, stack, fault):
 def test_with_the_stacks_own_choice_a_finding_means_a_failure(tcp_stacks, tmp_path, stack, fault):
     job = tcp_stacks[stack].job(None)
     script = f"mpidoctor check --json -- {job} >check.json; timeout -s KILL 10 {job}"
-    # By its output, since MPICH over UCX's TCP can hang in MPI_Finalize with no fault at all.
     has_failed = "connected" not in on_two_nodes(FAULTS[fault] + script, tmp_path).stdout
     expected = [("wrong-interface", "confirmed")] if has_failed else []
     assert found(json.loads((tmp_path / "check.json").read_text())) == expected
@@ -112,9 +111,10 @@ def test_a_programs_own_failure_is_not_blamed_on_a_path(tcp_stacks, tmp_path):
     assert found(explained(tmp_path / "record")) == []
 
 
-@pytest.mark.parametrize("stack", ["openmpi4", "openmpi5", "mpich-ofi"])
+@pytest.mark.parametrize("stack", STACKS)
 def test_fix_cures_the_bridge(tcp_stacks, tmp_path, stack):
-    job = tcp_stacks[stack].job(None)
+    # Of equally fast interfaces UCX 1.13 takes those that sysfs lists first, which is chance.
+    job = tcp_stacks[stack].job("docker0" if stack == "mpich-ucx" else None)
     script = f"mpidoctor fix --yes --json --timeout 10 --out record -- {job}"
     result = json.loads(on_two_nodes(FAULTS["bridge"] + script, tmp_path, 240).stdout)
     assert result["outcome"] == "fixed"

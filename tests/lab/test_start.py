@@ -12,7 +12,7 @@ from tests.facilities.guest import lab_part
 from tests.facilities.two_nodes import FAULTS, on_two_nodes
 from tests.support import MPIDOCTOR, ROOT, explained, found
 
-# Debian's MPICH over UCX sometimes never ends between these nodes, so it runs no cured job.
+# One of each: both MPICHs have Hydra.
 LAUNCHERS = ("openmpi4", "openmpi5", "mpich-ofi")
 OPEN_MPI = LAUNCHERS[:2]
 # Hydra waits for ever for a rank that never comes, so such a job is ended after these seconds.
