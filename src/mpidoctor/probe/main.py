@@ -129,12 +129,13 @@ def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: 
 
     from .deferred import defer_import
     from .watch.job_context import JobContext
-    from .watch.modes import FULL, HELPER
+    from .watch.modes import FULL, HELPER, SAMPLE
     from .watch.rendezvous import Rendezvous
     from .watch.watcher import Watcher, shed_inherited_state
 
     job = JobContext(local_ranks=_local_ranks(local_ranks))
     job.id, job.token = os.environ.get("SLURM_JOB_ID"), rendezvous
+    job.may_stop_ranks = mode != SAMPLE
     shed_inherited_state()
     defer_import("inspect")  # dataclasses imports it, and it is a tenth of our memory.
     if mode == FULL:

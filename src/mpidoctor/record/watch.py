@@ -17,6 +17,7 @@ from mpidoctor.probe.records.watch import (
     Process,
     Sample,
     Start,
+    Stillness,
     Traffic,
     Trouble,
 )
@@ -36,6 +37,8 @@ class Watch(Struct):
     traffic: Optional[Traffic] = None
     # The last one, unless the ranks have moved on since.
     inspection: Optional[Inspection] = None
+    # When they were last seen to stand as they did then, in the watcher's seconds.
+    still_until: float = 0.0
     cores: list[Cores] = []
     troubles: list[str] = []
     has_ended: bool = False
@@ -59,7 +62,9 @@ class Watch(Struct):
         elif isinstance(row, Traffic):
             self.traffic = row
         elif isinstance(row, Inspection):
-            self.inspection = row
+            self.inspection, self.still_until = row, row.seconds
+        elif isinstance(row, Stillness):
+            self.still_until = row.seconds
         elif isinstance(row, Motion):
             self.inspection = None
         elif isinstance(row, Cores):

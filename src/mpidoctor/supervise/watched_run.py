@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING, Callable
 
 from mpidoctor.errors import InputError, StartError, UnrecordedError
 from mpidoctor.launchers.command_line import LaunchLine
+from mpidoctor.probe.watch import last_look
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.probe.watch.modes import HELPER
 from mpidoctor.record import layout
@@ -35,6 +36,8 @@ if TYPE_CHECKING:
 _TICK_SECONDS = 0.25
 # The launcher and the watcher have the processors to themselves for so long.
 _HEAD_START_SECONDS = 0.1
+# In a shorter job, the ranks' stacks would be those of its start.
+_SHORTEST_LOOKED_AT_SECONDS = 3.0
 
 
 class WatchedRun:
@@ -63,6 +66,7 @@ class WatchedRun:
         with contextlib.suppress(OSError):
             (self.folder / layout.WATCHES).mkdir(mode=0o700, exist_ok=True)
         command = self._command()
+        self._announce_timeout()
         relay = Relay([None] if self.is_quiet else output_descriptors())
         started, running = time.monotonic(), RunningTime()
         signals = Forwarding(self._send_signal, self._note_stop)
@@ -103,6 +107,11 @@ class WatchedRun:
         words, why = watched_line(line, self.folder, self.mode, self.preload, self.environment)
         self._unwatched = [why] if why else []
         return words
+
+    def _announce_timeout(self) -> None:
+        if self.timeout and self.timeout >= _SHORTEST_LOOKED_AT_SECONDS:
+            when = time.time() + self.timeout - last_look.lead_seconds(self.timeout)
+            last_look.write_deadline(str(self.folder / layout.WATCHES / last_look.TIMEOUT), when)
 
     def _start(self, command: list[str], relay: Relay) -> subprocess.Popen[bytes]:
         try:
@@ -160,6 +169,7 @@ class WatchedRun:
             elif signals.is_suspended and self.timeout and has_stopped_descendant(process):
                 running.skip()  # Some launchers stop their ranks, and stay awake themselves.
             if self._should_end or self._is_overdue(running):
+                last_look.wait_for_looks(str(self.folder / layout.WATCHES))
                 self._note_stop()
                 return True
 

@@ -8,6 +8,10 @@ from .looks import Looks
 from .node import CgroupLimit, Limit, NodeReport
 from .slots import SLOTS
 
+# The signs of life: three of traffic, and three that are a process's own.
+SHARED_MEMORY, TCP, RDMA = "shared-memory", "tcp", "rdma"
+IO, FAULTS, MEMORY = "io", "faults", "memory"
+
 
 class Usage(NamedTuple):
     """One process at one moment. None was not read that time."""
@@ -175,11 +179,22 @@ class Inspection(Row):
     busy: list[int] = field(default_factory=list)
     # The job's number of ranks, as their launcher told them.
     world_size: Optional[Rank] = None
-    # The ranks' connections to other nodes whose data or greeting gets no answer.
+    # Those that the ranks' daemons have started beside them, as for MPI_Comm_spawn.
+    unwatched_ranks: int = 0
+    # The ranks' TCP connections whose data or greeting gets no answer.
     unanswered_connections: int = 0
-    # False if the ranks have a network device open whose traffic cannot be counted.
+    # Since the job began, or since boot for a watcher that came later. None if not counted.
+    rdma_retries: Optional[int] = None
+    # False if the ranks' shared memory cannot be read, or their network's traffic not counted.
     sees_traffic: bool = True
     is_last: bool = False
+
+
+@dataclass(frozen=True, **SLOTS)
+class Stillness(Row):
+    """The ranks have not moved since the last inspection."""
+
+    seconds: Seconds
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -233,7 +248,7 @@ class End(Row):
 
 
 AnyRow = Union[
-    Start, Node, Process, Mapped, Traffic, Sample, Cores, Inspection, Motion, Exit, Trouble, End
+    Start, Node, Process, Mapped, Traffic, Sample, Cores, Inspection, Stillness, Motion, Exit, Trouble, End
 ]
 
 

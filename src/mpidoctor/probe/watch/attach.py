@@ -1,4 +1,4 @@
-"""Sample a job that is already running. Without ptrace, nothing that we do can reach it."""
+"""Sample a job that is already running. No rank is traced, and none that works is stopped."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ import time
 
 from .family import environment_of, is_alive
 from .job_context import JobContext
+from .last_look import lead_seconds, wait_for_looks
 from .process import WatchedProcess
 from .recorder import Recorder
 from .untraced import Untraced
@@ -32,7 +33,7 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
             next_search = time.monotonic() + (_SEARCH_SECONDS if recorder else 1)
             pids = [int(target)] if kind == "pid" else _ranks_of_job(target, rank_variables)
             for pid in filter(is_alive, pids):
-                recorder = recorder or Recorder(folder, JobContext(pid), lambda: None)
+                recorder = recorder or _recorder(folder, pid, deadline - time.monotonic())
                 untraced = untraced or Untraced(recorder.processes, poller)
                 if pid not in recorder.processes:
                     rank = rank_of(pid, rank_variables)
@@ -50,7 +51,15 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
         if is_over or should_stop.wait(_POLL_SECONDS):
             break
     if recorder:
+        if not should_stop.is_set():
+            wait_for_looks(f"{folder}/watch")
         recorder.finish(_CLOSING_SECONDS)
+
+
+def _recorder(folder: str, pid: int, seconds: float) -> Recorder:
+    job = JobContext(pid)
+    job.watch_seconds = seconds - lead_seconds(seconds)
+    return Recorder(folder, job, lambda: None)
 
 
 def rank_of(pid: int, variables: list[str]) -> int | None:

@@ -15,3 +15,7 @@ class JobContext:
         self.token = ""
         # A watcher that came later must keep out of the job's output.
         self.is_attached = like != "self"
+        # Whether a rank that spins may be stopped for a moment, to take its stack.
+        self.may_stop_ranks = True
+        # For how long an attached watcher may go on before it takes its last look.
+        self.watch_seconds: float | None = None

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable
 
@@ -45,6 +47,7 @@ class RowWriter:
         limits = procfs.parse_limits(job.limits_text)
         self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
         self._failures = self._faults = self._partings = 0
+        self._job, self._inspector = job, threading.Thread(target=self._inspect, daemon=True)
         state = self.meter.read(in_full=True)
         ids = (job.id, job.local_ranks, *read_step_token(job.token))
         self._journal.write(Start(node, self._clock.start_time, state, *ids))
@@ -57,6 +60,9 @@ class RowWriter:
         # Not at once, since the ranks' helper threads must be found first.
         if alive and self._clock.seconds() > _STARTING_SECONDS:
             self._surveyor.write_node()
+            if self._inspector.ident is None:
+                with contextlib.suppress(RuntimeError):  # At the limit on processes.
+                    self._inspector.start()
         self._look_into_containers(alive)
         if time.monotonic() - self.sampler.libraries_changed > _SETTLED_SECONDS:
             self._write_stack()
@@ -108,6 +114,14 @@ class RowWriter:
         self._surveyor.wait()
         self._journal.write(End(self._clock.seconds()))
         self._journal.flush_summary()
+
+    def _inspect(self) -> None:
+        try:
+            from .inspector import Inspector
+
+            Inspector(self._journal, self.meter, self._job, self._processes, self._clock).run()
+        except Exception as error:  # Short of memory, most likely. The samples go on.
+            self.note_trouble(error)
 
     def _look_into_containers(self, alive: list[WatchedProcess]) -> None:
         """At once, since nothing holds their ranks at the end, and their files go with them."""

@@ -20,6 +20,7 @@ _NETLINK, _DATAGRAM, _IPV4, _IPV6, _TCP = 16, 2, 2, 10, 6
 _SOCK_DIAG, _BY_FAMILY, _DUMP, _INFO, _ESTABLISHED = 4, 20, 0x301, 2, 1 << 1
 _MESSAGE = struct.Struct("IH10x4x2s2s16s16s12x16xI")
 _BYTES_ACKED_OFFSET = 120
+_CONNECTING = b"02"
 _SAMPLED_CONNECTIONS, _PRIME = 16, 2**31 - 1
 
 Endpoint = tuple[bytes, bytes]
@@ -61,6 +62,17 @@ class TrafficMeter:
         lowest = sorted(self._to_other_nodes)[:_SAMPLED_CONNECTIONS]
         sample = {str(digest): self._to_other_nodes[digest] for digest in lowest}
         return Traffic(devices, within, outward, len(connections[0]), len(connections[1]), sample)
+
+
+def unanswered_connections(pids: list[int]) -> int:
+    """Those of these processes that wait for a peer to accept them, or to take their data."""
+    own = {target[8:-1] for pid in pids for target in _open_files(pid) if target[:7] == "socket:"}
+    return sum(
+        words[3] == _CONNECTING or (words[3] == b"01" and int(words[4][:8], 16) > 0)
+        for name in ("tcp", "tcp6")
+        for words in map(bytes.split, read_bytes(f"/proc/{pids[0]}/net/{name}").splitlines()[1:])
+        if words[9].decode() in own
+    )
 
 
 def _number(end: Endpoint) -> int:

@@ -79,7 +79,7 @@ class Surveyor:
         from ..frames import Receiver
         from ..records.decoding import from_json
 
-        output = _output_of(probe_command(sys.argv[0], *arguments), self._environment)
+        output = output_of(probe_command(sys.argv[0], *arguments), self._environment)
         for document in Receiver().take(output):
             report, lost = from_json(document, NodeReport)
             self._write(replace(report, unreadable={**report.unreadable, **lost}))
@@ -93,7 +93,7 @@ class Surveyor:
         )
 
 
-def _output_of(command: list[str], environment: dict[str, str]) -> bytes:
+def output_of(command: list[str], environment: dict[str, str]) -> bytes:
     """Without subprocess, which is a thirtieth of our memory. The child limits its own time."""
     ours, theirs = os.pipe()
     with open(ours, "rb") as output:
@@ -102,7 +102,7 @@ def _output_of(command: list[str], environment: dict[str, str]) -> bytes:
                 (os.POSIX_SPAWN_DUP2, theirs, 1),
                 (os.POSIX_SPAWN_OPEN, 2, os.devnull, os.O_WRONLY, 0),
             ]
-            pid = os.posix_spawn(command[0], command, environment, file_actions=actions)
+            pid = os.posix_spawnp(command[0], command, environment, file_actions=actions)
         text = output.read()
     with contextlib.suppress(ChildProcessError):  # The tracing loop waits for any child.
         os.waitpid(pid, 0)

@@ -19,7 +19,13 @@ _STATUS = re.compile(
 _IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
 _DEVICES = "/sys/class/infiniband"
-_PORT_COUNTERS = ("counters/port_rcv_packets", "hw_counters/rcvd_pkts")
+_PORT_COUNTERS = ("counters/port_rcv_packets", "hw_counters/rcvd_pkts", "hw_counters/rx_pkts")
+# Packets that got no answer in time, as mlx5 and rxe count them.
+_RETRY_COUNTERS = (
+    "hw_counters/local_ack_timeout_err",
+    "hw_counters/completer_retry_err",
+    "hw_counters/retry_exceeded_err",
+)
 _LARGEST_GROUPS = 5
 _GUARD_BYTES = 64 << 10
 _FILE_NUMBERS = re.compile(rb"[0-9a-f]*\d[0-9a-f]*")
@@ -126,8 +132,8 @@ class NodeMeter:
         events = (f"{folder}/{name}" for folder in folders for name in names)
         self._events = next(filter(os.path.exists, events), None)
         devices = (f"{_DEVICES}/{name}/ports" for name in self._system.names(_DEVICES))
-        ports = (f"{each}/{port}" for each in devices for port in self._system.names(each))
-        counters = (f"{port}/{name}" for port in ports for name in _PORT_COUNTERS)
+        self._ports = [f"{each}/{port}" for each in devices for port in self._system.names(each)]
+        counters = (f"{port}/{name}" for port in self._ports for name in _PORT_COUNTERS)
         self._counters = list(filter(os.path.exists, counters))
 
     def read(self, in_full: bool = False) -> NodeState:
@@ -147,7 +153,7 @@ class NodeMeter:
             cgroups=cgroup_limits(system, self._limited),
             cgroup_oom_kills=self._oom_kills(self._events) if self._events else None,
             oom_kills=self._oom_kills("/proc/vmstat") if in_full else None,
-            rdma_packets=self._rdma_packets() if has_rdma else None,
+            rdma_packets=self.rdma_packets() if has_rdma else None,
             rdma_objects=_rdma_objects() if has_rdma else None,
             ip_bytes=self._ip_bytes() if in_full else None,
         )
@@ -155,8 +161,15 @@ class NodeMeter:
     def _oom_kills(self, path: str) -> int | None:
         return procfs.table(self._system.text(path)).get("oom_kill")
 
-    def _rdma_packets(self) -> int:
-        return sum(self._system.number(path) or 0 for path in self._counters)
+    def rdma_packets(self) -> int | None:
+        return self._sum(self._counters)
+
+    def rdma_retries(self) -> int | None:
+        paths = (f"{port}/{name}" for port in self._ports for name in _RETRY_COUNTERS)
+        return self._sum(list(filter(os.path.exists, paths)))
+
+    def _sum(self, counters: list[str]) -> int | None:
+        return sum(self._system.number(path) or 0 for path in counters) if counters else None
 
     def _ip_bytes(self) -> int | None:
         found = _IP_BYTES.search(self._system.text("/proc/net/netstat") or "")
