@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
         return Alarms(folder, load_knowledge())
 
     def warn(log: LogEvidence) -> bool:
-        for text in filter(None, [alarms().repeated_error(log), *alarms().growth()]):
+        for text in filter(None, [alarms().repeated_error(log), *alarms().in_record(log)]):
             with contextlib.suppress(OSError):
                 tell(f"warning: {text}")
         return False

@@ -11,12 +11,14 @@ from pathlib import Path
 from mpidoctor.cli.options import count, record_folder, seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis
 from mpidoctor.cli.tell import tell
+from mpidoctor.diagnose.judge import waits_in
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.probe.frames import Receiver
 from mpidoctor.record import layout, store
+from mpidoctor.record.case import Case
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.summaries import save_summary
 from mpidoctor.render.live import show_ranks
@@ -29,11 +31,12 @@ EXAMPLES = """examples:
   mpidoctor watch --job 1234
   mpidoctor watch --pid 4711 --timeout 60
 
-Ctrl-C stops the watching and gives the verdict. The job goes on.
+Ctrl-C stops the watching and gives the verdict. So does a job that clearly
+stands still. The job goes on.
 """
 _A_YEAR = 365 * 86400
 _ON_A_TERMINAL_SECONDS, _IN_A_FILE_SECONDS = 2.0, 60.0
-_FIRST_TABLE_SECONDS = 2.0
+_FIRST_TABLE_SECONDS, _LOOK_SECONDS = 2.0, 1.0
 _START_AND_CLOSE_SECONDS = 30
 
 
@@ -79,15 +82,22 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: float) -> None:
+    """Return when the watchers have ended, or it is clear why the job stands still."""
     screen, deadline = Screen(sys.stderr), time.monotonic() + patience
     usual = _ON_A_TERMINAL_SECONDS if sys.stderr.isatty() else _IN_A_FILE_SECONDS
-    pause = _FIRST_TABLE_SECONDS
+    pause, table_due, told = _FIRST_TABLE_SECONDS, 0.0, set()
     while time.monotonic() < deadline:
         with contextlib.suppress(subprocess.TimeoutExpired):
             watcher.wait(min(pause, deadline - time.monotonic()))
             return
-        started = time.monotonic()
-        show_ranks(screen, store.load_record(folder), load_knowledge())
-        screen.show(in_place=True)
+        cpu, record = time.process_time(), store.load_record(folder)
+        waits = waits_in(Case(records=[record]), load_knowledge())[:1]
+        if any(each.confidence != "possible" for each in waits):
+            return
+        if time.monotonic() >= table_due or any(each.cause not in told for each in waits):
+            table_due = time.monotonic() + usual
+            told.update(each.cause for each in waits)
+            show_ranks(screen, record, load_knowledge(), waits)
+            screen.show(in_place=True)
         # A thousand nodes take a while to read.
-        pause = max(usual, 20 * (time.monotonic() - started))
+        pause = max(_LOOK_SECONDS, 10 * (time.process_time() - cpu))

@@ -15,6 +15,7 @@ from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
 from mpidoctor.detect.start import files, reach, refusals
+from mpidoctor.detect.waits import stacks
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import Knowledge
 
@@ -31,6 +32,7 @@ GROWTH_DETECTORS = [
     Detector(traced.detect_traced_growth, blame.CAUSES),
     Detector(sampled.detect_sampled_growth, sampled.CAUSES),
 ]
+WAIT_DETECTORS = [Detector(stacks.detect_waits, stacks.CAUSES)]
 DETECTORS = [
     Detector(output.detect_failure_messages, ANY),
     Detector(output.detect_other_failures, (PROGRAM, OUTSIDE)),
@@ -42,6 +44,7 @@ DETECTORS = [
     Detector(failed_calls.detect_failed_calls, ANY),
     Detector(paths.detect_tcp_paths, paths.CAUSES),
     Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
+    *WAIT_DETECTORS,
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),
     Detector(OnEachNode(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),

@@ -73,6 +73,11 @@ def detect_other_failures(parsed: ParsedCase) -> Iterator[Signal]:
             chance = _OWN_ERROR if message.note == PROGRAM_ERROR else _BARE_CRASH
             named = _naming(parsed, message, PROGRAM, chance, "message-means")
             yield named._replace(note_id=message.note)
+        elif message.note in OUTSIDE_NOTES and any(
+            x and x.still_seconds for x in parsed.standstills
+        ):
+            # It ended a job that stood still. Why that did is another matter.
+            yield _note(message.note or "", message, "message-means")._replace(cause=OUTSIDE)
         elif message.note in OUTSIDE_NOTES and parsed.job_failed:
             chance = _BARE_CRASH if has_fault else _OWN_ERROR
             named = _naming(parsed, message, OUTSIDE, chance, "message-means")

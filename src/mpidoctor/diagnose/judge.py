@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal, get_args
 
-from mpidoctor.detect.detectors import GROWTH_DETECTORS, detect
+from mpidoctor.detect.detectors import GROWTH_DETECTORS, WAIT_DETECTORS, detect
 from mpidoctor.detect.differences import most_telling_first
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
@@ -12,6 +12,7 @@ from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate, combine
 from mpidoctor.diagnose.findings import is_aside, only_slows, write_finding
 from mpidoctor.diagnose.notes import write_notes
+from mpidoctor.diagnose.rank_groups import rank_groups
 from mpidoctor.diagnose.sentences import quoted_lines, write
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
@@ -58,6 +59,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
         ended_by=_ended_by(candidates),
         first_error=_first_error(candidates, parsed) if parsed.job_failed else None,
         transport=next((each.transport for each in parsed.carriages), None),
+        rank_groups=rank_groups(parsed),
         why=[_weighing(each, knowledge) for each in candidates] if with_why else None,
     )
 
@@ -67,6 +69,15 @@ def growth_in(record: Record, knowledge: Knowledge) -> list[Finding]:
     parsed = ParsedCase(Case(records=[record]), knowledge)
     candidates = combine(detect(parsed, GROWTH_DETECTORS), knowledge)
     return _findings([each for each in candidates if each.is_sure], parsed)
+
+
+def waits_in(case: Case, knowledge: Knowledge) -> list[Finding]:
+    """The findings of a standstill alone, for a job that may still be running."""
+    if not any(watch.inspection for record in case.records for watch in record.watches):
+        return []
+    parsed = ParsedCase(case, knowledge)
+    candidates = combine(detect(parsed, WAIT_DETECTORS), knowledge)
+    return _findings([each for each in candidates if each.verdict in _CONFIDENCES], parsed)
 
 
 def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list[Remedy]]:

@@ -31,7 +31,9 @@ def needs_path_test(judged: Judged, line: LaunchLine) -> bool:
     if len(hosts) < 2 or sure - NETWORK_CAUSES:
         return False
     named = {finding.cause for finding in diagnosis.main_findings}
-    is_unexplained = diagnosis.ended_by != "program" and not judged.sure_causes
+    # Ranks that wait for a lost message look like ranks that wait for each other.
+    explaining = {cause.id for cause in judged.sure_causes} - {"deadlock", "collective-mismatch"}
+    is_unexplained = diagnosis.ended_by != "program" and not explaining
     return bool(named & NETWORK_CAUSES) or is_unexplained
 
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
-from mpidoctor.diagnose.judge import growth_in
+from mpidoctor.diagnose.judge import growth_in, waits_in
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record import store
+from mpidoctor.record.case import Case
 from mpidoctor.record.log import LogEvidence
+from mpidoctor.record.record import Record
 from mpidoctor.supervise.alarms import Alarms
 
-REPEATING, GROWING, LEVEL = "repeating", "growing", "level"
+REPEATING, GROWING, LEVEL, STILL = "repeating", "growing", "level", "still"
 _REPEAT_SECONDS = 5.0
 _LOOK_SECONDS = 1.0
 
@@ -29,7 +31,7 @@ class Stopper:
     def __call__(self, log: LogEvidence) -> bool:
         now = time.monotonic()
         if self.reason is None and now >= self._next_look:
-            self.reason = self._repeats(log, now) or self._grows(now)
+            self.reason = self._repeats(log, now) or self._by_the_record(log, now)
             self._next_look = now + max(_LOOK_SECONDS, 20 * (time.monotonic() - now))
         return self.reason is not None
 
@@ -42,9 +44,16 @@ class Stopper:
         self._repeating = (since if count > before else now, count)
         return REPEATING if count > before and now - since >= _REPEAT_SECONDS else None
 
-    def _grows(self, now: float) -> str | None:
+    def _by_the_record(self, log: LogEvidence, now: float) -> str | None:
+        record = store.load_record(self._folder)
+        waits = waits_in(Case(records=[record], log=log), self._knowledge)
+        if any(each.confidence != "possible" for each in waits):
+            return STILL
+        return self._grows(record, now)
+
+    def _grows(self, record: Record, now: float) -> str | None:
         causes = self._knowledge.causes
-        findings = growth_in(store.load_record(self._folder), self._knowledge)
+        findings = growth_in(record, self._knowledge)
         growing = {each.cause for each in findings if causes[each.cause].settles_seconds}
         self._growing_since = {cause: self._growing_since.get(cause, now) for cause in growing}
         if any(

@@ -85,7 +85,7 @@ class RankGroup(Struct, frozen=True):
     frames: list[str]
     # The program's own file and line, or its function where it has no line numbers.
     site: Optional[str] = None
-    # in-mpi, blocked, sleeping, running, stopped, ended or unknown.
+    # in-mpi, polling, blocked, sleeping, running, stopped, ended or unknown.
     state: str = "unknown"
     # What a system call waits for.
     file: Optional[str] = None

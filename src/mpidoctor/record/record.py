@@ -35,7 +35,7 @@ class Ending(Struct, frozen=True, kw_only=True):
     status: int
     seconds: float
     timed_out: bool = False
-    # Why `fix` ended it before its timeout: repeating, growing or level.
+    # Why `fix` ended it before its timeout: repeating, growing, level or still.
     stopped_for: Optional[str] = None
     # The time.time() at which we began to end the job, or SIGINT, SIGTERM or SIGHUP first came.
     stopped_at: Optional[float] = None

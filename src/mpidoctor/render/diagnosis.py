@@ -12,6 +12,7 @@ from mpidoctor.record.diagnosis import (
     Remedy,
     RuledOut,
 )
+from mpidoctor.render.rank_groups import show_rank_groups
 from mpidoctor.render.terminal import Screen
 from mpidoctor.render.why import show_why
 
@@ -57,6 +58,7 @@ def show_diagnosis(
         _show_finding(screen, finding, set())
         if with_advice or everything:
             _show_advice(screen, finding, everything)
+    show_rank_groups(screen, diagnosis.rank_groups, everything)
     if diagnosis.differences is not None:
         _show_differences(screen, diagnosis.differences, everything)
     _show_ruled_out(screen, diagnosis.ruled_out, everything)

@@ -6,6 +6,7 @@ from mpidoctor.detect.evidence.processes import RankProcess, rank_processes
 from mpidoctor.diagnose.judge import growth_in
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.values import format_size
+from mpidoctor.record.diagnosis import Finding
 from mpidoctor.record.record import Record
 from mpidoctor.render.terminal import Screen
 
@@ -13,7 +14,7 @@ _MAX_ROWS = 12
 _SIZES = ("resident_kib", "pinned_kib", "virtual_kib")
 
 
-def show_ranks(screen: Screen, record: Record, knowledge: Knowledge) -> None:
+def show_ranks(screen: Screen, record: Record, knowledge: Knowledge, waits: list[Finding]) -> None:
     ranks = (rank for watch in record.watches for rank in rank_processes(watch))
     running = [rank for rank in ranks if rank.exit is None and rank.samples]
     running.sort(key=lambda rank: -(rank.last("resident_kib") or 0))
@@ -23,6 +24,8 @@ def show_ranks(screen: Screen, record: Record, knowledge: Knowledge) -> None:
         screen.line(f"and {len(running) - _MAX_ROWS:,} smaller ones", "dim", 2)
     for finding in growth_in(record, knowledge):
         screen.paragraph(finding.summary, "yellow", 2)
+    for finding in waits:
+        screen.paragraph(f"{finding.confidence}: {finding.cause}. {finding.summary}", "yellow", 2)
 
 
 def _row(rank: RankProcess) -> list[str]:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
 from pathlib import Path
 
-from mpidoctor.diagnose.judge import growth_in, judge
+from mpidoctor.diagnose.judge import growth_in, judge, waits_in
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.record import store
+from mpidoctor.probe.watch import last_look
+from mpidoctor.record import layout, store
 from mpidoctor.record.case import Case
 from mpidoctor.record.log import LogEvidence
 
@@ -15,7 +17,8 @@ _REPEATS = 20
 # Programs allocate as they start, so growth is believed later here than after the job.
 _SETTLED_SECONDS = 6.5
 _LEAST_PAUSE_SECONDS = 2.0
-_SHARE_OF_A_CORE = 0.005
+_LOOK_SECONDS = 1.0
+_SHARE_OF_A_CORE, _SHARE_AFTER_A_LOOK = 0.005, 0.2
 
 
 class Alarms:
@@ -26,7 +29,9 @@ class Alarms:
         self._told: set[str] = set()
         self._counts: dict[int, int] = {}
         self._judged: set[int] = set()
-        self._growth_due = time.monotonic() + _SETTLED_SECONDS
+        self._read_at = self._asked_at = time.monotonic()
+        self._record_due = self._read_at + _SETTLED_SECONDS
+        self._cost, self._looked_at = 0.0, 0
 
     def repeated_error(self, log: LogEvidence) -> str | None:
         """UCX and Open MPI can retry for ever instead of failing."""
@@ -47,14 +52,35 @@ class Alarms:
                 )
         return None
 
-    def growth(self) -> list[str]:
-        if time.monotonic() < self._growth_due:
+    def in_record(self, log: LogEvidence) -> list[str]:
+        """Growth, and a standstill."""
+        if time.monotonic() < self._record_due and not self._has_new_look():
             return []
-        cpu = time.thread_time()
-        found = growth_in(store.load_record(self._folder), self._knowledge)
-        pause = max(_LEAST_PAUSE_SECONDS, (time.thread_time() - cpu) / _SHARE_OF_A_CORE)
-        self._growth_due = time.monotonic() + pause
-        return [each.summary for each in found if self._is_new(each.cause)]
+        cpu, record = time.thread_time(), store.load_record(self._folder)
+        growth = growth_in(record, self._knowledge)
+        waits = waits_in(Case(records=[record], log=log), self._knowledge)[:1]
+        self._cost = time.thread_time() - cpu
+        pause = max(_LEAST_PAUSE_SECONDS, self._cost / _SHARE_OF_A_CORE)
+        self._read_at = time.monotonic()
+        self._record_due = self._read_at + pause
+        # The verdict on a job that is being ended follows at once.
+        if any(watch.inspection and watch.inspection.is_last for watch in record.watches):
+            waits = []
+        return [each.summary for each in growth if self._is_new(each.cause)] + [
+            f"the job stands still, and is left running ({x.confidence}: {x.cause}). {x.summary}"
+            for x in waits
+            if self._is_new(f"{x.confidence} {x.cause}")
+        ]
+
+    def _has_new_look(self) -> bool:
+        """One file tells, so that a standstill need not wait until all of them are due again."""
+        pause = max(_LOOK_SECONDS, self._cost / _SHARE_AFTER_A_LOOK)
+        if time.monotonic() - max(self._read_at, self._asked_at) < pause:
+            return False
+        before, self._asked_at = self._looked_at, time.monotonic()
+        with contextlib.suppress(OSError):
+            self._looked_at = (self._folder / layout.WATCHES / last_look.NEWS).stat().st_mtime_ns
+        return self._looked_at != before
 
     def _is_new(self, cause: str) -> bool:
         is_new = cause not in self._told

@@ -111,7 +111,7 @@ class WatchedRun:
     def _announce_timeout(self) -> None:
         if self.timeout and self.timeout >= _SHORTEST_LOOKED_AT_SECONDS:
             when = time.time() + self.timeout - last_look.lead_seconds(self.timeout)
-            last_look.write_deadline(str(self.folder / layout.WATCHES / last_look.TIMEOUT), when)
+            last_look.write_time(str(self.folder / layout.WATCHES / last_look.TIMEOUT), when)
 
     def _start(self, command: list[str], relay: Relay) -> subprocess.Popen[bytes]:
         try:

@@ -11,6 +11,7 @@ from mpidoctor.detect.evidence import situation
 from mpidoctor.detect.evidence.call_sites import CallSite, call_sites_of
 from mpidoctor.detect.evidence.messages import Message, interpret
 from mpidoctor.detect.evidence.refusals import Aftermath, LastWords, Refusal, refusals_of
+from mpidoctor.detect.evidence.standstill import Standstill, standstill_of
 from mpidoctor.detect.evidence.traits import group_nodes
 from mpidoctor.detect.evidence.transport import Carriage, carriage_of
 from mpidoctor.detect.evidence.watched_job import WatchedJob
@@ -70,6 +71,11 @@ class ParsedCase:
     def carriages(self) -> list[Carriage]:
         """One for each of `jobs`."""
         return [carriage_of(job.record.watches) for job in self.jobs]
+
+    @cached_property
+    def standstills(self) -> list[Standstill | None]:
+        """One for each of `jobs`."""
+        return [standstill_of(job) for job in self.jobs]
 
     @cached_property
     def node_groups(self) -> list[NodeGroup]:

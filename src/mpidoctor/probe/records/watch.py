@@ -248,7 +248,19 @@ class End(Row):
 
 
 AnyRow = Union[
-    Start, Node, Process, Mapped, Traffic, Sample, Cores, Inspection, Stillness, Motion, Exit, Trouble, End
+    Start,
+    Node,
+    Process,
+    Mapped,
+    Traffic,
+    Sample,
+    Cores,
+    Inspection,
+    Stillness,
+    Motion,
+    Exit,
+    Trouble,
+    End,
 ]
 
 

@@ -28,6 +28,7 @@ from .usage import NodeMeter
 # A job that pauses often is looked at ever more seldom: each look doubles the patience.
 _PATIENCE_SECONDS, _ATTACHED_PATIENCE_SECONDS, _MOST_PATIENCE_SECONDS = 10.0, 6.0, 640.0
 _SHORTEST_PAUSE_SECONDS, _USUAL_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 5.0, 60.0
+_STILL_PAUSE_SECONDS = 15.0
 # Of one core over the job's life, beyond what each rank may cost at the start.
 _SHARE, _STARTING_SECONDS_A_RANK = 0.0003, 0.03
 # Ranks also move as they are killed, so motion counts only if they outlive it.
@@ -109,7 +110,7 @@ class Inspector:
         if not ranks:
             return
         mark, pids = self._journal.path + last_look.LOOKING, [each.pid for each in ranks]
-        last_look.write_deadline(mark, time.time())
+        last_look.write_time(mark, time.time())
         try:
             self._pulse.take(pids, in_full=True)
             if not is_ending and self._pulse.still_since == self._pulse.read_at:
@@ -146,7 +147,12 @@ class Inspector:
             is_last=is_last,
         )
         self._journal.write(row)
+        self._announce()
         self._standing, self._moved_at = pids if is_still else [], None
+
+    def _announce(self) -> None:
+        folder = os.path.dirname(self._journal.path)
+        last_look.write_time(f"{folder}/{last_look.NEWS}", time.time())
 
     def _count_unwatched(self, ranks: list[WatchedProcess]) -> int:
         """The ranks that the same daemons have started without us, as for MPI_Comm_spawn."""
@@ -176,7 +182,7 @@ class Inspector:
         now, since = self._clock.seconds(), self._pulse.still_since
         pause = min(0.1 * now, _USUAL_PAUSE_SECONDS)
         if since is not None:
-            pause = max(pause, min(0.5 * (now - since), _LONGEST_PAUSE_SECONDS))
+            pause = max(pause, min(0.5 * (now - since), _STILL_PAUSE_SECONDS))
         if not self._job.is_attached:
             allowed = _STARTING_SECONDS_A_RANK * len(self._processes) + _SHARE * now
             overdrawn = (time.thread_time() - allowed) / _SHARE

@@ -12,6 +12,8 @@ import time
 from ..system import read_bytes
 
 TIMEOUT = ".timeout"
+# Written after each look at ranks that stand still.
+NEWS = ".looked"
 # Beside a watcher's file, for as long as it takes its last look.
 LOOKING = ".looking"
 # Slurm ends a job no sooner than its limit.
@@ -33,7 +35,7 @@ def wait_for_looks(folder: str) -> None:
             time.sleep(0.05)
 
 
-def write_deadline(path: str, when: float) -> None:
+def write_time(path: str, when: float) -> None:
     with contextlib.suppress(OSError), open(path, "w") as file:
         file.write(f"{when:.2f}\n")
 
@@ -47,7 +49,7 @@ def announce_time_limit(folder: str, environment: dict[str, str]) -> None:
         with contextlib.suppress(OSError, ValueError):
             command = ["squeue", "--noheader", f"--jobs={job}", "--format=%e"]
             end = int(output_of(command, {**environment, "SLURM_TIME_FORMAT": "%s"}))
-            write_deadline(f"{folder}/.limit-{job}", end - _BEFORE_THE_LIMIT_SECONDS)
+            write_time(f"{folder}/.limit-{job}", end - _BEFORE_THE_LIMIT_SECONDS)
 
 
 def read_deadlines(folder: str, environment: dict[str, str]) -> dict[float, bool]:
