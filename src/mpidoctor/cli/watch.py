@@ -17,6 +17,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.experiment.verdict import judge_folder
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.probe.frames import Receiver
+from mpidoctor.probe.watch.notices import Notices
 from mpidoctor.record import layout, store
 from mpidoctor.record.case import Case
 from mpidoctor.record.submission import Submission
@@ -72,6 +73,7 @@ def run(arguments: argparse.Namespace) -> int:
             said.append(line.decode(errors="replace"))
             for document in receiver.take(line):
                 save_summary(folder, document)
+    Notices(folder).remove()
     if not store.load_record(folder).watches:
         raise InputError(f"no rank was seen: {' / '.join(said[:3]) or 'none is running'}")
     tell(f"the record is in {folder}")
@@ -85,7 +87,8 @@ def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: fl
     """Return when the watchers have ended, or it is clear why the job stands still."""
     screen, deadline = Screen(sys.stderr), time.monotonic() + patience
     usual = _ON_A_TERMINAL_SECONDS if sys.stderr.isatty() else _IN_A_FILE_SECONDS
-    pause, table_due, told = _FIRST_TABLE_SECONDS, 0.0, set()
+    pause, table_due = _FIRST_TABLE_SECONDS, 0.0
+    told: set[str] = set()
     while time.monotonic() < deadline:
         with contextlib.suppress(subprocess.TimeoutExpired):
             watcher.wait(min(pause, deadline - time.monotonic()))

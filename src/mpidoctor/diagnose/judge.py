@@ -126,7 +126,17 @@ def _first_error(candidates: list[Candidate], parsed: ParsedCase) -> Evidence | 
     if not (lines or grave):
         grave = [Evidence(x.text, x.source, x.line) for x in complaints]
     in_order = sorted(lines + grave, key=lambda line: (line.source or "", line.line or 0))
+    in_order = [line for line in in_order if not _follows_our_stop(line, parsed)]
     return next(iter(quoted_lines(sure) + in_order), None)
+
+
+def _follows_our_stop(line: Evidence, parsed: ParsedCase) -> bool:
+    """What a launcher says of a kill by --timeout is not the job's error."""
+    return any(
+        job.ending.stopped_at <= (job.time_of(line.source or "", line.line or 0) or 0)
+        for job in parsed.jobs
+        if job.ending and job.ending.stopped_at
+    )
 
 
 def _weighing(candidate: Candidate, knowledge: Knowledge) -> Weighing:

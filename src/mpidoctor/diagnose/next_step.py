@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 from mpidoctor.knowledge.schema import Knowledge
@@ -44,11 +45,13 @@ def next_step(
         done.discard("check")
     if verb := next((verb for verb in _wanted(diagnosis, knowledge) if verb not in done), None):
         why, words = _STEPS[verb]
-        commands = [f"mpidoctor {words} -- {_job_words(case, knowledge)}"]
+        commands = [f"mpidoctor {words}{_timeout_of(case, verb)} -- {_job_words(case, knowledge)}"]
         if verb == "check":
             commands.append(f"mpidoctor explain {_as_arguments(paths) or 'LOG'} nodes")
         return NextStep(why, commands)
     if not paths or any(each.manifest.fix and each.manifest.fix.command for each in case.records):
+        return None
+    if any(knowledge.causes[each.cause].is_users_own for each in diagnosis.main_findings[:1]):
         return None
     return NextStep(
         "write to an admin or a maintainer", [f"mpidoctor report {_as_arguments(paths)}"]
@@ -72,6 +75,13 @@ def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     if cause.try_own_launcher or any(x.settings and not x.needs_unseen_component for x in remedies):
         verbs.append("fix")
     return verbs
+
+
+def _timeout_of(case: Case, verb: str) -> str:
+    """A job that had to be ended would not end the next time either."""
+    endings = (record.manifest.ending for record in case.records)
+    seconds = next((each.seconds for each in endings if each and each.timed_out), None)
+    return f" --timeout {math.ceil(seconds)}" if seconds and verb != "check" else ""
 
 
 def _as_arguments(paths: list[str]) -> str:

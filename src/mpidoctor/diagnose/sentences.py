@@ -119,7 +119,7 @@ def _show(name: str, value: Value, style: str, knowledge: Knowledge) -> str:
     if isinstance(value, bool):
         return ""
     if isinstance(value, Phrase):
-        return write(value, knowledge)
+        return _show(name, write(value, knowledge), style, knowledge)
     if isinstance(value, tuple):
         return _JOINTS.get(style, ", ").join(_show(name, each, "", knowledge) for each in value)
     if isinstance(value, str):

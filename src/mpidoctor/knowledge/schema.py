@@ -76,6 +76,7 @@ class Cause(Entry, frozen=True, kw_only=True):
     counts_connections: bool = False
     splits_world: bool = False
     never_ends_job: bool = False
+    is_users_own: bool = False
     is_side_effect: bool = False
     try_own_launcher: bool = False
     settles_seconds: Annotated[float, Meta(ge=0)] = 0

@@ -6,6 +6,7 @@ import os
 from pathlib import Path
 
 from mpidoctor.errors import DiskError, InputError
+from mpidoctor.probe.watch.notices import FOLDER as NOTICES
 
 MANIFEST = "mpidoctor.json"
 NODES = "nodes.jsonl"
@@ -17,7 +18,7 @@ TABLES = "trace"
 TRACE = "trace.json"
 TRIALS = "trials"
 ORIGINAL = "original"
-OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, PATHS, WATCHES, TABLES, TRACE, TRIALS)
+OWN_NAMES = (MANIFEST, NODES, OUTPUT, LISTINGS, PATHS, WATCHES, TABLES, TRACE, TRIALS, NOTICES)
 
 
 def make_folder(path: str) -> Path:

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import time
 from pathlib import Path
 
 from mpidoctor.diagnose.judge import growth_in, judge, waits_in
 from mpidoctor.knowledge.schema import Knowledge
-from mpidoctor.probe.watch import last_look
-from mpidoctor.record import layout, store
+from mpidoctor.probe.watch.notices import Notices
+from mpidoctor.record import store
 from mpidoctor.record.case import Case
 from mpidoctor.record.log import LogEvidence
 
@@ -31,7 +30,8 @@ class Alarms:
         self._judged: set[int] = set()
         self._read_at = self._asked_at = time.monotonic()
         self._record_due = self._read_at + _SETTLED_SECONDS
-        self._cost, self._looked_at = 0.0, 0
+        self._cost = 0.0
+        self._looked_at: float | None = None
 
     def repeated_error(self, log: LogEvidence) -> str | None:
         """UCX and Open MPI can retry for ever instead of failing."""
@@ -78,8 +78,7 @@ class Alarms:
         if time.monotonic() - max(self._read_at, self._asked_at) < pause:
             return False
         before, self._asked_at = self._looked_at, time.monotonic()
-        with contextlib.suppress(OSError):
-            self._looked_at = (self._folder / layout.WATCHES / last_look.NEWS).stat().st_mtime_ns
+        self._looked_at = Notices(self._folder).latest_look()
         return self._looked_at != before
 
     def _is_new(self, cause: str) -> bool:

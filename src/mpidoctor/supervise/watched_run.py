@@ -17,9 +17,9 @@ from typing import TYPE_CHECKING, Callable
 
 from mpidoctor.errors import InputError, StartError, UnrecordedError
 from mpidoctor.launchers.command_line import LaunchLine
-from mpidoctor.probe.watch import last_look
 from mpidoctor.probe.watch.family import children_of, environment_of
 from mpidoctor.probe.watch.modes import HELPER
+from mpidoctor.probe.watch.notices import Notices
 from mpidoctor.record import layout
 from mpidoctor.supervise.process import end_tree, exit_status, has_stopped_descendant, is_stopped
 from mpidoctor.supervise.relay import Relay, output_descriptors
@@ -52,7 +52,7 @@ class WatchedRun:
         self.timeout: float | None = None
         # Called a few times a second with the output so far. True ends the job.
         self.on_progress: Callable[[LogEvidence], bool] = lambda _: False
-        self._line, self._verb = line, verb
+        self._line, self._verb, self._notices = line, verb, Notices(folder)
         self._should_end = self._is_told_to_end = False
         self._unwatched: list[str] = []
         self._stopped_at: float | None = None
@@ -66,7 +66,8 @@ class WatchedRun:
         with contextlib.suppress(OSError):
             (self.folder / layout.WATCHES).mkdir(mode=0o700, exist_ok=True)
         command = self._command()
-        self._announce_timeout()
+        if self.timeout and self.timeout >= _SHORTEST_LOOKED_AT_SECONDS:
+            self._notices.post_timeout(self.timeout)
         relay = Relay([None] if self.is_quiet else output_descriptors())
         started, running = time.monotonic(), RunningTime()
         signals = Forwarding(self._send_signal, self._note_stop)
@@ -92,6 +93,7 @@ class WatchedRun:
             exit_status(process, timed_out), seconds, timed_out, self._stopped_at, self._descriptors
         )
         record.wait_for_watchers(self.environment)
+        self._notices.remove()
         return ending
 
     def _command(self) -> list[str]:
@@ -107,11 +109,6 @@ class WatchedRun:
         words, why = watched_line(line, self.folder, self.mode, self.preload, self.environment)
         self._unwatched = [why] if why else []
         return words
-
-    def _announce_timeout(self) -> None:
-        if self.timeout and self.timeout >= _SHORTEST_LOOKED_AT_SECONDS:
-            when = time.time() + self.timeout - last_look.lead_seconds(self.timeout)
-            last_look.write_time(str(self.folder / layout.WATCHES / last_look.TIMEOUT), when)
 
     def _start(self, command: list[str], relay: Relay) -> subprocess.Popen[bytes]:
         try:
@@ -169,7 +166,7 @@ class WatchedRun:
             elif signals.is_suspended and self.timeout and has_stopped_descendant(process):
                 running.skip()  # Some launchers stop their ranks, and stay awake themselves.
             if self._should_end or self._is_overdue(running):
-                last_look.wait_for_looks(str(self.folder / layout.WATCHES))
+                self._notices.wait_for_looks()
                 self._note_stop()
                 return True
 

@@ -36,7 +36,9 @@ class Place(NamedTuple):
     # As in: at heat.f90:88 in solve
     site: str | None = None
     frames: tuple[str, ...] = ()
+    # What a system call waits for, and what kind of file that is.
     file: str | None = None
+    kind: str | None = None
     # Whether nothing that the rank is doing itself can end the wait.
     is_firm: bool = False
     # Whether it waits for a file system, which may only be slow.
@@ -110,6 +112,7 @@ def _asleep(call: SystemCall, stack: _Stack, seen: ProcessLooks) -> Place:
         stack.site,
         stack.frames,
         call.file,
+        call.kind,
         is_firm=(is_endless or is_storage) and not (call.is_timed or seen.sleeps),
         is_storage=is_storage and not is_endless,
     )

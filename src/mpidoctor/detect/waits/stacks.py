@@ -14,6 +14,7 @@ from mpidoctor.detect.evidence.rank_places import (
     SLEEPING,
     STOPPED,
     UNKNOWN,
+    Place,
 )
 from mpidoctor.detect.evidence.standstill import Group, Standstill
 from mpidoctor.detect.evidence.watched_job import WatchedJob
@@ -108,10 +109,17 @@ def _stuck_rank(still: Standstill, outside: list[Group], waiting: list[Group]) -
         still_seconds=still.still_seconds,
         is_before_init=is_starting,
         others=the_others(waiting, sum(len(each.members) for each in held)),
+        why=_reason(place),
         pid=str(first.members[0].process.pid),
         node=first.members[0].node,
     )
     return about(found, held)
+
+
+def _reason(place: Place) -> Phrase | None:
+    if place.call in ("flock", "fcntl"):
+        return phrase("held-by-lock")
+    return phrase("held-by-fifo") if place.call == "open" and place.kind == "fifo" else None
 
 
 def _all_in_mpi(still: Standstill, job: WatchedJob, parsed: ParsedCase) -> Iterator[Signal]:

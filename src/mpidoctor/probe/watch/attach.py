@@ -11,7 +11,7 @@ import time
 
 from .family import environment_of, is_alive
 from .job_context import JobContext
-from .last_look import lead_seconds, wait_for_looks
+from .notices import Notices, lead_seconds
 from .process import WatchedProcess
 from .recorder import Recorder
 from .untraced import Untraced
@@ -52,7 +52,7 @@ def attach(folder: str, seconds: float, kind: str, target: str, rank_variables: 
             break
     if recorder:
         if not should_stop.is_set():
-            wait_for_looks(f"{folder}/watch")
+            Notices(folder).wait_for_looks()
         recorder.finish(_CLOSING_SECONDS)
 
 

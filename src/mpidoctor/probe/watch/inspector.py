@@ -5,7 +5,6 @@ It has a thread of its own: a rank that is stuck in the kernel can block whoever
 
 from __future__ import annotations
 
-import contextlib
 import os
 import sys
 import time
@@ -13,11 +12,12 @@ import time
 from ..invocation import probe_command
 from ..records.looks import Looks
 from ..records.watch import Inspection, Motion, Stillness
-from . import last_look
 from .clock import Clock
+from .deadlines import Deadlines
 from .family import children_of, environment_of, is_alive, stat_fields
 from .job_context import JobContext
 from .journal import Journal
+from .notices import Notices
 from .process import WatchedProcess
 from .pulse import Pulse
 from .signs import Signs, can_read_memory
@@ -33,7 +33,6 @@ _STILL_PAUSE_SECONDS = 15.0
 _SHARE, _STARTING_SECONDS_A_RANK = 0.0003, 0.03
 # Ranks also move as they are killed, so motion counts only if they outlive it.
 _DYING_SECONDS = 3.0
-_ASK_SCHEDULER_SECONDS = 8.0
 _SIZE_VARIABLES = (
     "OMPI_COMM_WORLD_SIZE",
     "MV2_COMM_WORLD_SIZE",
@@ -57,20 +56,21 @@ class Inspector:
         self._pulse = Pulse(self._signs, clock)
         self._patience = _ATTACHED_PATIENCE_SECONDS if job.is_attached else _PATIENCE_SECONDS
         self._retries_before = 0 if job.is_attached else meter.rdma_retries()
-        self._looked_at = self._deadlines_due = 0.0
-        self._has_asked_scheduler = False
-        self._deadline: tuple[float, bool] | None = None
+        self._notices = Notices(journal.folder)
+        self._deadlines = Deadlines(self._notices, job, clock)
+        self._looked_at = 0.0
         # The processes of an inspection that still holds, and when they first moved after it.
         self._standing: list[int] = []
         self._moved_at: float | None = None
 
     def run(self) -> None:
         while True:
-            self._read_deadline()
             ranks = self._ranks()
-            if self._deadline and self._clock.seconds() >= self._deadline[0]:
-                is_ending, self._deadline = self._deadline[1], None
-                self._look_last(ranks, is_ending)
+            self._deadlines.refresh(any(each.rank == 0 for each in ranks))
+            if self._clock.seconds() >= self._deadlines.next:
+                with self._notices.looking(self._journal.name):
+                    self._look_last(ranks, self._deadlines.is_ending)
+                self._deadlines.pass_next()
             elif ranks:
                 self._beat(ranks)
             time.sleep(self._pause())
@@ -109,19 +109,14 @@ class Inspector:
     def _look_last(self, ranks: list[WatchedProcess], is_ending: bool) -> None:
         if not ranks:
             return
-        mark, pids = self._journal.path + last_look.LOOKING, [each.pid for each in ranks]
-        last_look.write_time(mark, time.time())
-        try:
-            self._pulse.take(pids, in_full=True)
-            if not is_ending and self._pulse.still_since == self._pulse.read_at:
-                time.sleep(_SHORTEST_PAUSE_SECONDS)
-                busy = {pid for _, pid, _, _ in self._pulse.take(pids, in_full=True)}
-                # A job that may go on is not stopped where it works.
-                pids = [] if 0 in busy else [pid for pid in pids if pid not in busy]
-            self._inspect(ranks, may_stop=pids, is_last=True)
-        finally:
-            with contextlib.suppress(OSError):
-                os.remove(mark)
+        pids = [each.pid for each in ranks]
+        self._pulse.take(pids, in_full=True)
+        if not is_ending and self._pulse.still_since == self._pulse.read_at:
+            time.sleep(_SHORTEST_PAUSE_SECONDS)
+            busy = {pid for _, pid, _, _ in self._pulse.take(pids, in_full=True)}
+            # A job that may go on is not stopped where it works.
+            pids = [] if 0 in busy else [pid for pid in pids if pid not in busy]
+        self._inspect(ranks, may_stop=pids, is_last=True)
 
     def _inspect(self, ranks: list[WatchedProcess], may_stop: list[int], is_last: bool) -> None:
         pids = [each.pid for each in ranks]
@@ -147,12 +142,8 @@ class Inspector:
             is_last=is_last,
         )
         self._journal.write(row)
-        self._announce()
+        self._notices.post_look()
         self._standing, self._moved_at = pids if is_still else [], None
-
-    def _announce(self) -> None:
-        folder = os.path.dirname(self._journal.path)
-        last_look.write_time(f"{folder}/{last_look.NEWS}", time.time())
 
     def _count_unwatched(self, ranks: list[WatchedProcess]) -> int:
         """The ranks that the same daemons have started without us, as for MPI_Comm_spawn."""
@@ -160,23 +151,6 @@ class Inspector:
         others = {pid for daemon in daemons for pid in children_of(int(daemon))}
         others -= {*self._processes, os.getpid()}
         return sum(_world_size(pid) is not None for pid in others)
-
-    def _read_deadline(self) -> None:
-        """Ever more seldom, since the folder is on a shared file system."""
-        now = self._clock.seconds()
-        if now < self._deadlines_due:
-            return
-        self._deadlines_due = 2 * now + 1
-        folder, environment = os.path.dirname(self._journal.path), environment_of(self._job.like)
-        if now >= _ASK_SCHEDULER_SECONDS and not self._has_asked_scheduler:
-            self._has_asked_scheduler = True
-            if any(each.rank == 0 for each in self._ranks()):
-                last_look.announce_time_limit(folder, environment)
-        deadlines = last_look.read_deadlines(folder, environment).items()
-        ahead = [(at - self._clock.start_time, is_ending) for at, is_ending in deadlines]
-        if self._job.watch_seconds:
-            ahead.append((self._job.watch_seconds, False))
-        self._deadline = min((x for x in ahead if x[0] > self._looked_at), default=None)
 
     def _pause(self) -> float:
         now, since = self._clock.seconds(), self._pulse.still_since
@@ -188,7 +162,7 @@ class Inspector:
             overdrawn = (time.thread_time() - allowed) / _SHARE
             pause = max(pause, min(overdrawn, 0.5 * now, _LONGEST_PAUSE_SECONDS))
         pause = max(_SHORTEST_PAUSE_SECONDS, min(pause, self._look_due() - now))
-        return max(0, min(pause, self._deadline[0] - now)) if self._deadline else pause
+        return max(0, min(pause, self._deadlines.next - now))
 
 
 def _take_looks(pids: list[int], may_stop: list[int]) -> Looks | None:

@@ -19,12 +19,13 @@ class Journal:
 
     def __init__(self, folder: str, node: str) -> None:
         self.name = re.sub(r"[^\w.-]", "_", node) + f"-{os.getpid()}"
+        self.folder = folder
         self._lock = threading.Lock()
         self._stream: int | None = None
         self._file: int | None = None
         self._other_rows: list[AnyRow] = []
         self._samples: deque[Sample] = deque(maxlen=_SAMPLES_IN_A_SUMMARY)
-        self.path = f"{folder}/watch/{self.name}.jsonl"
+        self._path = f"{folder}/watch/{self.name}.jsonl"
         self._is_tried = False
         # A watcher that came later must keep out of the job's output.
         self.uses_own_stderr = False
@@ -48,7 +49,7 @@ class Journal:
         with self._lock:
             if not self._is_tried:
                 with contextlib.suppress(OSError):
-                    self._file = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
+                    self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600)
                 self._is_tried = True
             if self._append(row):
                 return
