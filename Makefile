@@ -4,7 +4,7 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
 	chromium python3-mpi4py lammps numactl
 # Each of these tests has namespaces of its own, and mostly waits.
-WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py
+WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test_hangs.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
 .PHONY: demo test hangs installed lab lab-long sweep lint docs bench
@@ -55,6 +55,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.paths
 	$(BIN)/python benchmarks/watch.py
 	$(BIN)/python benchmarks/watch_output.py
+	$(BIN)/python -m benchmarks.waits
 	$(BIN)/python benchmarks/trace.py
 	$(BIN)/python -m benchmarks.python_lines
 	$(BIN)/python -m benchmarks.report

@@ -46,7 +46,7 @@ static void fifo(void) {
     }
 }
 
-/* As a rank does that a node's failure takes away: the launcher sees nothing wrong. */
+/* srun, unless it is told to, does not end the job for that. */
 static void vanish(void) {
     if (rank == 1)
         raise(SIGKILL);

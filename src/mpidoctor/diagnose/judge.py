@@ -16,6 +16,7 @@ from mpidoctor.diagnose.rank_groups import rank_groups
 from mpidoctor.diagnose.sentences import quoted_lines, write
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
+from mpidoctor.record.decoding import collector_paused
 from mpidoctor.record.diagnosis import (
     Confidence,
     Diagnosis,
@@ -32,6 +33,7 @@ _MOST_FINDINGS = 5
 _CONFIDENCES: dict[str, Confidence] = {each: each for each in get_args(Confidence)}
 
 
+@collector_paused()
 def judge(
     case: Case, knowledge: Knowledge, good_run: Case | None = None, with_why: bool = False
 ) -> Diagnosis:
@@ -71,6 +73,7 @@ def growth_in(record: Record, knowledge: Knowledge) -> list[Finding]:
     return _findings([each for each in candidates if each.is_sure], parsed)
 
 
+@collector_paused()
 def waits_in(case: Case, knowledge: Knowledge) -> list[Finding]:
     """The findings of a standstill alone, for a job that may still be running."""
     if not any(watch.inspection for record in case.records for watch in record.watches):

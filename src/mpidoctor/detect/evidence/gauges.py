@@ -98,9 +98,23 @@ def node_gauges(name: str, node: NodeReport | None, states: list[NodeState]) -> 
             yield Gauge(cause, *fullest, unit, True, name, spent, near)
 
 
+def fullest_ranks(ranks: list[RankProcess]) -> list[RankProcess]:
+    """Of a node's ranks with the same limits, those that used most of something."""
+    alike: dict[object, list[RankProcess]] = {}
+    for rank in ranks:
+        alike.setdefault(tuple(rank.process.limits.items()), []).append(rank)
+    fields = [field for resource in RESOURCES for field, _ in resource.readings]
+    fullest = {
+        max(group, key=lambda rank: rank.peak(field) or 0).process.pid
+        for group in alike.values()
+        for field in fields
+    }
+    return [rank for rank in ranks if rank.process.pid in fullest]
+
+
 def peak_gauges(watch: Watch, ranks: list[RankProcess]) -> Iterator[Gauge]:
     """How close the node and its ranks ever came to each limit that they have and use."""
-    for rank in ranks:
+    for rank in fullest_ranks(ranks):
         yield from (x for x in rank_gauges(rank, rank.peak) if x.used and 0 < x.limit < math.inf)
     yield from node_gauges(watch.name, watch.report, [state for _, state in watch.states()])
 

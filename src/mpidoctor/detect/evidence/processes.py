@@ -70,9 +70,12 @@ class RankProcess(NamedTuple):
         return next((value for each in usages if (value := getattr(each, field)) is not None), None)
 
     def peak(self, field: str) -> int | None:
-        kept = getattr(self.exit, f"peak_{field}", None)
-        values = [kept, self.last(field), *(getattr(usage, field) for _, usage in self.samples)]
-        return max((value for value in values if value is not None), default=None)
+        values = [getattr(usage, field) for _, usage in self.samples]
+        if self.exit:
+            values += [getattr(self.exit, f"peak_{field}", None)]
+            values += [getattr(self.exit.usage, field, None)]
+        known = [value for value in values if value is not None]
+        return max(known) if known else None
 
 
 def signal_name(number: int) -> str:

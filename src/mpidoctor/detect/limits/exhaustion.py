@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.at_death import gauges_at_death, launcher_gauge
 from mpidoctor.detect.evidence.call_paths import call_path, call_stack
-from mpidoctor.detect.evidence.gauges import Gauge
+from mpidoctor.detect.evidence.gauges import Gauge, fullest_ranks
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.refusals import Aftermath, Refusal
@@ -56,7 +56,11 @@ def detect_exhaustion(parsed: ParsedCase) -> Iterator[Signal]:
     for end in parsed.job_ends:
         if end.job.failure is None:
             continue
-        found = [each for rank in end.job.failure.ranks for each in _of_rank(rank, end)]
+        ranks = end.job.failure.ranks
+        if end.job.failure.manner is Manner.STOPPED and not end.refusals:
+            # All ranks are in question then, and only to show how near a limit any was.
+            ranks = [rank for _, own in end.job.by_node for rank in fullest_ranks(own)]
+        found = [each for rank in ranks for each in _of_rank(rank, end)]
         if gauge := launcher_gauge(end.job):
             found += _refused([gauge], None, end)
             if gauge.room <= gauge.near:
