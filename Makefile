@@ -7,7 +7,7 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test_hangs.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
-.PHONY: demo test hangs installed lab lab-long sweep lint docs bench
+.PHONY: demo test hangs sizes installed lab lab-long sweep lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -21,6 +21,10 @@ test: lint
 hangs: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES) gfortran python3-numpy libdw1
 	$(BIN)/pytest -q tests/hangs
+
+sizes: .venv/installed-dev
+	scripts/install-packages $(TEST_PACKAGES) g++ gfortran
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/sizes
 
 installed: .venv/installed-dev
 	scripts/install-packages git gcc libc6-dev mpich libmpich-dev

@@ -1,0 +1,3 @@
+from tests.live.conftest import mpich, openmpi, slurm
+
+__all__ = ["mpich", "openmpi", "slurm"]
