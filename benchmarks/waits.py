@@ -28,7 +28,8 @@ def main():
     waits_in(Case(records=[record]), load_knowledge())
     print(
         f"{NODES * RANKS_A_NODE:,} ranks in {len(diagnosis.rank_groups)} groups: {seconds:.1f} s, "
-        f"of which {time.process_time() - start:.1f} s for the stacks; {finding.cause}, rank {finding.ranks}"
+        f"of which {time.process_time() - start:.1f} s for the stacks; "
+        f"{finding.cause}, rank {finding.ranks}"
     )
 
 

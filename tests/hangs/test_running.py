@@ -100,7 +100,8 @@ def test_the_ranks_are_looked_at_before_the_schedulers_limit(openmpi, tmp_path):
     assert '"is_last":true' in rows.read_text()
     log = tmp_path / "job.out"
     log.write_text(
-        "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 DUE TO TIME LIMIT ***\n"
+        "slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00 "
+        "DUE TO TIME LIMIT ***\n"
     )
     result = explained(tmp_path / "record", log)
     assert found(result) == [("collective-mismatch", "likely")]
