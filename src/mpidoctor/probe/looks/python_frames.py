@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import re
@@ -54,7 +55,9 @@ def with_python_stacks(
 def _runs_python(process: ProcessLooks, native: list[Stack]) -> bool:
     """Its stack also shows an interpreter that is part of another program."""
     frames = [frame for index in process.stacks[-1:] for frame in native[index]]
-    files = {os.path.realpath(f"/proc/{process.pid}/exe"), *(frame.module for frame in frames)}
+    files = {frame.module for frame in frames}
+    with contextlib.suppress(OSError):  # It has ended, or is not dumpable.
+        files.add(os.readlink(f"/proc/{process.pid}/exe"))
     return any(_INTERPRETER.fullmatch(os.path.basename(file)) for file in files) or any(
         frame.function == "_PyEval_EvalFrameDefault" for frame in frames
     )

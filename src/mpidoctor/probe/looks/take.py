@@ -29,10 +29,7 @@ def take_looks(pids: list[int], may_stop: set[int], count: int = LOOKS) -> Looks
     if stacks:
         stacks.close()
     table = {tuple(stack): index for index, stack in enumerate(looks.stacks)}
-    try:
-        processes = with_python_stacks(looks.processes, table)
-    except OSError:  # A process that is closed to us must not cost the others' stacks.
-        return looks
+    processes = with_python_stacks(looks.processes, table)
     return Looks(processes, [list(stack) for stack in table], looks.span_seconds)
 
 
