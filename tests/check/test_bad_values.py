@@ -180,7 +180,7 @@ def test_probe_and_host_write_the_same_json_without_defaults():
         assert write(report) == b'{"name":"n1","limits":{"memlock":[1,-1]}}'
         assert write(sample) == (
             b'{"type":"sample","seconds":0.5,"node":{"oom_kills":0},"processes":[[7,1%s]]}'
-            % (b",null" * 9)
+            % (b",null" * (len(Usage._fields) - 2))
         )
 
 

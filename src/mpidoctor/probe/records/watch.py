@@ -27,6 +27,23 @@ class Usage(NamedTuple):
     threads: Optional[int] = None
     mappings: Optional[int] = None
     descriptors: Optional[int] = None
+    # The kernel's own high-water mark, which no spike escapes.
+    peak_resident_kib: Optional[int] = None
+    page_tables_kib: Optional[int] = None
+    swapped_kib: Optional[int] = None
+
+
+class CgroupMemory(NamedTuple):
+    """The memory cgroup of the scheduler's job, or else the ranks' innermost."""
+
+    # Without the cached files, which give way when asked.
+    used_kib: int
+    cached_kib: int
+    shared_kib: int
+    # Since the cgroup was made, with the cached files. Version 2 has it from Linux 5.19.
+    peak_kib: Optional[int] = None
+    # A scheduler made it for this job, so all that it holds is the job's.
+    is_jobs: bool = False
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -47,6 +64,7 @@ class NodeState:
     rdma_packets: Optional[int] = None
     ip_bytes: Optional[int] = None
     rdma_objects: Optional[dict[str, int]] = None
+    cgroup_memory: Optional[CgroupMemory] = None
 
 
 class Row:
@@ -124,6 +142,11 @@ class Sample(Row):
     seconds: Seconds
     node: NodeState
     processes: list[Usage]
+    # The rest is read seldom. The processes' shared memory, with each page counted once.
+    shared_once_kib: Optional[int] = None
+    # The other processes of a Slurm job on this node: its shell, its launcher and ours.
+    others_anonymous_kib: Optional[int] = None
+    others_resident_kib: Optional[int] = None
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -1,0 +1,80 @@
+"""The memory that a job asked for on a node, and the size that it should ask for."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from mpidoctor.probe.system import parse_count
+from mpidoctor.record.watch import Watch
+
+_MIB, _GIB = 1 << 20, 1 << 30
+# Runs of one job differ by a few percent, and its code and cached files need some room too.
+MARGIN = 0.2
+# mpidoctor's own judging, once the ranks have ended, must fit too.
+_LEAST_BYTES = 200 * _MIB
+# A cgroup that holds no more as the ranks start has only the job in it.
+_EMPTY_BYTES = 256 * _MIB
+
+
+class Request(NamedTuple):
+    bytes: int
+    # The option that set it, such as --mem or --mem-per-cpu; None for a cgroup's limit.
+    option: str | None
+    # The CPUs or GPUs by which the option's value was multiplied.
+    units: int = 1
+
+
+def request_of(watch: Watch) -> Request | None:
+    """What Slurm's variables say, or else the limit of a cgroup that holds only the job."""
+    stated = _slurms_request(watch.report.environment, watch) if watch.report else None
+    limit = cgroup_limit(watch)
+    return stated or (Request(limit, None) if limit else None)
+
+
+def cgroup_limit(watch: Watch) -> int | None:
+    state = watch.start.node if watch.start else None
+    levels = [each for each in state.cgroups if each.resource == "memory"] if state else []
+    own = (
+        each.limit
+        for each in levels
+        if re.search(r"/(?:job|step)_\w+", each.path) or (each.used or 0) <= _EMPTY_BYTES
+    )
+    total = watch.report and watch.report.memory.get("MemTotal")
+    return min((limit for limit in own if 0 < limit < (total or math.inf)), default=None)
+
+
+def is_under_slurm(watch: Watch) -> bool:
+    return bool(watch.report and "SLURM_JOB_ID" in watch.report.environment)
+
+
+def size_to_request(counted_bytes: float) -> int:
+    """Return a peak plus the margin, rounded up to a size that one would type."""
+    wanted = max(counted_bytes * (1 + MARGIN), _LEAST_BYTES)
+    step = _GIB if wanted > 10_000 * _MIB else 100 * _MIB if wanted > 1000 * _MIB else 50 * _MIB
+    return math.ceil(wanted / step) * step
+
+
+def slurm_size(size_bytes: int) -> str:
+    """Return a size as --mem takes it, such as 900M or 12G."""
+    return f"{size_bytes // _GIB}G" if size_bytes % _GIB == 0 else f"{-(-size_bytes // _MIB)}M"
+
+
+def _slurms_request(variables: Mapping[str, str], watch: Watch) -> Request | None:
+    """None also for --mem=0, which asks for whatever the node has."""
+
+    def number(name: str) -> int:
+        return parse_count(variables.get(f"SLURM_{name}", "")) or 0
+
+    if number("MEM_PER_NODE"):
+        return Request(number("MEM_PER_NODE") * _MIB, "--mem")
+    # Such as "72(x2),36". It does not say which node this is, but a step may have fewer CPUs.
+    counts = set(re.findall(r"(?:^|,)([0-9]{1,6})", variables.get("SLURM_JOB_CPUS_PER_NODE", "")))
+    cpus = int(min(counts)) if len(counts) == 1 else number("CPUS_ON_NODE")
+    cpus = cpus or next((each.granted_cpus for each in watch.cores if each.granted_cpus), 0)
+    for unit, units in (("CPU", cpus), ("GPU", number("GPUS_ON_NODE"))):
+        if size := number(f"MEM_PER_{unit}") * units * _MIB:
+            return Request(size, f"--mem-per-{unit.lower()}", units)
+    return None
