@@ -110,6 +110,6 @@ def test_the_ranks_are_looked_at_before_the_schedulers_limit(openmpi, tmp_path):
 
 def test_fix_ends_a_hung_trial_and_names_its_cause(openmpi, tmp_path):
     ranks = four_ranks(openmpi, openmpi.build("hangs"), "recv-cycle")
-    done = mpidoctor("fix", "--json", "--out", tmp_path / "record", "--", *ranks)
+    done = mpidoctor("fix", "--yes", "--out", tmp_path / "record", "--", *ranks)
     assert "it hung (deadlock)" in done.stderr
     assert found(explained(tmp_path / "record")) == [("deadlock", "likely")]

@@ -9,6 +9,7 @@ from mpidoctor.diagnose.judge import growth_in, waits_in
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record import store
 from mpidoctor.record.case import Case
+from mpidoctor.record.diagnosis import Finding
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Record
 from mpidoctor.supervise.alarms import Alarms
@@ -16,6 +17,8 @@ from mpidoctor.supervise.alarms import Alarms
 REPEATING, GROWING, LEVEL, STILL = "repeating", "growing", "level", "still"
 _REPEAT_SECONDS = 5.0
 _LOOK_SECONDS = 1.0
+# What holds a rank is outside the job, and may let it go.
+_HELD_SECONDS = 60.0
 
 
 class Stopper:
@@ -47,7 +50,7 @@ class Stopper:
     def _by_the_record(self, log: LogEvidence, now: float) -> str | None:
         record = store.load_record(self._folder)
         waits = waits_in(Case(records=[record], log=log), self._knowledge)
-        if any(each.confidence != "possible" for each in waits):
+        if any(map(_is_hopeless, waits)):
             return STILL
         return self._grows(record, now)
 
@@ -62,3 +65,8 @@ class Stopper:
             return GROWING
         is_long_enough = self._short_seconds and now - self._started >= self._short_seconds
         return LEVEL if is_long_enough and not growing else None
+
+
+def _is_hopeless(wait: Finding) -> bool:
+    is_brief = wait.cause == "stuck-rank" and wait.values["still_seconds"] < _HELD_SECONDS
+    return wait.confidence != "possible" and not is_brief
