@@ -59,3 +59,15 @@ def test_a_job_starts_before_the_heavy_imports():
     for _ in ("to fill the cache", "to use it"):
         done = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True)
     assert not {b"msgspec", b"rich", b"dataclasses"} & set(done.stdout.split())
+
+
+def test_the_watcher_never_loads_inspect():
+    """It is a tenth of the watcher's memory, and any dataclass without a docstring needs it."""
+    code = (
+        "import sys; sys.path.insert(0, sys.argv[1]); "
+        "from probe.deferred import defer_import; defer_import('inspect'); "
+        "import probe.watch.watcher, probe.watch.row_writer, probe.watch.inspector, probe.node; "
+        "print('dis' in sys.modules)"
+    )
+    command = [sys.executable, "-I", "-S", "-c", code, ROOT / "src" / "mpidoctor"]
+    assert subprocess.run(command, capture_output=True, text=True).stdout == "False\n"

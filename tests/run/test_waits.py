@@ -6,6 +6,7 @@ import pytest
 
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.probe.records.looks import StackFrame
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.watch import Exit, Motion, NodeState, Stillness, Traffic
 from mpidoctor.record.case import Case
@@ -56,6 +57,7 @@ def test_the_odd_rank_comes_first_with_its_file_and_line():
         ([in_mpi("MPI_Waitall"), BARRIER], ("deadlock", "likely")),
         ([in_mpi("MPI_Iprobe"), RECV], ("deadlock", "possible")),
         ([RECV._replace(changes=(("busy_threads", 3),)), RECV], ("deadlock", "possible")),
+        ([RECV._replace(changes=(("thread", 77),)), RECV], ("deadlock", "possible")),
         ([RECV, in_mpi("MPI_Comm_accept")], ("deadlock", "possible")),
         ([BARRIER, in_mpi("MPI_Finalize")], ("collective-mismatch", "likely")),
         ([in_mpi("MPI_Bcast"), in_mpi("MPI_Bcast", 30)], ("collective-mismatch", "likely")),
@@ -105,6 +107,12 @@ def test_a_doubt_leaves_a_deadlock_possible(doubt):
     (finding,) = judged(standing([RECV, RECV], **doubt)).findings
     assert (finding.cause, finding.confidence) == ("deadlock", "possible")
     assert len(finding.evidence) == 2
+
+
+def test_a_rank_inside_the_gpus_driver_may_wait_for_a_kernel():
+    record = standing([RECV, RECV])
+    record.watches[0].inspection.looks.stacks[0].insert(0, StackFrame("/lib/libcuda.so.1", 64))
+    assert verdict(record) == [("deadlock", "possible")]
 
 
 def test_a_file_system_gets_longer_than_a_fifo():

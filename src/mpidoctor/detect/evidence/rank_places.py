@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -25,6 +26,7 @@ _CALL_OF_WCHAN = {
     "hrtimer_nanosleep": SystemCall("nanosleep", is_timed=True),
     "do_nanosleep": SystemCall("nanosleep", is_timed=True),
 }
+_GPU_DRIVER = re.compile(r"/lib(?:cuda|amdhip64|hsa-runtime64|ze_\w+)\.so")
 # The names that programs know them by.
 _USUAL_NAMES = {"openat": "open", "newfstatat": "stat", "clock_nanosleep": "nanosleep"}
 
@@ -56,6 +58,11 @@ class Places:
 
     def __init__(self, looks: Looks) -> None:
         self._stacks = [tuple(each) for each in looks.stacks]
+        self._on_gpu = {
+            index
+            for index, stack in enumerate(self._stacks)
+            if any(map(_GPU_DRIVER.search, {frame.module for frame in stack}))
+        }
         self._read: dict[tuple[int, int | None], _Stack] = {}
 
     def of_rank(self, family: list[ProcessLooks], is_busy: bool) -> Place:
@@ -81,12 +88,17 @@ class Places:
             return Place(POLLING, *polls[-1])
         is_on_file = asleep is not None and asleep.kind in (*_PEER_FILES, "file")
         if last.mpi_call and len(set(stacks)) == 1 and not is_on_file:
-            return Place(IN_MPI, *last, is_firm=not seen.busy_threads)
+            # Another thread or a GPU may be about to do what it waits for.
+            is_alone = not (seen.busy_threads or seen.thread or self._calls_gpu(seen))
+            return Place(IN_MPI, *last, is_firm=is_alone)
         if asleep and not seen.busy_threads:
             return _asleep(asleep, last, seen)
         if not last.frames:
             return Place(UNKNOWN)
         return Place(RUNNING, last.mpi_call, last.site, _common_callers(stacks))
+
+    def _calls_gpu(self, seen: ProcessLooks) -> bool:
+        return not self._on_gpu.isdisjoint(seen.stacks)
 
     def _stack(self, native: int, python: int | None) -> _Stack:
         if (native, python) not in self._read:

@@ -62,6 +62,8 @@ class ProcessLooks:
 
 @dataclass(frozen=True, **SLOTS)
 class Looks:
+    """The processes of one node."""
+
     processes: list[ProcessLooks] = field(default_factory=list)
     # Each different stack once, innermost frame first.
     stacks: list[list[StackFrame]] = field(default_factory=list)
