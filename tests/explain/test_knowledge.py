@@ -42,7 +42,8 @@ def test_released_causes_stay_and_each_can_be_found_and_cured():
     found = {
         cause for entry in (*knowledge.signatures.values(), *outcomes) for cause in entry.causes
     }
-    assert found == set(knowledge.causes)
+    # No message tells of it: only the ranks' stacks do.
+    assert found == set(knowledge.causes) - {"dead-rank"}
     assert all(any(not each.when for each in cause.remedy) for cause in knowledge.causes.values())
 
 

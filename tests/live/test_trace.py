@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
+from mpidoctor.detect.evidence.symbol_names import readable
 from mpidoctor.knowledge.values import parse_amount
-from mpidoctor.tracer.names import readable
 from mpidoctor.tracer.symbols import resolve
 from tests.support import MPIDOCTOR, ROOT, explained, found, mpidoctor, notes_named
 

@@ -115,6 +115,13 @@ def test_a_rank_inside_the_gpus_driver_may_wait_for_a_kernel():
     assert verdict(record) == [("deadlock", "possible")]
 
 
+def test_python_ranks_without_their_lines_are_not_the_odd_ones():
+    unread = in_mpi("MPI_Barrier", 999)._replace(changes=(("no_python_stack", "no-time"),))
+    diagnosis = judged(standing([unread, BARRIER, BARRIER]))
+    assert [group.ranks for group in diagnosis.rank_groups] == ["1-2", "0"]
+    assert diagnosis.findings[0].confidence == "possible" and "no-stacks" in note_ids(diagnosis)
+
+
 def test_a_file_system_gets_longer_than_a_fifo():
     assert verdict(standing([ON_FILE, RECV], still_seconds=12.0)) == [("stuck-rank", "possible")]
     assert verdict(standing([ON_FIFO, RECV], still_seconds=12.0)) == [("stuck-rank", "likely")]

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 from elftools.elf.elffile import ELFFile
 
+from mpidoctor.detect.evidence.symbol_names import readable
 from mpidoctor.record.trace import Frame
-from mpidoctor.tracer.names import readable
 from mpidoctor.tracer.tables import IN_PYTHON
 
 _FUNCTION_TYPES = (2, 10)  # STT_FUNC, STT_GNU_IFUNC

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.call_paths import call_path, stack_lines
 from mpidoctor.detect.evidence.mpi_calls import Waits, waits_of
+from mpidoctor.detect.evidence.symbol_names import readable
 from mpidoctor.probe.records.looks import Looks, ProcessLooks, StackFrame, SystemCall
 from mpidoctor.record.trace import Frame
-from mpidoctor.tracer.names import readable
 
 IN_MPI, POLLING, BLOCKED, SLEEPING = "in-mpi", "polling", "blocked", "sleeping"
 RUNNING, STOPPED, ENDED, UNKNOWN = "running", "stopped", "ended", "unknown"
@@ -45,6 +45,7 @@ class Place(NamedTuple):
     is_firm: bool = False
     # Whether it waits for a file system, which may only be slow.
     is_storage: bool = False
+    lacks_python_lines: bool = False
 
 
 class _Stack(NamedTuple):
@@ -90,7 +91,9 @@ class Places:
         if last.mpi_call and len(set(stacks)) == 1 and not is_on_file:
             # Another thread or a GPU may be about to do what it waits for.
             is_alone = not (seen.busy_threads or seen.thread or self._calls_gpu(seen))
-            return Place(IN_MPI, *last, is_firm=is_alone)
+            return Place(
+                IN_MPI, *last, is_firm=is_alone, lacks_python_lines=bool(seen.no_python_stack)
+            )
         if asleep and not seen.busy_threads:
             return _asleep(asleep, last, seen)
         if not last.frames:

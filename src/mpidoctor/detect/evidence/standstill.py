@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.processes import RankProcess
-from mpidoctor.detect.evidence.rank_places import ENDED, IN_MPI, POLLING, Place, Places
+from mpidoctor.detect.evidence.rank_places import ENDED, IN_MPI, POLLING, UNKNOWN, Place, Places
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.probe.records.looks import ProcessLooks
 from mpidoctor.probe.records.watch import Inspection
@@ -70,7 +71,7 @@ def standstill_of(job: WatchedJob) -> Standstill | None:
         size = job.size
     is_still = all(seen.still_seconds for _, seen, _ in looked_at)
     return Standstill(
-        sorted(groups, key=_oddness),
+        _odd_first(groups),
         [seen for _, seen, _ in looked_at],
         max(0.0, until - since) if is_still else 0.0,
         until - min(start for start, _, _ in times),
@@ -127,5 +128,15 @@ def _places(
             yield Place(ENDED), own[-1], False
 
 
-def _oddness(group: Group) -> tuple[bool, int, int]:
-    return group.is_waiting, len(group.members), min(x.process.rank or 0 for x in group.members)
+def _odd_first(groups: list[Group]) -> list[Group]:
+    """Those outside MPI, then those in the rarest call, then the smallest."""
+    in_call: Counter[str | None] = Counter()
+    for group in groups:
+        in_call[group.place.call] += len(group.members)
+
+    def key(group: Group) -> tuple[int, ...]:
+        place, first = group.place, min(each.process.rank or 0 for each in group.members)
+        is_usual = group.is_waiting or place.state == UNKNOWN
+        return is_usual, in_call[place.call], place.lacks_python_lines, len(group.members), first
+
+    return sorted(groups, key=key)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Iterator
 
 from mpidoctor.detect.ending import ending_of
@@ -22,12 +21,18 @@ from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
 from mpidoctor.detect.waits import doubts
 from mpidoctor.detect.waits.words import about, the_others, whereabouts, who
-from mpidoctor.probe.records.looks import FORBIDDEN, NO_LIBDW, NO_TIME, NOT_STOPPED, TRACED
+from mpidoctor.probe.records.looks import (
+    FORBIDDEN,
+    NO_LIBDW,
+    NO_PY_SPY,
+    NO_TIME,
+    NOT_STOPPED,
+    TRACED,
+)
 
 CAUSES = (*doubts.WAITS, "dead-rank", "fabric-timeout", "memlock-limit")
 # A busy file server can take this long over one call.
 _SLOW_STORAGE_SECONDS = 30.0
-_LINE = re.compile(r":\d")
 _NO_STACK = (FORBIDDEN, TRACED, NO_LIBDW, NO_TIME, NOT_STOPPED)
 
 
@@ -155,13 +160,12 @@ def _all_in_mpi(still: Standstill, job: WatchedJob, parsed: ParsedCase) -> Itera
         found = _graded(unsure, "deadlock", "all-wait", still_seconds=seconds, where=where)
         yield about(found, [x for x in groups if _waits(x) is not Waits.FOR_ALL])
     elif len(groups) > 1:
-        # Ranks of one Python program differ in their site where only some gave their lines.
-        has_lines = all(_LINE.search(each.place.site or "") for each in groups)
-        if len({each.place.call for each in groups}) == 1 and not has_lines:
+        odd = [each for each in groups if each.place.call != groups[-1].place.call]
+        if not odd and any(each.place.lacks_python_lines for each in groups):
             unsure.append(phrase("doubt-no-lines"))
         key = "collectives-differ"
         found = _graded(unsure, "collective-mismatch", key, still_seconds=seconds, where=where)
-        yield about(found, groups[:-1])
+        yield about(found, odd or groups[:-1])
     elif groups[0].place.call == "MPI_Finalize":
         yield _standing(still)
     else:
@@ -191,11 +195,15 @@ def _lost_link(still: Standstill, job: WatchedJob, where: Phrase) -> Iterator[Si
 
 
 def _missing_stacks(still: Standstill) -> Iterator[Signal]:
-    looks = (each for seen in still.inspections for each in seen.looks.processes)
+    looks = [each for seen in still.inspections for each in seen.looks.processes]
     reasons = {each.no_stack for each in looks if not each.stacks}
     for reason in (each for each in _NO_STACK if each in reasons):
         if still.still_seconds or reason != NOT_STOPPED:
             yield note("no-stacks", f"no-stacks-{reason}")
+    unread = [each.no_python_stack for each in looks if each.no_python_stack and each.stacks]
+    if unread and still.still_seconds:
+        key = "no-py-spy" if NO_PY_SPY in unread else "no-python-lines"
+        yield note("no-stacks", key, count=len(unread))
 
 
 def _waits(group: Group) -> Waits:
