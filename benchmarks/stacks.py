@@ -12,7 +12,7 @@ from pathlib import Path
 from mpidoctor.probe.invocation import PYTHON_OPTIONS
 from mpidoctor.supervise.shipping import probe_archive
 
-RANKS, PAIRS = 64, 3
+RANKS, PAIRS = 64, 5
 PROGRAM = r"""
 #include <mpi.h>
 #include <stdio.h>

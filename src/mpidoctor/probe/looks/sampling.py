@@ -21,7 +21,7 @@ _SAMPLE_USER_REGISTERS_AND_STACK = 1 << 12 | 1 << 13
 _DISABLED_AND_USER_ONLY = 1 | 1 << 5 | 1 << 6
 _IOC_REFRESH, _FD_CLOEXEC, _RECORD_SAMPLE, _ABI_64 = 0x2402, 8, 9, 2
 _DATA_HEAD_OFFSET = 1024
-_PERIOD_NANOSECONDS = 100_000
+_PERIOD_NANOSECONDS = 25_000
 # A record must fit into 64 KiB.
 _STACK_BYTES, _RING_BYTES = 60 << 10, max(64 << 10, mmap.PAGESIZE)
 # Each takes two descriptors and a ring of locked memory.
@@ -91,12 +91,17 @@ def _collect(
 
 def _sample(ring: mmap.mmap, machine: Machine) -> Snapshot | None:
     (written,) = struct.unpack_from("Q", ring, _DATA_HEAD_OFFSET)
-    kind, abi = struct.unpack_from("=I4xQ", ring, mmap.PAGESIZE)
-    if not written or (kind, abi) != (_RECORD_SAMPLE, _ABI_64):
+    at, end = mmap.PAGESIZE, mmap.PAGESIZE + written
+    while at < end:  # A notice of throttling may come first.
+        kind, length, abi = struct.unpack_from("=I2xHQ", ring, at)
+        if (kind, abi) == (_RECORD_SAMPLE, _ABI_64):
+            break
+        at += length or written
+    else:
         return None
     count = bin(machine.sample_mask).count("1")
-    *words, room = struct.unpack_from(f"{count + 1}Q", ring, mmap.PAGESIZE + 16)
-    start = mmap.PAGESIZE + 24 + 8 * count
+    *words, room = struct.unpack_from(f"{count + 1}Q", ring, at + 16)
+    start = at + 24 + 8 * count
     (size,) = struct.unpack_from("Q", ring, start + room)
     *registers, pc = (words[place] for place in machine.sample_places)
     return Snapshot(pc, dict(enumerate(registers)), ring[start : start + size])
