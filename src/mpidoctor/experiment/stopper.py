@@ -28,23 +28,28 @@ class Stopper:
         self._knowledge = knowledge
         self._alarms = Alarms(folder, knowledge)
         self._started = self._next_look = time.monotonic()
-        self._repeating: tuple[float, int] | None = None
+        # Since when an error repeats, and when there were how many messages.
+        self._repeating: tuple[float, float, int] | None = None
         self._growing_since: dict[str, float] = {}
 
     def __call__(self, log: LogEvidence) -> bool:
         now = time.monotonic()
+        self.reason = self.reason or self._repeats(log, now)
         if self.reason is None and now >= self._next_look:
-            self.reason = self._repeats(log, now) or self._by_the_record(log, now)
-            self._next_look = now + max(_LOOK_SECONDS, 20 * (time.monotonic() - now))
+            cpu = time.thread_time()
+            self.reason = self._by_the_record(log, now)
+            self._next_look = now + max(_LOOK_SECONDS, 20 * (time.thread_time() - cpu))
         return self.reason is not None
 
     def _repeats(self, log: LogEvidence, now: float) -> str | None:
         count = sum(hit.count for hit in log.hits)
         if self._repeating is None:
-            self._repeating = (now, count) if self._alarms.repeated_error(log) else None
+            self._repeating = (now, now, count) if self._alarms.repeated_error(log) else None
             return None
-        since, before = self._repeating
-        self._repeating = (since if count > before else now, count)
+        since, counted_at, before = self._repeating
+        if now - counted_at < _LOOK_SECONDS:
+            return None
+        self._repeating = (since if count > before else now, now, count)
         return REPEATING if count > before and now - since >= _REPEAT_SECONDS else None
 
     def _by_the_record(self, log: LogEvidence, now: float) -> str | None:
