@@ -61,6 +61,7 @@ bench: .venv/installed-dev
 	$(BIN)/python benchmarks/watch_output.py
 	$(BIN)/python -m benchmarks.waits
 	$(BIN)/python benchmarks/trace.py
+	$(BIN)/python benchmarks/cycles.py
 	$(BIN)/python -m benchmarks.python_lines
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.stacks

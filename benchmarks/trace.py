@@ -81,10 +81,16 @@ def instructions(job, folder, **variables):
 
 
 def extra_instructions(job, folder):
+    """The shares of the bare job that the rest of the tracer adds, and the recording of calls."""
+    tracer = {"LD_PRELOAD": tracer_library(), "MPIDOCTOR_TRACE_DIR": folder}
     bare = instructions(job, folder)
-    traced = instructions(job, folder, LD_PRELOAD=tracer_library(), MPIDOCTOR_TRACE_DIR=folder)
-    print(f"MPI exchange, 1 rank: bare {bare:,} instructions, tracer {traced / bare - 1:+.2%}")
-    return traced / bare - 1
+    rest = instructions(job, folder, **tracer, MPIDOCTOR_TRACE_CALLS=0) - bare
+    calls = instructions(job, folder, **tracer) - bare - rest
+    print(
+        f"MPI exchange, 1 rank: bare {bare:,} instructions, tracer {rest / bare:+.2%}, "
+        f"recording of calls {calls / bare:+.2%} ({calls // int(job[-1]):,} a call)"
+    )
+    return rest / bare, calls / bare
 
 
 def main(rounds=15):
@@ -100,8 +106,9 @@ def main(rounds=15):
             print(f"  {ours / theirs:.1%} of heaptrack's overhead; the goal is 20% or less")
             met.append(ours <= theirs / 5)
         job = [exchange, "3000"]
-        met.append(extra_instructions(job, folder) < 0.03)
-        print("  the goal is under 3%")
+        rest, calls = extra_instructions(job, folder)
+        met += [rest < 0.03, calls < 0.05]
+        print("  the goals are under 3% and under 5%")
         compare("MPI exchange, 2 ranks", MPIRUN, job, folder, rounds)
     return 0 if all(met) else 1
 

@@ -29,13 +29,16 @@ def site(mode):
 
 def assert_names_the_holder(done, result, mode, cause, call):
     assert found(result) == [(cause, "confirmed")]
-    summary = result["findings"][0]["summary"]
+    assert site(mode) in result["findings"][0]["summary"]
+    # The count of handles comes before their bytes.
+    told = [each["text"] for each in result["findings"][0]["evidence"]]
+    summary, stack = next(pair for pair in zip(told, told[1:]) if " held, growing" in pair[0])
     assert site(mode) in summary
     assert call in summary
     rank = re.search(r"in rank (\d)", summary)[1]
     truth = int(re.search(rf"rank {rank} holds (\d+)", done.stdout)[1])
     assert parse_amount(summary.partition(" held")[0]) == pytest.approx(truth, rel=0.1)
-    assert "main (holders.c:" in result["findings"][0]["evidence"][1]["text"]
+    assert "main (holders.c:" in stack
 
 
 @pytest.mark.parametrize(

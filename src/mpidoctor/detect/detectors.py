@@ -8,7 +8,7 @@ from typing import Callable, NamedTuple
 from mpidoctor.detect import coverage, differences, ending, output, stated, summaries
 from mpidoctor.detect.binding import shared_cores
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.growth import blame, sampled, traced
+from mpidoctor.detect.growth import blame, handles, sampled, traced
 from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
 from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow_transport, verbs
 from mpidoctor.detect.nodes import OnEachNode
@@ -16,6 +16,7 @@ from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
 from mpidoctor.detect.start import files, reach, refusals
 from mpidoctor.detect.waits import stacks
+from mpidoctor.detect.waits import traced as traced_waits
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import Knowledge
 
@@ -29,6 +30,7 @@ class Detector(NamedTuple):
 
 
 GROWTH_DETECTORS = [
+    Detector(handles.detect_leaked_handles, (handles.CAUSE,)),
     Detector(traced.detect_traced_growth, blame.CAUSES),
     Detector(sampled.detect_sampled_growth, sampled.CAUSES),
 ]
@@ -44,6 +46,7 @@ DETECTORS = [
     Detector(failed_calls.detect_failed_calls, ANY),
     Detector(paths.detect_tcp_paths, paths.CAUSES),
     Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
+    Detector(traced_waits.detect_traced_waits, traced_waits.CAUSES),
     *WAIT_DETECTORS,
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),

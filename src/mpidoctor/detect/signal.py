@@ -14,6 +14,7 @@ PROGRAM, OUTSIDE = "program", "outside"
 # Of signals that are not independent, only the strongest counts. A rule or an experiment of the
 # user's is a group of its own.
 OUTPUT, MEASUREMENT, GROWTH = "output", "measurement", "growth"
+WAITS = "waits"
 # A message that gives a cause this chance points to it.
 POINTS_TO = 0.15
 

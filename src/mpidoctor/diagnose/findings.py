@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import GROWTH, MEASUREMENT, OUTPUT, Signal
+from mpidoctor.detect.signal import GROWTH, MEASUREMENT, OUTPUT, WAITS, Signal
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate
 from mpidoctor.diagnose.sentences import (
@@ -28,7 +28,7 @@ def write_finding(
     knowledge, observations = parsed.knowledge, parsed.case.observations
     cause = knowledge.causes[candidate.cause]
     in_favour = [each for each in candidate.signals if each.grade.raises or each.log_odds > 0]
-    measured = [each for each in in_favour if each.group in (MEASUREMENT, GROWTH)]
+    measured = [each for each in in_favour if each.group in (MEASUREMENT, GROWTH, WAITS)]
     deciding = [each for each in measured if each.grade.raises]
     logged = [each for each in in_favour if each.group == OUTPUT]
     logged = [each for each in logged if each.phrase.key != "often-behind"] or logged[:1]

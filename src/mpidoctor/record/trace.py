@@ -4,6 +4,7 @@ from typing import Optional
 
 from msgspec import Struct
 
+from mpidoctor.record.calls import Handles, RankCalls
 from mpidoctor.record.nodesets import process_name
 
 
@@ -29,6 +30,9 @@ class TracedProcess(Struct, frozen=True, kw_only=True):
     # None when it was not tested.
     sees_mmap: Optional[bool] = None
     dropped: int = 0
+    # None if it made no MPI call that was recorded.
+    calls: Optional[RankCalls] = None
+    handles: list[Handles] = []
 
     @property
     def who(self) -> str:
@@ -70,12 +74,17 @@ class Trace(Struct, kw_only=True):
     processes: list[TracedProcess] = []
     stacks: list[Stack] = []
     failures: list[FailedCall] = []
+    # Where MPI calls were made, each innermost first.
+    sites: list[list[Frame]] = []
     # Why the job ran untraced.
     skipped: Optional[str] = None
     # The files that could not be read, each with the reason.
     unreadable: dict[str, str] = {}
     # Of the tables that this was made from, which change for as long as the job runs.
     checksum: int = 0
+
+    def site(self, index: Optional[int]) -> list[Frame]:
+        return self.sites[index] if index is not None and 0 <= index < len(self.sites) else []
 
     def __post_init__(self) -> None:
         users = [each.process for stack in self.stacks for each in stack.holdings]

@@ -63,7 +63,7 @@ def library_name() -> str:
 
 def compile_library(compiler: Sequence[str], output: Path, extra: Sequence[str] = ()) -> None:
     sources = sorted(source.name for source in SOURCES.glob("*.c"))
-    link = ["-Wl,--version-script=verbs.map", "-ldl", "-lpthread"]
+    link = ["-Wl,--version-script=calls.map,--version-script=verbs.map", "-ldl", "-lpthread"]
     environment = {**os.environ, "LC_ALL": "C"}
     environment.pop("MPIDOCTOR_TRACE_DIR", None)
     try:

@@ -8,36 +8,52 @@ import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from mpidoctor.errors import MpidoctorError
 from mpidoctor.record import layout, store
 from mpidoctor.record.files import read_head
 from mpidoctor.record.record import Record
 from mpidoctor.record.trace import FailedCall, Frame, Holding, Stack, Trace, TracedProcess
+from mpidoctor.tracer.call_tables import read_calls
 from mpidoctor.tracer.symbols import resolve
 from mpidoctor.tracer.tables import FILE_BYTES, RawStack, RawTrace, read_trace
+from mpidoctor.tracer.worlds import Member, join_worlds
 
 # A stack that never held this much cannot matter, and most are such.
 _LEAST_HEAP_BYTES = 16 << 10
 _CLOCK_SKEW_SECONDS = 5
+_CALLS = ".calls"
+# The frames of each call site, with its index in Trace.sites.
+_Sites = dict[tuple[tuple[str, int], ...], int]
 
 
 def update_trace(folder: Path, record: Record) -> None:
     """Resolve the tables in a record, unless its saved trace was made from the same ones."""
     paths = _table_files(folder, record)
-    checksum = _checksum(paths)
+    files = [*paths, *(path.with_suffix(_CALLS) for path in paths)]
+    last_seen = _last_seen(record)
+    checksum = _checksum(files, last_seen)
     saved = record.trace
     if not paths or (saved and saved.checksum == checksum and not saved.unreadable):
         return
     record.trace = trace = Trace(checksum=checksum)
-    tables = dict(_read_tables(paths, _last_seen(record), trace.unreadable))
-    _merge(list(tables.values()), _resolve_all(tables), trace)
+    tables = dict(_read_tables(paths, last_seen, trace.unreadable))
+    sites: _Sites = {}
+    members = dict(_read_members(tables, sites, trace.unreadable))
+    resolved = _resolve_all(tables, sites)
+    _merge(list(tables.values()), resolved, trace)
+    trace.sites = [[frame for address in site for frame in resolved[address]] for site in sites]
+    for (index, member), calls in zip(members.items(), join_worlds(list(members.values()))):
+        process = trace.processes[index]
+        trace.processes[index] = replace(process, calls=calls, handles=member.raw.handles)
     # A machine without the program must not fix its poorer result for all others.
     if all(os.path.exists(table.executable) for table in tables.values()):
         with contextlib.suppress(MpidoctorError, OSError):
             store.save_trace(folder, trace)
             if record.manifest.ending and not trace.unreadable:
-                for path in paths:
-                    path.unlink()
+                for path in files:
+                    path.unlink(missing_ok=True)
 
 
 def _table_files(folder: Path, record: Record) -> list[Path]:
@@ -48,9 +64,10 @@ def _table_files(folder: Path, record: Record) -> list[Path]:
     return [path for path in paths if path.stem.rpartition("-")[2] in pids]
 
 
-def _checksum(paths: list[Path]) -> int:
+def _checksum(paths: list[Path], last_seen: dict[str, float]) -> int:
     """Of the content: writing through a mapping need not change a file's time, and copying does."""
-    checksum = 1
+    # The tables of ranks that stand still do not change, but the length of their wait does.
+    checksum = zlib.crc32(repr(max(last_seen.values(), default=0)).encode())
     for path in paths:
         checksum = zlib.crc32(read_head(path, FILE_BYTES + 1), checksum)
     return checksum
@@ -62,6 +79,9 @@ def _last_seen(record: Record) -> dict[str, float]:
     for watch in record.watches:
         hosts = {watch.name, watch.report and watch.report.host}
         latest = {each.pid: sample.seconds for sample in watch.samples for each in sample.processes}
+        if looked := watch.inspection:
+            for each in looked.looks.processes:
+                latest[each.pid] = max(latest.get(each.pid, 0), looked.seconds)
         for pid, seconds in latest.items():
             if watch.start:
                 seen.update({f"{host}-{pid}": watch.start.time + seconds for host in hosts})
@@ -78,16 +98,32 @@ def _read_tables(
             unreadable[path.name] = str(error).removeprefix(f"{path}: ")
 
 
+def _read_members(
+    tables: dict[Path, RawTrace], sites: _Sites, unreadable: dict[str, str]
+) -> Iterator[tuple[int, Member]]:
+    """By the index of their process. One that never called MPI has no such file."""
+    for index, (path, table) in enumerate(tables.items()):
+        if (file := path.with_suffix(_CALLS)).exists():
+            try:
+                raw = read_calls(file, table, sites)
+            except MpidoctorError as error:
+                unreadable[file.name] = str(error).removeprefix(f"{file}: ")
+            else:
+                yield index, Member(table.started, table.started + table.seconds, raw)
+
+
 def _stacks(table: RawTrace) -> list[RawStack]:
     return [s for s in table.stacks if s.kind == "pinned" or s.peak_bytes >= _LEAST_HEAP_BYTES]
 
 
-def _resolve_all(tables: dict[Path, RawTrace]) -> dict[tuple[str, int], list[Frame]]:
-    addresses: dict[str, set[int]] = {}
+def _resolve_all(tables: dict[Path, RawTrace], sites: _Sites) -> dict[tuple[str, int], list[Frame]]:
+    stacks = [list(site) for site in sites]
     for table in tables.values():
-        for frames in [s.frames for s in _stacks(table)] + [f.frames for f in table.failures]:
-            for module, address in frames:
-                addresses.setdefault(module, set()).add(address)
+        stacks += [s.frames for s in _stacks(table)] + [f.frames for f in table.failures]
+    addresses: dict[str, set[int]] = {}
+    for frames in stacks:
+        for module, address in frames:
+            addresses.setdefault(module, set()).add(address)
     written = max(map(_modified, tables), default=0) + _CLOCK_SKEW_SECONDS
     resolved = {}
     for module, wanted in addresses.items():

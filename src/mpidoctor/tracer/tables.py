@@ -12,7 +12,7 @@ from mpidoctor.errors import InputError
 
 MAGIC = b"MPIDTRC1"
 FRAMES, STACKS, POINTS, FAILURES, MODULES, PATH_BYTES = 48, 1024, 48, 64, 1024, 98304
-COUNT_UNIT = 256
+COUNT_UNIT, FIRST_CALL_KIND = 256, 256
 ADDRESS_BITS = 48
 PYTHON_FRAME, NAME_BITS, LINE_BITS = 1 << 63, 18, 24
 
@@ -30,8 +30,9 @@ _HISTORY_AT = _STACKS_AT + STACKS * _STACK.size
 _PYTHON_NAMES_AT = NATIVE_FILE_BYTES = _HISTORY_AT + POINTS * _POINT.size
 FILE_BYTES = _PYTHON_NAMES_AT + (1 << NAME_BITS)
 
-Kind = Literal["pinned", "heap", "mmap"]
+Kind = Literal["pinned", "heap", "mmap", "call"]
 _KINDS: tuple[Kind, ...] = ("pinned", "heap", "mmap")
+_MAPPED = _KINDS.index("mmap") + 1
 # A module's path and a return address within its ELF file. Code in no module has the path "".
 # Python code has its file and function, joined by IN_PYTHON, and its line.
 Frame = tuple[str, int]
@@ -47,6 +48,13 @@ class RawStack(NamedTuple):
     peak_count: int
     # (seconds, live bytes), evenly spread, and then the last value.
     history: list[tuple[float, int]]
+
+
+class RawSite(NamedTuple):
+    """Where an MPI function is called. call_tables.py has its name."""
+
+    function: int
+    stack: RawStack
 
 
 class RawFailure(NamedTuple):
@@ -73,6 +81,9 @@ class RawTrace(NamedTuple):
     sees_mmap: bool | None
     # Records that a full table had no room for.
     dropped: int
+    # By the stack's number and generation.
+    sites: dict[tuple[int, int], RawSite]
+    modules: dict[int, str]
 
 
 def read_trace(path: Path, alive_at: float | None = None) -> RawTrace:
@@ -120,28 +131,31 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
     grid = [(time_ns, dict(points).get(time_ns)) for time_ns in range(0, end_ns, interval_ns)[1:]]
     paths = _module_paths(content)
     sees_mmap = (None, True, False)[mmap_test]
-    stacks = []
+    stacks, sites = [], {}
     for index, row in enumerate(_rows(content, _STACK, _STACKS_AT, STACKS)):
-        kind, _, live, count, peak, peak_count, depth, *frames = row
+        kind, generation, live, count, peak, peak_count, depth, *frames = row
+        is_call = kind >= FIRST_CALL_KIND
         # Where hooks hide munmap, whatever was mapped before them would look leaked.
-        if not kind or not peak_count or (_KINDS[kind - 1] == "mmap" and not sees_mmap):
+        if not is_call and (not kind or not peak_count or (kind == _MAPPED and not sees_mmap)):
             continue
         history = [
             (time_ns / 1e9, values[index] if values else live)
             for time_ns, values in grid
             if values or time_ns >= elapsed_ns
         ]
-        stacks.append(
-            RawStack(
-                _KINDS[kind - 1],
-                _frames(content, frames, depth, paths),
-                live,
-                round(count / COUNT_UNIT),
-                max(peak, live),
-                round(max(peak_count, count) / COUNT_UNIT),
-                [*history, (end_ns / 1e9, live)],
-            )
+        stack = RawStack(
+            "call" if is_call else _KINDS[kind - 1],
+            _frames(content, frames, depth, paths),
+            live,
+            round(count / COUNT_UNIT),
+            max(peak, live),
+            round(max(peak_count, count) / COUNT_UNIT),
+            [*history, (end_ns / 1e9, live)],
         )
+        if is_call:
+            sites[index, generation] = RawSite(kind - FIRST_CALL_KIND, stack)
+        else:
+            stacks.append(stack)
     return RawTrace(
         _text(header[14]),
         pid,
@@ -154,6 +168,8 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
         dict(zip(("qp", "cq", "srq"), header[11:14])),
         sees_mmap,
         dropped,
+        sites,
+        paths,
     )
 
 

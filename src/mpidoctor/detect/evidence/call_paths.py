@@ -43,6 +43,8 @@ _PYTHON_PLUMBING = re.compile(
     r"/lib(?:64)?/python\d[^/]*/(?!(?:site|dist)-packages/)|/(?:numpy|mpi4py)/|^<(?!string>|stdin>)"
 )
 _MODULE_BODY = "<module>"
+# Our wrappers of MPI calls show in a stack that is taken from outside.
+_TRACER = re.compile(r"/tracer-[^/]*-[0-9a-f]{16}\.so$")
 _SHOWN_FRAMES = 20
 
 
@@ -127,7 +129,7 @@ def stack_lines(frames: list[Frame]) -> list[str]:
     words: list[str] = []
     if lines := [frame for frame in frames if is_python(frame)]:
         frames = _called_from_python(frames) + lines
-    for frame in frames:
+    for frame in (each for each in frames if not _TRACER.search(each.module)):
         if (frame.function or "").startswith("__libc_start"):
             break
         file = posixpath.basename(frame.file or frame.module) or "?"
@@ -154,7 +156,14 @@ def _is_installed(path: str | None) -> bool:
     return bool(_INSTALLED.search(path or ""))
 
 
+def is_communication(module: str) -> bool:
+    """Whether the file is part of MPI or of what lies under it."""
+    return _owner(Frame(module)) not in (None, RUNTIME)
+
+
 def _owner(frame: Frame) -> str | None:
+    if _TRACER.search(frame.module):
+        return RUNTIME
     file = posixpath.basename(frame.module)
     by_file = next((owner for owner, files, _ in _OWNERS if re.match(files, file)), None)
     by_name = (owner for owner, _, names in _OWNERS if re.match(names, frame.function or ""))

@@ -17,9 +17,11 @@ from mpidoctor.detect.growth.bar import (
     is_past_set_up,
 )
 from mpidoctor.detect.growth.blame import Blame, blame
+from mpidoctor.detect.growth.handles import leaks_of
 from mpidoctor.detect.signal import GROWTH, Grade, Signal, phrase, signal
 
 _MOST_SITES = 3
+_IN_THE_POOL_OF_REQUESTS = ("requests-hold", "messages-or-requests-hold")
 _LEAST_BYTES, _LEAST_SHARE = 4 * MIB, 0.02
 # A site's history shows more than a rank's total, so less of it will do.
 _LEAST_SECONDS = 1.5
@@ -35,8 +37,12 @@ def detect_traced_growth(parsed: ParsedCase) -> Iterator[Signal]:
         for site in sites:
             totals[site.process.who] += site.peak_bytes
         alike: dict[tuple[Blame, object], list[CallSite]] = {}
+        counted = {x.place for x in leaks_of(end, parsed) if x.is_finding and x.kind == "request"}
         for site in sites:
-            if site.trend and (found := _graded(site, site.trend, totals, end, parsed)):
+            found = site.trend and _graded(site, site.trend, totals, end, parsed)
+            # The pool of requests grows in any call, so the counts know the line better.
+            is_neighbour = counted and (site.path.mpi_call, site.path.site) not in counted
+            if found and not (is_neighbour and found.reason in _IN_THE_POOL_OF_REQUESTS):
                 alike.setdefault((found, site.place), []).append(site)
         told: Counter[object] = Counter()
         for (found, _), group in alike.items():
@@ -47,7 +53,7 @@ def detect_traced_growth(parsed: ParsedCase) -> Iterator[Signal]:
                 if found.rival and found.grade.raises:
                     yield growth._replace(cause=found.rival)
         proven = {found.cause for found, _ in alike if found.grade is Grade.PROOF}
-        if proven & {"handle-leak", "message-flood"}:
+        if counted or proven & {"handle-leak", "message-flood"}:
             yield signal(Grade.CLEARS, "heap-growth", "mpi-holds-the-growth")._replace(group=GROWTH)
 
 

@@ -38,44 +38,74 @@ bool choose_file(const char *folder)
 }
 
 /* A store to a page that has no block behind it gives SIGBUS when the disk is full. */
-static bool fill(int file)
+static bool fill(int file, const void *content, size_t bytes)
 {
     struct statfs system;
     int flags = NO_COPY_ON_WRITE;
     if (fstatfs(file, &system) == 0 && (uint32_t)system.f_type == BTRFS_MAGIC &&
         ioctl(file, SET_FILE_FLAGS, &flags))
         return false;
-    if (fallocate(file, 0, 0, trace_bytes()) && (errno == ENOSPC || errno == EDQUOT))
+    if (fallocate(file, 0, 0, bytes) && (errno == ENOSPC || errno == EDQUOT))
         return false;
-    return write(file, trace, trace_bytes()) == (ssize_t)trace_bytes();
+    return write(file, content, bytes) == (ssize_t)bytes;
+}
+
+/* The file's descriptor, or -1. It gets its name only when it is whole. */
+static int create(const char *name, const void *content, size_t bytes)
+{
+    struct rlimit limit;
+    /* Writing past this limit raises SIGXFSZ. */
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < bytes)
+        return -1;
+    int file = open(partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0 || (fill(file, content, bytes) && rename(partial, name) == 0))
+        return file;
+    unlink(partial);
+    close(file);
+    return -1;
+}
+
+static void *map(int file, size_t bytes)
+{
+    long pages = syscall(SYS_mmap, NULL, bytes, (long)(PROT_READ | PROT_WRITE), (long)MAP_SHARED,
+                         (long)file, 0L);
+    return pages == -1 ? NULL : (void *)pages;
 }
 
 static void move_to_file(void)
 {
-    struct rlimit limit;
-    /* Writing past this limit raises SIGXFSZ. */
-    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < trace_bytes())
-        return;
-    int file = open(partial, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    int file = create(path, trace, trace_bytes());
     if (file < 0)
         return;
-    if (fill(file) && rename(partial, path) == 0) {
-        long pages = syscall(SYS_mmap, NULL, trace_bytes(), (long)(PROT_READ | PROT_WRITE),
-                             (long)MAP_SHARED, (long)file, 0L);
-        if (pages != -1) {
-            release_pages(trace, trace_bytes());
-            trace = (struct trace *)pages;
-            in_file = true;
-        } else {
-            /* Out of address space or mappings. What was written says so, but ends here. */
-            trace->dropped++;
-            if (pwrite(file, trace, offsetof(struct trace, node), 0) < 0)
-                unlink(path);
-        }
+    struct trace *mapped = map(file, trace_bytes());
+    if (mapped) {
+        release_pages(trace, trace_bytes());
+        trace = mapped;
+        in_file = true;
     } else {
-        unlink(partial);
+        /* Out of address space or mappings. What was written says so, but ends here. */
+        trace->dropped++;
+        if (pwrite(file, trace, offsetof(struct trace, node), 0) < 0)
+            unlink(path);
     }
     close(file);
+}
+
+void *map_beside(const char *suffix, const void *content, size_t bytes)
+{
+    char name[PATH_MAX];
+    int cancel_state, stem = (int)(strrchr(path, '.') - path);
+    if (!in_file || snprintf(name, PATH_MAX, "%.*s%s", stem, path, suffix) >= PATH_MAX)
+        return NULL;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    int file = create(name, content, bytes);
+    void *mapped = file < 0 ? NULL : map(file, bytes);
+    if (file >= 0)
+        close(file);
+    if (!mapped)
+        unlink(name);
+    pthread_setcancelstate(cancel_state, NULL);
+    return mapped;
 }
 
 void publish_for_now(void)

@@ -70,6 +70,8 @@ void publish(void);
 /* For its size alone. Such a file can be withdrawn, unless publish() is called too. */
 void publish_for_now(void);
 void withdraw(void);
+/* A second file, named as the first but for its suffix. NULL when either could not be mapped. */
+void *map_beside(const char *suffix, const void *content, size_t bytes);
 
 /* history.c, under the lock */
 void start_clock(void);
