@@ -53,7 +53,7 @@ docs: .venv/installed
 	$(BIN)/python scripts/generate_docs.py
 
 bench: .venv/installed-dev
-	scripts/install-packages $(TEST_PACKAGES) ripgrep time heaptrack elfutils
+	scripts/install-packages $(TEST_PACKAGES) ripgrep time heaptrack elfutils gromacs
 	$(BIN)/python benchmarks/speed.py
 	$(BIN)/python benchmarks/check.py
 	$(BIN)/python -m benchmarks.paths
@@ -65,6 +65,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.python_lines
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.stacks
+	$(BIN)/python -m benchmarks.size
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

@@ -9,8 +9,9 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "src" / "mpidoctor"
 # Each may import those that stand after it.
-LAYERS = """__main__ cli __init__ api report render experiment gather supervise schedulers
-tracer diagnose detect launchers capacity logs knowledge record probe cachedir errors version"""
+LAYERS = """__main__ cli __init__ api report render experiment sizing gather supervise
+schedulers tracer diagnose detect launchers capacity logs knowledge record probe cachedir errors
+version"""
 
 
 def imported(path):

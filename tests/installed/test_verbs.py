@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+import sys
 import zipfile
 from pathlib import Path
 
@@ -43,6 +44,18 @@ def test_explain_and_causes_have_the_knowledge(installed):
 def test_plan(installed):
     job = ["plan", "--transport", "openib", "--adapter", "qib", "--ranks-per-node", 48, "--nodes"]
     assert "queue pairs" in installed(*job, 64, status=[1]).stdout.lower()
+
+
+def test_size(installed):
+    for name, mebibytes in ("small", 20), ("medium", 60):
+        job = [
+            sys.executable,
+            "-c",
+            f"import time; held = b'x' * ({mebibytes} << 20); time.sleep(0.3)",
+        ]
+        installed("run", "--out", name, "--", *job)
+    done = installed("size", "small", "medium", "--work", "20,60", "--for-work", 480, "--json")
+    assert 430 << 20 < json.loads(done.stdout)["peak_bytes_largest_rank"] < 540 << 20
 
 
 def test_check_sends_the_probe_and_builds_the_mpi_trial(installed):

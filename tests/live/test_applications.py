@@ -2,30 +2,16 @@
 
 import pytest
 
-from tests.facilities import needs
+from tests.facilities import applications, needs
 from tests.support import explained, found, mpidoctor, notes_named
-
-MELT = """
-units lj
-lattice fcc 0.84
-region all block 0 {cells} 0 {cells} 0 {cells}
-create_box 1 all
-create_atoms 1 box
-mass 1 1
-velocity all create 2.0 4711
-pair_style lj/cut 2.5
-pair_coeff * * 1 1
-fix move all nve
-run {steps}
-"""
 
 
 @pytest.fixture
 def lammps(openmpi, tmp_path):
     def run(cells, steps, options=(), limit=()):
-        (tmp_path / "in.melt").write_text(MELT.format(cells=cells, steps=steps))
-        program = [*limit, needs.program("lmp", "lammps"), "-in", "in.melt", "-log", "none"]
-        command = [*openmpi.launcher, "-np", "2", *program]
+        needs.program("lmp", "lammps")
+        program, _ = applications.lammps(tmp_path, cells, steps)
+        command = [*openmpi.launcher, "-np", "2", *limit, *program]
         done = mpidoctor("run", "--out", "record", *options, "--", *command, cwd=tmp_path)
         return done, explained(tmp_path / "record")
 

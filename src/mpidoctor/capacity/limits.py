@@ -22,10 +22,14 @@ def _on_node(field: str) -> Callable[[Demand], int]:
     return lambda demand: int(getattr(demand, field)) * demand.setup.ranks_per_node
 
 
+def _node_memory(demand: Demand) -> int:
+    return demand.memory_bytes * demand.setup.ranks_per_node + (demand.setup.program_bytes or 0)
+
+
 KINDS = {
     "queue-pairs": Kind("queue pairs a node", False, lambda each: each.total("node_queue_pairs")),
     "memlock": Kind("locked memory a rank", True, lambda each: each.pinned_bytes),
-    "node-memory": Kind("memory a node", True, _on_node("memory_bytes")),
+    "node-memory": Kind("memory a node", True, _node_memory),
     "mlx4-table": Kind("registrable memory a node", True, _on_node("pinned_bytes")),
     "mappings": Kind("mappings a rank", False, lambda each: each.total("mappings")),
     "address-space": Kind("address space a rank", True, lambda each: each.address_bytes),

@@ -58,6 +58,8 @@ class Alternative(Struct, frozen=True):
 class Plan(Figures, frozen=True, kw_only=True):
     schema: Literal[1] = 1
     adapter: str
+    # Null without a watched record. It is a part of the need of memory a node.
+    program_bytes_per_node: Optional[int]
     verdict: Literal["fits", "exceeds", "no-known-limit-exceeded"]
     parts: list[PartFigures]
     limits: list[LimitCheck]
@@ -89,10 +91,11 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
     return Plan(
         **{name: getattr(own, name) for name in Figures.__struct_fields__},
         adapter=setup.adapter.id,
+        program_bytes_per_node=setup.program_bytes,
         verdict="exceeds"
         if own.exceeded
         else "fits"
-        if is_all_known
+        if is_all_known and setup.is_program_whole
         else "no-known-limit-exceeded",
         parts=_parts(demand),
         limits=checks,
@@ -202,11 +205,12 @@ def _alternatives(demand: Demand, limits: Limits) -> list[Alternative]:
 def _assumptions(setup: Setup, stated: Limits) -> list[str]:
     model = MODELS[setup.transport]
     has_default = setup.adapter.queue_pairs is not None and "queue-pairs" not in stated
+    on_top = " The program's own memory and registered buffers come on top."
     candidates = [
         (setup.peers is None, "Every rank talks to every other (see --peers)."),
         (setup.version is None, f"The defaults of the latest {model.library} (see --version)."),
         (has_default, f"The {setup.adapter.id} driver has its default number of queue pairs."),
-        (True, "One adapter port. The program's own memory and registered buffers come on top."),
+        (True, f"One adapter port.{on_top if setup.program_bytes is None else ''}"),
         (not model.is_measured, "This model rests on source alone, and was never measured."),
     ]
     return [text for applies, text in candidates if applies]

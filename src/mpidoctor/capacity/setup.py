@@ -23,6 +23,10 @@ class Setup(NamedTuple):
     # Of the library that the transport belongs to; None for its latest.
     version: str | None = None
     settings: Mapping[str, str] = {}
+    # The program's own memory on a node, if it was measured. Fewer ranks there share the same.
+    program_bytes: int | None = None
+    # False if the measured run was cut short.
+    is_program_whole: bool = True
 
     @property
     def ranks(self) -> int:

@@ -10,7 +10,7 @@ from mpidoctor.capacity.models import MODELS
 from mpidoctor.cli.introspection import arguments_of, verbs_of
 from mpidoctor.knowledge.loader import load_knowledge
 
-_BY_METAVAR = {"DIR": shtab.DIRECTORY, "FILE": shtab.FILE, "PATH": shtab.FILE}
+_BY_METAVAR = {"DIR": shtab.DIRECTORY, "FILE": shtab.FILE, "PATH": shtab.FILE, "RECORD": shtab.FILE}
 
 
 def completion_script(parser: argparse.ArgumentParser, shell: str) -> str:

@@ -25,6 +25,7 @@ VERBS = {
     "watch": "sample a job that is already running, and forecast its limits",
     "fix": "find the smallest change that cures a job, and prove it",
     "plan": "predict whether a job's connections fit at its scale",
+    "size": "predict the memory of a larger run from the records of small ones",
     "report": "write a page, a mail or a bundle for an admin or a maintainer",
     "causes": "list the known causes, or describe one",
 }

@@ -19,6 +19,7 @@ from mpidoctor.logs.commands import read_settings
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.plan import show_plan
 from mpidoctor.render.terminal import Screen
+from mpidoctor.sizing.program import with_program
 
 EXAMPLES = """examples:
   mpidoctor plan --transport openib --nodes 4 --ranks-per-node 48 --adapter qib
@@ -41,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--version", metavar="V", help="of Open MPI, UCX, libfabric or MVAPICH2, for its defaults")
     add("--receive-queues", metavar="SPEC", help="the value of btl_openib_receive_queues")
     add("--set", action="append", default=[], metavar="NAME=VALUE", help="another of its settings")
-    add("--from", dest="source", metavar="DIR", help="take what is not given from a saved check")
+    add("--from", dest="source", metavar="DIR", help="take what is not given from a check or run")
     for name, kind in KINDS.items():
         add(f"--{name}", metavar="SIZE" if kind.is_size else "N", help=f"the limit on {kind.words}")
     add("--json", action="store_true", help="print one JSON document")
@@ -57,7 +58,8 @@ def run(arguments: argparse.Namespace) -> int:
     nodes = case.reports
     if arguments.source and not nodes:
         raise InputError(f"{arguments.source} is not a record of check or run with a node in it")
-    situation, assumptions = ParsedCase(case, knowledge).situation, []
+    parsed = ParsedCase(case, knowledge)
+    situation, assumptions = parsed.situation, []
     transport = arguments.transport
     if transport is None:
         transport = transport_in(situation, arguments.nodes * arguments.ranks_per_node)
@@ -82,7 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
         _version(arguments.version) or situation.facts.get(MODELS[transport].library),
         {**situation.settings, **_settings(arguments, transport)},
     )
-    plan = make_plan(setup, {**measured_limits(nodes), **_stated_limits(arguments)}, assumptions)
+    setup, of_program = with_program(setup, parsed)
+    limits = {**measured_limits(nodes), **_stated_limits(arguments)}
+    plan = make_plan(setup, limits, assumptions + of_program)
     if arguments.json:
         print(to_json(plan))
     else:

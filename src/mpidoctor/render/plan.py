@@ -29,6 +29,9 @@ def show_plan(screen: Screen, plan: Plan) -> None:
         screen.paragraph(warning, "yellow", 2, "warning: ")
     screen.heading("Limits")
     screen.table([["", "needed", "limit", ""], *map(_limit_row, plan.limits)], left=(0, 3))
+    if plan.program_bytes_per_node is not None:
+        own = format_size(plan.program_bytes_per_node)
+        screen.paragraph(f"Of the memory a node, {own} is the program's own.", indent=2)
     if any(check.status == "unknown" for check in plan.limits):
         text = "It fails where an unknown limit is below the need. --from reads a saved check."
         screen.paragraph(text, indent=2)

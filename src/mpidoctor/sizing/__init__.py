@@ -1,0 +1,1 @@
+"""The memory of a larger run, predicted from the records of small ones."""
