@@ -8,6 +8,9 @@ from typing import Callable, NamedTuple
 from mpidoctor.detect import coverage, differences, ending, output, stated, summaries
 from mpidoctor.detect.binding import shared_cores
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.gpus import exhaustion as gpu_exhaustion
+from mpidoctor.detect.gpus import peaks as gpu_peaks
+from mpidoctor.detect.gpus.refusals import CAUSE as GPU_MEMORY
 from mpidoctor.detect.growth import blame, handles, sampled, traced
 from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, rlimits
 from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow_transport, verbs
@@ -43,6 +46,7 @@ DETECTORS = [
     Detector(output.detect_remarks, ANY),
     Detector(exhaustion.detect_exhaustion, exhaustion.CAUSES),
     Detector(kills.detect_kills, (kills.CAUSE,)),
+    Detector(gpu_exhaustion.detect_full_gpus, (GPU_MEMORY,)),
     Detector(failed_calls.detect_failed_calls, ANY),
     Detector(paths.detect_tcp_paths, paths.CAUSES),
     Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
@@ -89,6 +93,7 @@ DETECTORS = [
     Detector(stated.detect_tried_changes, ANY),
     Detector(differences.detect_differences, ANY),
     Detector(summaries.detect_peaks, (*exhaustion.CAUSES, kills.CAUSE)),
+    Detector(gpu_peaks.detect_gpu_peaks, (GPU_MEMORY,)),
     Detector(summaries.detect_trace_summary),
     Detector(container.detect_unseen_containers),
     Detector(OnEachNode(coverage.check_unreadable)),

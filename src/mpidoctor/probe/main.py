@@ -18,6 +18,7 @@ def main(arguments: list[str]) -> None:
         "beside": _survey_running,
         "inside": _survey_running_container,
         "look": _look,
+        "gpus": _gpus,
         "watch": _watch,
         "attach": _attach,
         "rejoin": _rejoin,
@@ -122,6 +123,13 @@ def _look(may_stop: str, *pids: str) -> None:
     from .looks.task import send_looks
 
     send_looks(list(map(int, pids)), {int(pid) for pid in may_stop.split(",") if pid})
+
+
+def _gpus(origin: str) -> None:
+    from .gpus.task import send_gpus
+
+    send_gpus(float(origin))
+    os._exit(0)  # Without the library's own clean-up, which can hang.
 
 
 def _watch(rendezvous: str, folder: str, local_ranks: str, mode: str, *program: str) -> None:

@@ -5,7 +5,16 @@ from __future__ import annotations
 import msgspec
 from msgspec import Raw
 
-from mpidoctor.probe.records.watch import Cores, Exit, Inspection, Node, Process, Sample, Start
+from mpidoctor.probe.records.watch import (
+    Cores,
+    Exit,
+    Gpus,
+    Inspection,
+    Node,
+    Process,
+    Sample,
+    Start,
+)
 from mpidoctor.record.damage import Damage
 from mpidoctor.record.decoding import collector_paused, decode_report
 from mpidoctor.record.record import Record
@@ -43,6 +52,7 @@ def _add_rows(reader: RowReader, fields: _Fields) -> None:
     samples = msgspec.json.decode(fields.pop("samples", b"[]"), type=list[Raw])
     exits = msgspec.json.decode(fields.pop("exits", b"{}"), type=_Fields)
     cores = msgspec.json.decode(fields.pop("cores", b"[]"), type=list[Raw])
+    gpus = msgspec.json.decode(fields.pop("gpus", b"[]"), type=list[Raw])
     inspection = bytes(fields.pop("inspection", b"null"))
     reader.watch = msgspec.json.decode(msgspec.json.encode(fields), type=Watch)
     if start != b"null":
@@ -57,5 +67,7 @@ def _add_rows(reader: RowReader, fields: _Fields) -> None:
         reader.add(bytes(row), Exit)
     for row in cores:
         reader.add(bytes(row), Cores)
+    for row in gpus:
+        reader.add(bytes(row), Gpus)
     if inspection != b"null":
         reader.add(inspection, Inspection)

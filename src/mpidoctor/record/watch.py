@@ -9,6 +9,7 @@ from mpidoctor.probe.records.watch import (
     AnyRow,
     Cores,
     Exit,
+    Gpus,
     Inspection,
     Mapped,
     Motion,
@@ -40,6 +41,7 @@ class Watch(Struct):
     # When they were last seen to stand as they did then, in the watcher's seconds.
     still_until: float = 0.0
     cores: list[Cores] = []
+    gpus: list[Gpus] = []
     troubles: list[str] = []
     has_ended: bool = False
 
@@ -69,6 +71,8 @@ class Watch(Struct):
             self.inspection = None
         elif isinstance(row, Cores):
             self.cores.append(row)
+        elif isinstance(row, Gpus):
+            self.gpus.append(row)
         elif isinstance(row, Trouble):
             self.troubles.append(row.text)
         else:

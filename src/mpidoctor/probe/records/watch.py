@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, Optional, Union
 
 from .bounds import ExitCode, PerNode, Rank, Seconds, Signal
+from .gpus import Gpu
 from .looks import Looks
 from .node import CgroupLimit, Limit, NodeReport
 from .slots import SLOTS
@@ -257,6 +258,15 @@ class Cores(Row):
 
 
 @dataclass(frozen=True, **SLOTS)
+class Gpus(Row):
+    """The node's GPUs at one moment, or why they are read no more. A peak may be written late."""
+
+    seconds: Seconds
+    gpus: list[Gpu] = field(default_factory=list)
+    problem: Optional[str] = None
+
+
+@dataclass(frozen=True, **SLOTS)
 class Trouble(Row):
     """An error that cost the watcher a reading."""
 
@@ -278,6 +288,7 @@ AnyRow = Union[
     Traffic,
     Sample,
     Cores,
+    Gpus,
     Inspection,
     Stillness,
     Motion,

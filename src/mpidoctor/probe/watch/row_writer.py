@@ -7,6 +7,7 @@ import os
 import threading
 import time
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 from .. import procfs
 from ..environment import node_name
@@ -24,6 +25,9 @@ from .process import WatchedProcess, has_ranks
 from .sampler import Sampler
 from .survey import Surveyor
 from .usage import NodeMeter
+
+if TYPE_CHECKING:
+    from .gpu_reader import GpuReader
 
 _DETAILED_EXITS, _DETAILED_PARTINGS = 4, 8
 _STARTING_SECONDS = 0.5
@@ -44,6 +48,7 @@ class RowWriter:
         self.meter = NodeMeter(job.like)
         self.sampler = Sampler(self._journal, self.meter, self._clock)
         self._cores = CoreMeter(self._journal.write, clock)
+        self._gpus: GpuReader | None = None
         limits = procfs.parse_limits(job.limits_text)
         self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
         self._failures = self._faults = self._partings = 0
@@ -67,6 +72,7 @@ class RowWriter:
         if time.monotonic() - self.sampler.libraries_changed > _SETTLED_SECONDS:
             self._write_stack()
         self._cores.read_if_due(alive)
+        self._start_on_gpus()
 
     def faulted(self, process: WatchedProcess) -> None:
         self._faults += 1
@@ -77,6 +83,7 @@ class RowWriter:
         self, process: WatchedProcess, seconds: float, done: Callable[[], None], held: int
     ) -> None:
         self._partings += 1
+        self._tell_gpus_of_end(process)
         in_detail = self._partings <= _DETAILED_PARTINGS
         try:
             self._find_outlet(held)
@@ -95,6 +102,7 @@ class RowWriter:
         held: int | None,
     ) -> None:
         try:
+            self._tell_gpus_of_end(process)
             row = Exit(process.pid, seconds, node or self.meter.read(in_full=True))
             self._record_exit(process, row, status, held)
         finally:
@@ -112,8 +120,20 @@ class RowWriter:
         self._surveyor.write_node()
         self._write_stack()
         self._surveyor.wait()
+        if self._gpus:
+            self._gpus.close(has_failed=bool(self._failures))
         self._journal.write(End(self._clock.seconds()))
         self._journal.flush_summary()
+
+    def _start_on_gpus(self) -> None:
+        if self.sampler.gpu_user and not self._gpus:
+            from .gpu_reader import GpuReader
+
+            self._gpus = GpuReader(self._journal, self._clock, self.sampler.gpu_user)
+
+    def _tell_gpus_of_end(self, process: WatchedProcess) -> None:
+        if self._gpus and (process.is_mpi or process.is_first):
+            self._gpus.note_end()
 
     def _inspect(self) -> None:
         try:
@@ -152,6 +172,8 @@ class RowWriter:
         self._find_outlet(held or process.pid)
         self.sampler.record_exit(process, row, status, held, in_detail)
         is_first_failure = has_failed and self._failures == 1
+        if has_failed:
+            self._start_on_gpus()
         if is_first_failure or not has_ranks(self._processes):
             self._surveyor.write_node()
             self._journal.flush_summary()

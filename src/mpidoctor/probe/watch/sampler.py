@@ -56,6 +56,8 @@ class Sampler:
         self._traffic: Traffic | None = None
         # What it saw of its container, if it was in one.
         self.view: ContainerView | None = None
+        # A process or thread that was seen with CUDA's driver library, or a GPU's device.
+        self.gpu_user: int | None = None
 
     def sample(self, processes: Iterable[WatchedProcess]) -> None:
         now, cpu = time.monotonic(), time.thread_time()
@@ -131,6 +133,7 @@ class Sampler:
             return
         ranks = [each for each in processes if each.is_mpi] or processes
         traffic = self._traffic_meter.read(each.pid for each in ranks)
+        self.gpu_user = self.gpu_user or self._traffic_meter.gpu_user
         if traffic != self._traffic:
             self._traffic = traffic
             self._journal.write(traffic)
@@ -147,6 +150,8 @@ class Sampler:
         return process.is_mpi
 
     def _notice_libraries(self, process: WatchedProcess, mappings: Mappings, thread: int) -> None:
+        if not self.gpu_user and any("/libcuda.so" in path for path in mappings.libraries):
+            self.gpu_user = thread
         if any(map(_MPI_LIBRARY.search, mappings.libraries)):
             process.is_mpi = True
             if len(mappings.libraries) > len(self.libraries):

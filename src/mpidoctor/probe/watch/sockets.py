@@ -14,6 +14,7 @@ from ..system import read_bytes
 from .usage import descriptors
 
 _DEVICE = re.compile(r"/dev/(?:infiniband/uverbs|cxi|hfi1|ipath)\w*")
+_GPU = re.compile(r"/dev/nvidia\d+")
 _MOST_DESCRIPTORS = 20_000
 # From socket(2) and sock_diag(7).
 _NETLINK, _DATAGRAM, _IPV4, _IPV6, _TCP = 16, 2, 2, 10, 6
@@ -35,10 +36,13 @@ class TrafficMeter:
         self._to_other_nodes: dict[int, int] = {}
         self._devices: set[str] = set()
         self._has_counts = True
+        # A process that had a GPU's device open at the last reading.
+        self.gpu_user: int | None = None
 
     def read(self, pids: Iterable[int]) -> Traffic:
         targets = {target: pid for pid in pids for target in _open_files(pid)}
         self._devices.update(filter(_DEVICE.fullmatch, targets))
+        self.gpu_user = next((targets[each] for each in filter(_GPU.fullmatch, targets)), None)
         inodes = {int(x[8:-1]): pid for x, pid in targets.items() if x.startswith("socket:[")}
         try:
             every = list(_connections()) if inodes and self._has_counts else []

@@ -1,0 +1,1 @@
+"""The memory of GPUs: who held it, and whether it ran out."""
