@@ -14,6 +14,8 @@ from tests.support import ROOT
 
 LAB = Path(os.environ.get("MPIDOCTOR_LAB") or "/var/tmp/mpidoctor-lab").resolve()
 PYTHON = "/usr/bin/python3"
+# On a busy host the kernel's test of its timer misses the ticks, and it panics.
+KERNEL_PARAMETERS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
 BOOT_TIMEOUT_S = 600
 # What the agent may take, beyond a script's own timeout, to end processes and run `after`.
 CLEANUP_TIMEOUT_S = 120
@@ -144,10 +146,7 @@ def qemu_command(session, channel, hardware, parameters):
         *("-chardev", f"socket,id=agent,fd={channel}"),
         *("-device", "virtio-serial-pci", "-device", "virtserialport,chardev=agent"),
         *("-kernel", kernel / "vmlinuz", "-initrd", kernel / "initrd.cpio"),
-        *(
-            "-append",
-            f"console=ttyS0 quiet panic=-1 mitigations=off session={session} {parameters}",
-        ),
+        *("-append", f"{KERNEL_PARAMETERS} session={session} {parameters}"),
         *hardware,
     ]
 
