@@ -42,7 +42,12 @@ def _rows(report, sizes, ending, program="solver", pinned=0, shared=0, is_growin
 
     def usage(rank, second):
         private = int(sizes[rank] * (second / 40 if is_growing else 1) + pinned) >> 10
-        kib = {"anonymous_kib": private, "data_kib": private, "shared_kib": shared >> 10}
+        kib = {
+            "anonymous_kib": private,
+            "data_kib": private,
+            "virtual_kib": 2 * private,
+            "shared_kib": shared >> 10,
+        }
         return Usage(100 + rank, private + (shared >> 10), pinned_kib=pinned >> 10, **kib)
 
     yield Start(report.name, 1e9, NodeState(), local_ranks=len(sizes))

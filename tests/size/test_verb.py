@@ -146,7 +146,9 @@ def test_plan_adds_the_program_and_counts_rank_0s_copy_once(call, job):
     status, result = call(*words, "--from", record, "--json")
     assert (status, result["exceeded"]) == (1, ["node-memory"])
     assert result["program_bytes_per_node"] == pytest.approx((8 * 220 + 400) * MIB, rel=0.01)
-    assert "2.1 GiB is the program's own" in call(*words, "--from", record)[1]
+    assert "2.1 GiB of the memory" in call(*words, "--from", record)[1]
+    _, result = call(*words, "--from", record, "--address-space", "1G", "--json")
+    assert set(result["exceeded"]) == {"node-memory", "address-space"}
 
 
 def test_plan_does_not_say_that_a_killed_job_fits(call, job):

@@ -23,7 +23,15 @@ def _on_node(field: str) -> Callable[[Demand], int]:
 
 
 def _node_memory(demand: Demand) -> int:
-    return demand.memory_bytes * demand.setup.ranks_per_node + (demand.setup.program_bytes or 0)
+    program = demand.setup.program
+    return demand.memory_bytes * demand.setup.ranks_per_node + (
+        program.node_bytes if program else 0
+    )
+
+
+def _address_space(demand: Demand) -> int:
+    program = demand.setup.program
+    return demand.address_bytes + (program.address_bytes if program else 0)
 
 
 KINDS = {
@@ -32,7 +40,7 @@ KINDS = {
     "node-memory": Kind("memory a node", True, _node_memory),
     "mlx4-table": Kind("registrable memory a node", True, _on_node("pinned_bytes")),
     "mappings": Kind("mappings a rank", False, lambda each: each.total("mappings")),
-    "address-space": Kind("address space a rank", True, lambda each: each.address_bytes),
+    "address-space": Kind("address space a rank", True, _address_space),
 }
 
 

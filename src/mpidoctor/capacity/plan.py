@@ -58,8 +58,9 @@ class Alternative(Struct, frozen=True):
 class Plan(Figures, frozen=True, kw_only=True):
     schema: Literal[1] = 1
     adapter: str
-    # Null without a watched record. It is a part of the need of memory a node.
+    # Null without a watched record. They are parts of the needs in `limits`.
     program_bytes_per_node: Optional[int]
+    program_address_bytes_per_rank: Optional[int]
     verdict: Literal["fits", "exceeds", "no-known-limit-exceeded"]
     parts: list[PartFigures]
     limits: list[LimitCheck]
@@ -85,17 +86,18 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
         key=lambda check: (check.most_nodes, -check.need / max(check.limit or 1, 1)),
         default=None,
     )
-    own = _figures(demand, limits)
+    own, program = _figures(demand, limits), setup.program
     is_all_known = "queue-pairs" in stated and all(check.status != "unknown" for check in checks)
     counts = {1, 2, *(max(1, setup.nodes * factor // 4) for factor in (1, 2, 4, 8, 16, 64))}
     return Plan(
         **{name: getattr(own, name) for name in Figures.__struct_fields__},
         adapter=setup.adapter.id,
-        program_bytes_per_node=setup.program_bytes,
+        program_bytes_per_node=program.node_bytes if program else None,
+        program_address_bytes_per_rank=program.address_bytes if program else None,
         verdict="exceeds"
         if own.exceeded
         else "fits"
-        if is_all_known and setup.is_program_whole
+        if is_all_known and (program is None or program.is_complete)
         else "no-known-limit-exceeded",
         parts=_parts(demand),
         limits=checks,
@@ -205,12 +207,14 @@ def _alternatives(demand: Demand, limits: Limits) -> list[Alternative]:
 def _assumptions(setup: Setup, stated: Limits) -> list[str]:
     model = MODELS[setup.transport]
     has_default = setup.adapter.queue_pairs is not None and "queue-pairs" not in stated
-    on_top = " The program's own memory and registered buffers come on top."
+    on_top = "The program's own memory and registered buffers come on top."
+    if setup.program:
+        on_top = "The program's registered buffers and mappings count against no limit here."
     candidates = [
         (setup.peers is None, "Every rank talks to every other (see --peers)."),
         (setup.version is None, f"The defaults of the latest {model.library} (see --version)."),
         (has_default, f"The {setup.adapter.id} driver has its default number of queue pairs."),
-        (True, f"One adapter port.{on_top if setup.program_bytes is None else ''}"),
+        (True, f"One adapter port. {on_top}"),
         (not model.is_measured, "This model rests on source alone, and was never measured."),
     ]
     return [text for applies, text in candidates if applies]

@@ -12,6 +12,17 @@ from mpidoctor.knowledge.schema import Adapter
 KIB, MIB, PAGE = 1 << 10, 1 << 20, 4096
 
 
+class Program(NamedTuple):
+    """What the program takes beside the transport."""
+
+    # Fewer ranks on the node would share the same.
+    node_bytes: int
+    # Of its largest rank.
+    address_bytes: int
+    # False if the measured run was cut short.
+    is_complete: bool
+
+
 class Setup(NamedTuple):
     transport: str
     nodes: int
@@ -23,10 +34,8 @@ class Setup(NamedTuple):
     # Of the library that the transport belongs to; None for its latest.
     version: str | None = None
     settings: Mapping[str, str] = {}
-    # The program's own memory on a node, if it was measured. Fewer ranks there share the same.
-    program_bytes: int | None = None
-    # False if the measured run was cut short.
-    is_program_whole: bool = True
+    # None unless a run of it was measured.
+    program: Program | None = None
 
     @property
     def ranks(self) -> int:

@@ -19,7 +19,7 @@ from mpidoctor.logs.commands import read_settings
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.plan import show_plan
 from mpidoctor.render.terminal import Screen
-from mpidoctor.sizing.program import with_program
+from mpidoctor.sizing.program import assumptions_about, program_in
 
 EXAMPLES = """examples:
   mpidoctor plan --transport openib --nodes 4 --ranks-per-node 48 --adapter qib
@@ -84,9 +84,9 @@ def run(arguments: argparse.Namespace) -> int:
         _version(arguments.version) or situation.facts.get(MODELS[transport].library),
         {**situation.settings, **_settings(arguments, transport)},
     )
-    setup, of_program = with_program(setup, parsed)
+    setup = setup._replace(program=program_in(parsed, setup))
     limits = {**measured_limits(nodes), **_stated_limits(arguments)}
-    plan = make_plan(setup, limits, assumptions + of_program)
+    plan = make_plan(setup, limits, assumptions + assumptions_about(setup.program))
     if arguments.json:
         print(to_json(plan))
     else:

@@ -31,7 +31,9 @@ def show_plan(screen: Screen, plan: Plan) -> None:
     screen.table([["", "needed", "limit", ""], *map(_limit_row, plan.limits)], left=(0, 3))
     if plan.program_bytes_per_node is not None:
         own = format_size(plan.program_bytes_per_node)
-        screen.paragraph(f"Of the memory a node, {own} is the program's own.", indent=2)
+        address = format_size(plan.program_address_bytes_per_rank or 0)
+        text = f"{own} of the memory and {address} of the address space are the program's own."
+        screen.paragraph(text, indent=2)
     if any(check.status == "unknown" for check in plan.limits):
         text = "It fails where an unknown limit is below the need. --from reads a saved check."
         screen.paragraph(text, indent=2)

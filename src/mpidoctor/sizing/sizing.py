@@ -91,7 +91,8 @@ def make_sizing(forecast: Forecast, question: Question, has_work: bool) -> Sizin
             work=work, ranks=shape.ranks, nodes=shape.nodes, ranks_per_node=shape.ranks_per_node
         )
 
-    model, shape = forecast.model, _asked_shape(forecast, question)
+    model = forecast.model
+    shape = asked = _asked_shape(forecast, question)
     _require_reach(forecast, shape)
     fits = hoped = None
     if memory := question.node_memory_bytes:
@@ -111,8 +112,9 @@ def make_sizing(forecast: Forecast, question: Question, has_work: bool) -> Sizin
     further = deciding_run(model, shape) if is_wide else None
     work_factor, ranks_factor = forecast.reach(shape)
     assumed = assumptions_of(forecast, shape, has_work)
-    if not (question.ranks_per_node or memory):
-        assumed.append(f"Ranks a node: {shape.ranks_per_node:,} (see --ranks-per-node).")
+    if not question.ranks_per_node:
+        most = f"{'at most ' if memory else ''}{asked.ranks_per_node:,}"
+        assumed.append(f"Ranks a node: {most} (see --ranks-per-node).")
     return Sizing(
         **asdict(layout(shape)),
         **_with_ends("peak_bytes_largest_rank", found.largest_rank),
