@@ -15,6 +15,7 @@ _KEPT = re.compile(
     r"|OMP_NUM_THREADS|OMP_STACKSIZE|PMI_(?:FD|PORT|SIZE)|PMIX_(?:RANK|VERSION)|OMPI_COMM_WORLD_SIZE"
     r"|OMP_PROC_BIND|OMP_PLACES|GOMP_CPU_AFFINITY|KMP_AFFINITY"
     r"|SLURM_(?:JOB_ID|STEP_ID|MPI_TYPE|NTASKS|STEP_NUM_TASKS|STEP_NODELIST|MEM_PER_NODE|MEM_PER_CPU)"
+    r"|SLURM_(?:MEM_PER_GPU|GPUS_ON_NODE|CPUS_ON_NODE|JOB_CPUS_PER_NODE)"
 )
 # The addresses of a launcher's daemons, and its copies of the job's command, such as I_MPI_CMD.
 _LEFT_OUT = re.compile(r"_uri|_(?:cmd|cmd_?line|argv)$", re.I)

@@ -18,11 +18,14 @@ if TYPE_CHECKING:
     from mpidoctor.record.job import JobAccount
     from mpidoctor.record.submission import Submission
 
+# Whether Slurm itself ends a job that holds more than it asked for, and how it counts.
+_ACCOUNTING = ("JobAcctGatherType", "JobAcctGatherParams", "JobAcctGatherFrequency")
 _SETTINGS = (
     "PropagateResourceLimits",
     "PropagateResourceLimitsExcept",
     "VSizeFactor",
     "MpiDefault",
+    *_ACCOUNTING,
 )
 _JOB_ID = re.compile(r"\d+(?:[_+]\d+)?(?:\.\w+)?", re.ASCII)
 _JOB_FIELD = re.compile(r"\b(JobState|NodeList|mem)=([^\s,][^\s]*?)(?=,[a-z]+=|\s)")
@@ -114,17 +117,19 @@ class Slurm(Scheduler):
         from msgspec.structs import replace
 
         srun = submission.launcher_path
-        if submission.launcher != "srun" or not srun:
-            return submission
-        return replace(submission, slurm=_configuration(srun), pmi_types=_pmi_types(srun))
+        if submission.launcher == "srun" and srun:
+            sibling = os.path.join(os.path.dirname(srun), "scontrol")
+            settings = _configuration(sibling if os.path.exists(sibling) else "scontrol", _SETTINGS)
+            return replace(submission, slurm=settings, pmi_types=_pmi_types(srun))
+        if "SLURM_JOB_ID" in os.environ:
+            return replace(submission, slurm=_configuration("scontrol", _ACCOUNTING))
+        return submission
 
 
-def _configuration(srun: str) -> dict[str, str]:
-    sibling = os.path.join(os.path.dirname(srun), "scontrol")
-    scontrol = sibling if os.path.exists(sibling) else "scontrol"
+def _configuration(scontrol: str, names: tuple[str, ...]) -> dict[str, str]:
     text = tool_output([scontrol, "show", "config"], 5) or ""
     pairs = re.findall(r"^(\w+)\s+= (.*\S)", text, re.M)
-    return {name: value for name, value in pairs if name in _SETTINGS and value != "(null)"}
+    return {name: value for name, value in pairs if name in names and value != "(null)"}
 
 
 def _pmi_types(srun: str) -> list[str]:

@@ -71,6 +71,8 @@ class RankProcess(NamedTuple):
 
     def peak(self, field: str) -> int | None:
         values = [getattr(usage, field) for _, usage in self.samples]
+        if field == "resident_kib" and self.samples:
+            values += [self.samples[-1][1].peak_resident_kib]
         if self.exit:
             values += [getattr(self.exit, f"peak_{field}", None)]
             values += [getattr(self.exit.usage, field, None)]

@@ -17,6 +17,7 @@ from ..system import System
 from . import usage
 from .clock import PARTING_SECONDS, Clock
 from .family import environment_of, is_contained
+from .footprint import SeldomReader
 from .journal import Journal
 from .process import WatchedProcess
 from .sockets import TrafficMeter
@@ -52,6 +53,7 @@ class Sampler:
         # The code that the first MPI process was last seen to have mapped.
         self.libraries: set[str] = set()
         self.libraries_changed = time.monotonic()
+        self._seldom = SeldomReader()
         self._traffic_meter = TrafficMeter()
         self._traffic: Traffic | None = None
         # What it saw of its container, if it was in one.
@@ -80,7 +82,9 @@ class Sampler:
             self.count(process)
         self._read_traffic(watched)
         self._unwritten = Sample(seconds, node, [each.usage for each in watched if each.usage])
-        if self._is_worth_keeping(self._unwritten):
+        if added := self._seldom.read(self._unwritten):
+            self._unwritten = replace(self._unwritten, **added)  # type: ignore[arg-type]
+        if added or self._is_worth_keeping(self._unwritten):
             self.flush()
 
     def _affordable(self, cpu_before: float, share: float) -> float:

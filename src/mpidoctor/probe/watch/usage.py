@@ -12,9 +12,10 @@ from ..cgroups import cgroup_folders, cgroup_limits
 from ..records.watch import MappingGroup, NodeState, Usage
 from ..system import System
 from ..system import read_bytes as read_bytes
+from .footprint import CgroupMeter
 
 _STATUS = re.compile(
-    rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak)|Rss(?:Anon|Shmem)|Threads):\s+(\d+)"
+    rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak|PTE|Swap)|Rss(?:Anon|Shmem)|Threads):\s+(\d+)"
 )
 _IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
@@ -49,6 +50,9 @@ def usage_of(pid: int, status: dict[bytes, int]) -> Usage | None:
         pinned_kib=status.get(b"VmPin"),
         locked_kib=status.get(b"VmLck"),
         threads=status.get(b"Threads"),
+        peak_resident_kib=status.get(b"VmHWM"),
+        page_tables_kib=status.get(b"VmPTE"),
+        swapped_kib=status.get(b"VmSwap"),
     )
 
 
@@ -128,6 +132,7 @@ class NodeMeter:
         self._system = System()
         folders = cgroup_folders(self._system, pid)
         self._limited = list(dict.fromkeys(c.path for c in cgroup_limits(self._system, folders)))
+        self._cgroup = CgroupMeter(folders)
         names = ("memory.events", "memory.oom_control")
         events = (f"{folder}/{name}" for folder in folders for name in names)
         self._events = next(filter(os.path.exists, events), None)
@@ -156,6 +161,7 @@ class NodeMeter:
             rdma_packets=self.rdma_packets() if has_rdma else None,
             rdma_objects=_rdma_objects() if has_rdma else None,
             ip_bytes=self._ip_bytes() if in_full else None,
+            cgroup_memory=self._cgroup.read(),
         )
 
     def _oom_kills(self, path: str) -> int | None:
