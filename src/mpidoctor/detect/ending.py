@@ -7,7 +7,19 @@ from collections.abc import Iterator
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess, signal_name
 from mpidoctor.detect.evidence.watched_job import Failure, Manner
-from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Grade, Phrase, Signal, note, phrase, signal
+from mpidoctor.detect.limits.request import advice_unwatched
+from mpidoctor.detect.signal import (
+    OUTSIDE,
+    PROGRAM,
+    Grade,
+    Phrase,
+    Signal,
+    Value,
+    note,
+    phrase,
+    signal,
+)
+from mpidoctor.record.job import JobAccount
 from mpidoctor.record.nodesets import expand_nodes
 
 _FAULTS = {
@@ -46,8 +58,18 @@ def detect_accounts(parsed: ParsedCase) -> Iterator[Signal]:
     )
     yield state._replace(cause=OUTSIDE if account.outside_ending else None).on(*nodes)
     if account.ran_out_of_memory:
-        kill = signal(Grade.PROOF, "out-of-memory", "scheduler-recorded-kill")
+        kill = signal(
+            Grade.PROOF, "out-of-memory", "scheduler-recorded-kill", **_figures(parsed, account)
+        )
         yield kill._replace(is_about_failure=True).on(*nodes)
+
+
+def _figures(parsed: ParsedCase, account: JobAccount) -> dict[str, Value]:
+    """Of a kill. A watcher's own are better, and come with their own advice."""
+    if any(parsed.memories):
+        return {}
+    peak, limit = account.peak_bytes_per_node, account.requested_bytes_per_node
+    return {"used_bytes": peak, "limit_bytes": limit, "retry": advice_unwatched(0, limit)}
 
 
 def ending_of(rank: RankProcess) -> Phrase:

@@ -6,41 +6,60 @@ from collections import Counter
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.call_sites import CallSite
-from mpidoctor.detect.evidence.gauges import MIB, peak_gauges
+from mpidoctor.detect.evidence.gauges import MIB, REQUESTED, peak_gauges
+from mpidoctor.detect.evidence.job_memory import JobMemory
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.detect.signal import Signal, note, phrase
 from mpidoctor.record.trace import Trace
 
 _NEARLY_ALL = 0.95
+_MARKED_TIMES, _MARKED_BYTES = 2, 64 * MIB
 _MOST_SITES = 3
 _UNEXPLAINED_BYTES, _UNEXPLAINED_SHARE = MIB, 0.05
 
 
 def detect_peaks(parsed: ParsedCase) -> Iterator[Signal]:
-    for job in (each for each in parsed.jobs if each.processes):
-        gauges = (each for watch, ranks in job.by_node for each in peak_gauges(watch, ranks))
+    for job, memory in zip(parsed.jobs, parsed.memories):
+        if not job.processes:
+            continue
+        nodes = {each.name: each for each in memory.nodes} if memory else {}
+        gauges = (
+            each
+            for watch, ranks in job.by_node
+            for each in peak_gauges(watch, ranks, nodes.get(watch.name))
+        )
         gauge = max(gauges, key=lambda each: each.share, default=None)
         tightest = gauge and phrase(
             "in-rank" if gauge.rank else "on-node",
             amounts=gauge.amounts,
             where=gauge.rank.who if gauge.rank else gauge.node,
-            share=min(gauge.share, 1.0),
+            share=gauge.share if gauge.unit == REQUESTED else min(gauge.share, 1.0),
         )
         if gauge and gauge.share >= _NEARLY_ALL:
             key = "near-limit-in-a-failure" if job.has_failed else "near-limit"
+            key = "beyond-request" if gauge.unit == REQUESTED and gauge.share > 1 else key
             yield note("near-limit", key, tightest=tightest)._replace(cause=gauge.cause)
-        largest = max(job.processes, key=lambda rank: rank.peak("resident_kib") or 0)
         yield note(
             "peak-use",
             "peak-use",
             ranks=job.size,
             nodes=len({rank.node for rank in job.processes}),
-            who=largest.who,
-            resident_bytes=(largest.peak("resident_kib") or 0) * 1024,
+            who=memory.largest_rank.who if memory else job.processes[0].who,
+            peak_bytes=memory.largest_rank.peak_bytes if memory else None,
             pinned_bytes=max(x.peak("pinned_kib") or 0 for x in job.processes) * 1024 or None,
             tightest=tightest,
         )
+        if memory:
+            yield from _imbalance(memory)
+
+
+def _imbalance(memory: JobMemory) -> Iterator[Signal]:
+    largest, median = memory.largest_rank, memory.median_rank.peak_bytes
+    if memory.imbalance >= _MARKED_TIMES and largest.peak_bytes - median >= _MARKED_BYTES:
+        times = round(memory.imbalance, 1) if memory.imbalance < 10 else round(memory.imbalance)
+        sizes = {"peak_bytes": largest.peak_bytes, "median_bytes": median}
+        yield note("rank-imbalance", "rank-imbalance", who=largest.who, times=times, **sizes)
 
 
 def detect_trace_summary(parsed: ParsedCase) -> Iterator[Signal]:

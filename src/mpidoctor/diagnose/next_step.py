@@ -40,6 +40,8 @@ def next_step(
         return None
     if diagnosis.ended_by and not diagnosis.main_findings:
         return NextStep(_AFTER_ENDING[diagnosis.ended_by], [])
+    if any(x.confidence == "confirmed" and "retry_bytes" in x.values for x in diagnosis.findings):
+        return NextStep("run it watched with more memory, to learn what it needs", [])
     done = _done(case)
     if {note.id for note in diagnosis.notes} & _CHECKED_AMISS:
         done.discard("check")

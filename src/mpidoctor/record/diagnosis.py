@@ -4,6 +4,8 @@ from typing import Literal, Optional, Union
 
 from msgspec import Struct
 
+from mpidoctor.record.memory import Memory
+
 Confidence = Literal["confirmed", "likely", "possible"]
 Transport = Literal["rdma", "tcp", "shared-memory"]
 Verdict = Literal["confirmed", "likely", "possible", "ruled-out", "unsupported"]
@@ -150,6 +152,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     first_error: Optional[Evidence] = None
     # What carried a watched job's messages, where the record tells.
     transport: Optional[Transport] = None
+    # Of a watched job, or from the scheduler's accounting.
+    memory: Optional[Memory] = None
     # Where the ranks stood when they were last looked at, the odd group first.
     rank_groups: list[RankGroup] = []
     # Best first. None unless --why was given.

@@ -19,7 +19,13 @@ class JobAccount(Struct, frozen=True, kw_only=True):
     nodes: Optional[str] = None
     # As Slurm prints it, since its suffix can mean "a CPU" or "a node".
     requested_memory: Optional[str] = None
+    # Of the largest task, which may be a batch script or a daemon with many ranks below it.
     peak_resident_bytes: Optional[int] = None
+    requested_bytes_per_node: Optional[int] = None
+    # At most: each step's largest task, times its tasks on a node.
+    peak_bytes_per_node: Optional[int] = None
+    # Only of steps whose tasks are plainly ranks.
+    peak_bytes_largest_rank: Optional[int] = None
 
     @property
     def has_failed(self) -> Optional[bool]:

@@ -12,6 +12,7 @@ from mpidoctor.record.diagnosis import (
     Remedy,
     RuledOut,
 )
+from mpidoctor.render.memory import show_memory
 from mpidoctor.render.rank_groups import show_rank_groups
 from mpidoctor.render.terminal import Screen
 from mpidoctor.render.why import show_why
@@ -66,6 +67,7 @@ def show_diagnosis(
         screen.heading("Notes")
         for note in diagnosis.notes:
             _show_note(screen, note, None if findings else diagnosis.first_error)
+    show_memory(screen, diagnosis.memory)
     if diagnosis.transport or any(note.id == "peak-use" for note in diagnosis.notes):
         screen.heading(f"Transport: {_TRANSPORTS[diagnosis.transport]}", "dim")
     for group in diagnosis.node_groups[: None if everything else 1]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import glob
+import math
 import os
 import re
 import shutil
@@ -159,17 +160,26 @@ def _files_named_after(job_id: str, folders: list[str]) -> list[str]:
 
 def _accounting(job_id: str, fields: dict[str, str], rows: list[list[str]]) -> JobAccount | None:
     from mpidoctor.record.job import JobAccount
+    from mpidoctor.record.nodesets import expand_nodes
+    from mpidoctor.schedulers import slurm_memory
 
     if not rows and "JobState" not in fields:
         return None
     state, nodes, requested, _ = rows[0] if rows else ("", "", "", "")
-    peaks = [int(peak) for row in rows if (peak := parse_amount(row[3]))]
+    peaks = [int(peak) for row in rows if 0 < (peak := parse_amount(row[3]) or 0) < math.inf]
     nodes = nodes or fields.get("NodeList", "")
+    nodes = "" if nodes in ("(null)", "None assigned") else nodes
+    steps = _sacct(job_id, slurm_memory.COLUMNS) if rows else []
+    count = len(expand_nodes(nodes))
+    requested = requested or fields.get("mem", "")
     return JobAccount(
         id=job_id,
         state=state.partition(" ")[0] or fields.get("JobState", ""),
         step_states=[row[0].partition(" ")[0] for row in rows[1:]],
-        nodes=None if nodes in ("", "(null)", "None assigned") else nodes,
-        requested_memory=requested or fields.get("mem"),
+        nodes=nodes or None,
+        requested_memory=requested or None,
         peak_resident_bytes=max(peaks, default=None),
+        requested_bytes_per_node=slurm_memory.request_per_node(requested, count, steps),
+        peak_bytes_per_node=slurm_memory.peak_per_node(steps),
+        peak_bytes_largest_rank=slurm_memory.largest_rank(steps),
     )

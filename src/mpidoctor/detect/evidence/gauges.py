@@ -6,6 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Callable, NamedTuple
 
+from mpidoctor.detect.evidence.job_memory import NodeMemory
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.signal import Phrase, Value, phrase
 from mpidoctor.probe.records.node import UNLIMITED, NodeReport
@@ -14,6 +15,8 @@ from mpidoctor.probe.resources import MEMLOCK, RESOURCES, Resource
 from mpidoctor.record.watch import Watch
 
 MIB = 1 << 20
+REQUESTED = "of memory requested"
+_NEARLY_FULL = 0.9
 # How much is taken, and of how much.
 Use = tuple[int, int]
 
@@ -112,11 +115,29 @@ def fullest_ranks(ranks: list[RankProcess]) -> list[RankProcess]:
     return [rank for rank in ranks if rank.process.pid in fullest]
 
 
-def peak_gauges(watch: Watch, ranks: list[RankProcess]) -> Iterator[Gauge]:
+def request_gauge(node: NodeMemory | None, used_bytes: int | None = None) -> Gauge | None:
+    """The job against what it asked the scheduler for; at its peak, unless the use is given."""
+    if not (node and node.request and node.request.option):
+        return None
+    used = node.counted_bytes if used_bytes is None else used_bytes
+    return Gauge("out-of-memory", used, node.request.bytes, REQUESTED, True, node.name, 0, 32 * MIB)
+
+
+def peak_gauges(
+    watch: Watch, ranks: list[RankProcess], memory: NodeMemory | None = None
+) -> Iterator[Gauge]:
     """How close the node and its ranks ever came to each limit that they have and use."""
     for rank in fullest_ranks(ranks):
         yield from (x for x in rank_gauges(rank, rank.peak) if x.used and 0 < x.limit < math.inf)
-    yield from node_gauges(watch.name, watch.report, [state for _, state in watch.states()])
+    if requested := request_gauge(memory):
+        yield requested
+    for gauge in node_gauges(watch.name, watch.report, [state for _, state in watch.states()]):
+        # Beside a request, the whole node is mostly other people's jobs, and matters only if full.
+        is_aside = memory and memory.request and gauge.cause == "out-of-memory"
+        is_own = memory and memory.request and not requested and gauge.limit == memory.request.bytes
+        is_same = requested and gauge.limit == requested.limit
+        if is_own or not is_aside or (gauge.share >= _NEARLY_FULL and not is_same):
+            yield gauge
 
 
 def memory_use(state: NodeState, node: NodeReport | None) -> Use | None:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.call_paths import APPLICATION, RUNTIME
+from mpidoctor.detect.evidence.call_sites import CallSite
 from mpidoctor.detect.evidence.memory_request import (
     Request,
     cgroup_limit,
     is_under_slurm,
+    kills_by_accounting,
     request_of,
     size_to_request,
 )
@@ -17,7 +22,9 @@ from mpidoctor.record.nodesets import process_name
 from mpidoctor.record.watch import Watch
 
 # For a shell, a launcher, mpidoctor and its watcher, where they were not measured.
-_OTHERS_KIB, _OTHERS_RESIDENT_KIB = 48 << 10, 96 << 10
+_OTHERS_KIB, _OTHERS_RESIDENT_KIB = 64 << 10, 128 << 10
+# The ranks of a job that is killed take this long to go, one after another.
+_LAST_SECONDS = 5
 
 
 class RankMemory(NamedTuple):
@@ -54,8 +61,15 @@ class NodeMemory(NamedTuple):
     # Slurm adds up the processes' resident memory here, and may end the job by that sum.
     sums_resident: bool
     request: Request | None
-    # The seconds of each sample, with the job's bytes as they count against the request.
+    # The seconds of each sample and spike, with the job's bytes as they count against the request.
     counted_series: list[tuple[float, int]]
+    # The same in its last seconds, and whether that rests on no allowance for other processes.
+    final_bytes: int
+    is_final_measured: bool
+    # Outside Slurm, what a Slurm that sums resident memory would count.
+    summed_bytes: int | None
+    # All that the node has.
+    total_bytes: int | None
 
     @property
     def peak_bytes(self) -> int:
@@ -83,6 +97,10 @@ class JobMemory(NamedTuple):
         return ranks[(len(ranks) - 1) // 2]
 
     @property
+    def imbalance(self) -> float:
+        return self.largest_rank.peak_bytes / self.median_rank.peak_bytes
+
+    @property
     def fullest_node(self) -> NodeMemory:
         return max(self.nodes, key=lambda node: node.peak_bytes)
 
@@ -96,10 +114,14 @@ class JobMemory(NamedTuple):
         return size_to_request(self.counted_bytes) if self.is_complete else None
 
 
-def memory_of(job: WatchedJob) -> JobMemory | None:
-    """Return the job's memory, or None if no rank's was read."""
+def memory_of(job: WatchedJob, sites: Sequence[CallSite] = ()) -> JobMemory | None:
+    """Return the job's memory, or None if no rank's was read. A trace's sites tell MPI's heap."""
+    in_mpi: Counter[str] = Counter()
+    for site in sites:
+        if not site.is_pinned and site.path.owner not in (APPLICATION, RUNTIME):
+            in_mpi[site.process.node] += site.peak_bytes
     settings = job.record.manifest.submission.slurm
-    found = [_on_node(watch, settings) for watch in job.record.watches]
+    found = [node_memory_of(watch, settings, in_mpi[watch.name]) for watch in job.record.watches]
     nodes = [each for each in found if each]
     is_whole = len(nodes) == len(found) and not job.record.manifest.silent_nodes
     is_stopped = bool(job.ending and (job.ending.timed_out or job.ending.stopped_at))
@@ -107,7 +129,8 @@ def memory_of(job: WatchedJob) -> JobMemory | None:
     return JobMemory(nodes, is_complete) if nodes else None
 
 
-def _on_node(watch: Watch, settings: dict[str, str]) -> NodeMemory | None:
+def node_memory_of(watch: Watch, settings: dict[str, str], mpi_bytes: int = 0) -> NodeMemory | None:
+    """`settings` are Slurm's, and `mpi_bytes` the heap that MPI is known to hold."""
     moments, levels = history_of(watch)
     ranks = [
         RankMemory(
@@ -127,7 +150,13 @@ def _on_node(watch: Watch, settings: dict[str, str]) -> NodeMemory | None:
     request = request_of(watch)
     sums_resident = _sums_resident(watch, settings, request, moments)
     counted = [(each, _counted_kib(each, sums_resident) << 10) for each in moments]
-    pinned = min(peak.pinned, peak.private)
+    # What MPI pins is mostly its own heap, so the two are not added.
+    pinned = min(max(peak.pinned, mpi_bytes >> 10), peak.private)
+    alive = [each for each in moments if each.own] or moments
+    ending = [each for each in alive if each.seconds >= alive[-1].seconds - _LAST_SECONDS]
+    final = max(ending, key=lambda moment: _counted_kib(moment, sums_resident))
+    held = final.resident if sums_resident else final.own
+    summed = max(_counted_kib(each, True) for each in moments) << 10
     return NodeMemory(
         name=watch.name,
         ranks=ranks,
@@ -138,7 +167,11 @@ def _on_node(watch: Watch, settings: dict[str, str]) -> NodeMemory | None:
         counted_bytes=max(size for _, size in counted),
         sums_resident=sums_resident,
         request=request,
-        counted_series=[(each.seconds, size) for each, size in counted if not each.is_spike],
+        counted_series=[(each.seconds, size) for each, size in counted],
+        final_bytes=_counted_kib(final, sums_resident) << 10,
+        is_final_measured=final.others is not None or bool(request and held << 10 > request.bytes),
+        summed_bytes=None if is_under_slurm(watch) else summed,
+        total_bytes=watch.report.memory.get("MemTotal") if watch.report else None,
     )
 
 
@@ -154,10 +187,10 @@ def _sums_resident(
     """Where Slurm's settings are not known, it is assumed unless the job outlived such a sum."""
     if not is_under_slurm(watch):
         return False
-    if gatherer := settings.get("JobAcctGatherType"):
+    if (is_enforced := kills_by_accounting(settings)) is not None:
         options = settings.get("JobAcctGatherParams", "").lower()
         counts_once = "usepss" in options or "noshare" in options
-        return gatherer.endswith("linux") and "overmemorykill" in options and not counts_once
+        return is_enforced and settings["JobAcctGatherType"].endswith("linux") and not counts_once
     is_over = request and max(each.resident for each in moments) << 10 > request.bytes
     has_passed = all(each.code == 0 for each in watch.exits.values()) and watch.has_ended
     return cgroup_limit(watch) is None and not (is_over and has_passed)

@@ -15,6 +15,8 @@ _MIB, _GIB = 1 << 20, 1 << 30
 MARGIN = 0.2
 # mpidoctor's own judging, once the ranks have ended, must fit too.
 _LEAST_BYTES = 200 * _MIB
+# The share of a node's memory that a site is likely to give to jobs.
+_FOR_JOBS = 0.95
 # A cgroup that holds no more as the ranks start has only the job in it.
 _EMPTY_BYTES = 256 * _MIB
 
@@ -54,7 +56,34 @@ def size_to_request(counted_bytes: float) -> int:
     """Return a peak plus the margin, rounded up to a size that one would type."""
     wanted = max(counted_bytes * (1 + MARGIN), _LEAST_BYTES)
     step = _GIB if wanted > 10_000 * _MIB else 100 * _MIB if wanted > 1000 * _MIB else 50 * _MIB
-    return math.ceil(wanted / step) * step
+    return math.ceil(round(wanted / step, 6)) * step
+
+
+def size_to_retry(reached_bytes: int, limit_bytes: int, node_bytes: int | None) -> int | None:
+    """Return what to try after a kill: twice what it had. None if the node has not much more."""
+    had = max(reached_bytes, limit_bytes)
+    sizes = (size_to_request(2 * had / (1 + MARGIN)), size_to_request(had))
+    return next((size for size in sizes if size < _FOR_JOBS * (node_bytes or math.inf)), None)
+
+
+def slurm_option(size_bytes: int, request: Request | None) -> str:
+    """Return the option for this size a node, in the form in which the job made its request."""
+    option, units = (request.option or "--mem", request.units) if request else ("--mem", 1)
+    return f"{option}={slurm_size(-(-size_bytes // units))}"
+
+
+def kills_by_accounting(settings: Mapping[str, str]) -> bool | None:
+    """Whether Slurm polls a job's memory and ends it for too much. None if that is not known."""
+    if "JobAcctGatherFrequency" not in settings and "JobAcctGatherType" not in settings:
+        return None
+    is_gathered = not settings.get("JobAcctGatherType", "none").endswith("none")
+    return is_gathered and "overmemorykill" in settings.get("JobAcctGatherParams", "").lower()
+
+
+def polling_seconds(settings: Mapping[str, str]) -> int:
+    """From "30" or "energy=60,task=30"."""
+    stated = re.search(r"(?:^|task=)([0-9]{1,6})", settings.get("JobAcctGatherFrequency", ""))
+    return int(stated[1]) if stated else 30
 
 
 def slurm_size(size_bytes: int) -> str:

@@ -11,6 +11,7 @@ from mpidoctor.probe.records.watch import CgroupMemory, NodeState, Sample
 from mpidoctor.record.watch import Watch
 
 _UNCHANGED_SHARE = 0.03
+_MOST_OF_THEM = 0.8
 
 
 class Moment(NamedTuple):
@@ -46,7 +47,7 @@ def history_of(watch: Watch) -> NodeHistory:
     history = NodeHistory([], {})
     highest: dict[int, int] = {}
     before = Moment(0, 0, 0, 0, 0, *others.at(0))
-    state = watch.start.node if watch.start else NodeState()
+    cgroup = watch.start.node.cgroup_memory if watch.start else None
     for interval in intervals_of(watch):
         sample, after = interval.sample, before._replace(private=0, shared=0, pinned=0, resident=0)
         for levels in (interval.after, interval.spikes):
@@ -64,14 +65,14 @@ def history_of(watch: Watch) -> NodeHistory:
             _note_ranks(history, keys, levels)
         ends = [x.node for x in ([sample] if sample else interval.exits)]
         ceiling = sum(highest.get(pid, 0) for pid in {*interval.before, *interval.after})
-        if ends and state.cgroup_memory and ends[-1].cgroup_memory:
-            cgroups = (state.cgroup_memory, ends[-1].cgroup_memory)
-            spike = _by_cgroups_peak(spike, (before, after), cgroups, ceiling)
+        latest = ends[-1].cgroup_memory if ends else None
+        if cgroup and latest:
+            spike = _by_cgroups_peak(spike, (before, after), (cgroup, latest), ceiling)
         if spike.own > max(before.own, after.own):
             history.moments.append(spike._replace(seconds=after.seconds, is_spike=True))
         if sample:
             history.moments.append(after)
-            before, state = after, sample.node
+            before, cgroup = after, latest or cgroup
     return history
 
 
@@ -129,7 +130,8 @@ def _by_cgroups_peak(
 ) -> Moment:
     """Correct a spike by the cgroup's own mark, which knows whether the ranks' coincided."""
     first, last = cgroups
-    if not last.peak_kib:
+    # It may hold only some of the ranks, as when each has a container.
+    if not last.peak_kib or last.used_kib < _MOST_OF_THEM * ends[1].private:
         return spike
     rest = [max(0, each.used_kib - end.own) + each.cached_kib for each, end in zip(cgroups, ends)]
     own = min(spike.own, last.peak_kib - min(rest))

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from mpidoctor.detect.evidence import situation
 from mpidoctor.detect.evidence.call_sites import CallSite, call_sites_of
+from mpidoctor.detect.evidence.job_memory import JobMemory, memory_of
 from mpidoctor.detect.evidence.messages import Message, interpret
 from mpidoctor.detect.evidence.refusals import Aftermath, LastWords, Refusal, refusals_of
 from mpidoctor.detect.evidence.standstill import Standstill, standstill_of
@@ -71,6 +72,11 @@ class ParsedCase:
     def carriages(self) -> list[Carriage]:
         """One for each of `jobs`."""
         return [carriage_of(job.record.watches) for job in self.jobs]
+
+    @cached_property
+    def memories(self) -> list[JobMemory | None]:
+        """One for each of `jobs`."""
+        return [memory_of(job, self.call_sites(job)) for job in self.jobs]
 
     @cached_property
     def standstills(self) -> list[Standstill | None]:

@@ -8,7 +8,14 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.call_paths import UCX
 from mpidoctor.detect.evidence.call_sites import CallSite
-from mpidoctor.detect.evidence.gauges import MIB, in_base_units, node_gauges, rank_gauges
+from mpidoctor.detect.evidence.gauges import (
+    MIB,
+    in_base_units,
+    node_gauges,
+    rank_gauges,
+    request_gauge,
+)
+from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess, Series
 from mpidoctor.detect.evidence.trend import Trend, steady_growth
@@ -108,7 +115,8 @@ def _of_kind(
     is_running_on = end.job.has_failed is not True or not rank.has_failed
     forecast = None
     if is_reported and is_running_on and trend.seconds >= _FORECAST_SECONDS:
-        forecast = _forecast(kind, trend, rank, sum(each.per_second for each, _ in growing))
+        node_rate = sum(each.per_second for each, _ in growing)
+        forecast = _forecast(kind, trend, rank, node_rate, end)
     unit = "_bytes" if kind.field.endswith("_kib") else ""
     found = signal(
         kind.grade if is_reported else Grade.NOTE,
@@ -165,10 +173,16 @@ def _is_traced(kind: Kind, trend: Trend, rank: RankProcess, sites: list[CallSite
     return rate > _ACCOUNTS_FOR * trend.per_second
 
 
-def _forecast(kind: Kind, trend: Trend, rank: RankProcess, node_rate: float) -> Phrase | None:
+def _forecast(
+    kind: Kind, trend: Trend, rank: RankProcess, node_rate: float, end: JobEnd
+) -> Phrase | None:
     """The first limit that the growth meets. A node's ranks fill its memory together."""
     states = [sample.node for sample in rank.watch.samples[-10:]]
     gauges = [*rank_gauges(rank, rank.peak), *node_gauges(rank.node, rank.watch.report, states)]
+    memory = node_memory_of(rank.watch, end.job.record.manifest.submission.slurm)
+    requested = memory and request_gauge(memory, memory.final_bytes)
+    # One that the job has passed unharmed is not enforced.
+    gauges += [requested] if requested and requested.room > 0 else []
     horizons = [
         (max(0, gauge.room) / (trend.per_second if gauge.rank else node_rate), gauge)
         for gauge in gauges

@@ -6,6 +6,7 @@ import re
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.gauges import Gauge, node_gauges, peak_gauges
+from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.diagnose.sentences import write
 from mpidoctor.knowledge.schema import Knowledge
@@ -39,7 +40,9 @@ def headroom_by_node(
 ) -> Overview | None:
     found: list[Gauge] = []
     for record in records:
-        found += [x for watch in record.watches for x in peak_gauges(watch, rank_processes(watch))]
+        for watch in record.watches:
+            memory = node_memory_of(watch, record.manifest.submission.slurm)
+            found += peak_gauges(watch, rank_processes(watch), memory)
         found += [x for n in record.nodes for x in node_gauges(n.name, n, [_state_of(n)])]
     silent = (item for record in records for item in record.manifest.silent_nodes.items())
     rooms = {name: NodeRoom(name, 0, f"no figures: {why}", "silent", False) for name, why in silent}

@@ -9,6 +9,7 @@ import jinja2
 from mpidoctor.knowledge.values import counted, format_size
 from mpidoctor.record.reports import SIGNATURE
 from mpidoctor.render.diagnosis import headline_without_finding
+from mpidoctor.render.memory import memory_sentences
 from mpidoctor.render.terminal import printable
 from mpidoctor.report.contents import Contents
 from mpidoctor.report.lead import nodes_in_short
@@ -31,11 +32,13 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
     )
     environment.filters.update(size=format_size, counted=counted, in_short=nodes_in_short)
     records, knowledge = contents.case.records, contents.knowledge
+    memory = contents.diagnosis.memory
     return environment.get_template("page.html").render(
         contents=contents,
         diagnosis=contents.diagnosis,
         headline=headline_without_finding(contents.diagnosis),
         timeline=timeline_of(records, knowledge),
+        memory=memory and memory_sentences(memory),
         headroom=headroom_by_node(records, contents.blamed, knowledge),
         stacks=stacks_of(records, knowledge),
         tree=stack_tree(contents.diagnosis.rank_groups),

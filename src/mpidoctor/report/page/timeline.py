@@ -16,6 +16,7 @@ from mpidoctor.detect.evidence.gauges import (
     rank_gauges,
     shm_use,
 )
+from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.processes import RankProcess, rank_processes
 from mpidoctor.diagnose.sentences import write
 from mpidoctor.knowledge.schema import Knowledge
@@ -42,6 +43,7 @@ _NEAR_THEIR_LIMIT = {
 }
 _LIMITED_BY = {field: resource for resource in RESOURCES for field, _ in resource.readings}
 
+_OF_THE_JOB = "The job's memory on a node, against its request"
 _OF_A_NODE = {
     "Memory of a node": memory_use,
     "Memory of the job's cgroup on a node": cgroup_use,
@@ -72,10 +74,10 @@ class Timeline(NamedTuple):
 
 def timeline_of(records: list[Record], knowledge: Knowledge) -> Timeline | None:
     """Of one job: the first that failed, or else the first that was watched."""
-    jobs = [ranks for record in records if (ranks := _ranks_of(record))]
+    jobs = [(record, ranks) for record in records if (ranks := _ranks_of(record))]
     if not jobs:
         return None
-    ranks = min(jobs, key=lambda ranks: not any(rank.has_died for rank in ranks))
+    record, ranks = min(jobs, key=lambda job: not any(rank.has_died for rank in job[1]))
     dead = sorted((rank for rank in ranks if rank.has_died), key=lambda rank: rank.end)
     clock = Clock(max(rank.end for rank in ranks) or 1, dead[0].end if dead else None)
     shown = _telling_ranks(ranks, dead)
@@ -92,6 +94,8 @@ def timeline_of(records: list[Record], knowledge: Knowledge) -> Timeline | None:
     ]
     if charts[0]:
         charts[0] = charts[0]._replace(caption=f"{charts[0].caption}, which a node's ranks share")
+    totals = list(_job_tracks(shown, ranks, record.manifest.submission.slurm, clock))
+    charts.append(chart_of(_OF_THE_JOB, totals, clock, True, only_near_limit=False))
     for title, use in _OF_A_NODE.items():
         tracks = list(_node_tracks(shown, ranks, use, clock))
         charts.append(
@@ -160,15 +164,27 @@ def _node_tracks(
     use: Callable[[NodeState, NodeReport | None], Use | None],
     clock: Clock,
 ) -> Iterator[Track]:
-    """A node has the colour of its first rank in the legend."""
+    for watch, delay, colour in _nodes(shown, ranks):
+        states = [(at + delay, state) for at, state in watch.states() if at + delay <= clock.end]
+        uses = [(at, pair) for at, state in states if (pair := use(state, watch.report))]
+        series = [(at, float(used)) for at, (used, _) in uses]
+        yield Track(watch.name, series, uses[-1][1][1] if uses else None, colour=colour)
+
+
+def _job_tracks(
+    shown: list[Rank], ranks: list[Rank], settings: dict[str, str], clock: Clock
+) -> Iterator[Track]:
+    for watch, delay, colour in _nodes(shown, ranks):
+        if memory := node_memory_of(watch, settings):
+            series = [(min(at + delay, clock.end), float(x)) for at, x in memory.counted_series]
+            limit = memory.request.bytes if memory.request else None
+            yield Track(watch.name, series, limit, colour=colour)
+
+
+def _nodes(shown: list[Rank], ranks: list[Rank]) -> Iterator[tuple[Watch, float, int | None]]:
+    """Each with its delay, and the colour of its first rank in the legend."""
     seen = set()
     for place, (_, watch, delay, _) in enumerate([*shown, *ranks]):
         if id(watch) not in seen:
             seen.add(id(watch))
-            states = [
-                (at + delay, state) for at, state in watch.states() if at + delay <= clock.end
-            ]
-            uses = [(at, pair) for at, state in states if (pair := use(state, watch.report))]
-            series = [(at, float(used)) for at, (used, _) in uses]
-            limit = uses[-1][1][1] if uses else None
-            yield Track(watch.name, series, limit, colour=place if place < len(shown) else None)
+            yield watch, delay, place if place < len(shown) else None
