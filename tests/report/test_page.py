@@ -94,3 +94,14 @@ def test_a_spike_survives_the_thinning_of_a_long_series():
     chart = chart_of("", [Track("", series, 900, colour=0)], Clock(10_000, None), False, False)
     heights = [float(point.split(",")[1]) for point in chart.lines[0].points.split()]
     assert (len(heights) < 250, min(heights)) == (True, chart.limit_y)
+
+
+def test_the_page_has_the_jobs_total_against_its_request(tmp_path):
+    held = sized.sample(350, 350, others_anonymous_kib=50 << 10, others_resident_kib=90 << 10)
+    watch = sized.node(held, held, held, slurm={"MEM_PER_NODE": 2048})
+    job = sized.record(watch, settings={"JobAcctGatherType": "jobacct_gather/none"})
+    sized.save(job, tmp_path / "record")
+    mpidoctor("report", "--html", tmp_path / "page.html", tmp_path / "record")
+    page = (tmp_path / "page.html").read_text()
+    assert "peak 750 MiB, limit 2 GiB" in page
+    assert "<pre>#SBATCH --mem=900M</pre>" in page

@@ -1,8 +1,10 @@
 """Records of jobs that hold memory, made up sample by sample. Sizes are in MiB."""
 
+from mpidoctor.probe.records.encoding import to_json
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import End, Exit, Node, NodeState, Process, Sample, Start, Usage
 from mpidoctor.record.record import Ending, Manifest, Record
+from mpidoctor.record.store import save_manifest
 from mpidoctor.record.submission import Submission
 from mpidoctor.record.watch import Watch
 
@@ -70,3 +72,14 @@ def record(*watches, status=0, settings=None, **ending):
     manifest = Manifest(verb="run", mpidoctor="1", started="", submission=submission)
     manifest.ending = Ending(status=status, seconds=9.0, **ending)
     return Record(manifest=manifest, watches=list(watches))
+
+
+def save(job, folder):
+    (folder / "watch").mkdir(parents=True)
+    save_manifest(folder, job.manifest)
+    for watch in job.watches:
+        rows = [watch.start, Node(watch.report), *watch.processes.values(), *watch.samples]
+        rows += [*watch.exits.values(), End(0)]
+        (folder / f"watch/{watch.name}-1.jsonl").write_bytes(
+            b"".join(to_json(x) + b"\n" for x in rows)
+        )
