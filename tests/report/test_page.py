@@ -12,6 +12,7 @@ from mpidoctor.report.page.charts import Clock, Track, chart_of
 from tests import support
 from tests.facilities import needs
 from tests.report.writing import RECORDS, copy_to_many_nodes
+from tests.run import sized
 
 QUIET = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
 --disable-component-update --disable-sync"""
@@ -101,7 +102,7 @@ def test_the_page_has_the_jobs_total_against_its_request(tmp_path):
     watch = sized.node(held, held, held, slurm={"MEM_PER_NODE": 2048})
     job = sized.record(watch, settings={"JobAcctGatherType": "jobacct_gather/none"})
     sized.save(job, tmp_path / "record")
-    mpidoctor("report", "--html", tmp_path / "page.html", tmp_path / "record")
+    support.mpidoctor("report", "--html", tmp_path / "page.html", tmp_path / "record")
     page = (tmp_path / "page.html").read_text()
     assert "peak 750 MiB, limit 2 GiB" in page
     assert "<pre>#SBATCH --mem=900M</pre>" in page
