@@ -36,8 +36,9 @@ def gathering(who):
 PROGRAMS = {
     "lammps": ("LAMMPS", applications.lammps, 24, 40, 80),
     "gromacs": ("GROMACS", applications.gromacs, 4, 6, 12),
-    "root": ("Rank 0 gathers", gathering("root"), 2, 4, 32),
-    "all": ("Every rank gathers", gathering("all"), 2, 4, 32),
+    "sends": ("Rank 0 receives all", gathering("sends"), 2, 4, 32),
+    "root": ("`MPI_Gather`", gathering("root"), 2, 4, 32),
+    "all": ("`MPI_Allgather`", gathering("all"), 2, 4, 32),
 }
 
 

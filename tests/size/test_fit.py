@@ -129,3 +129,11 @@ def test_ranks_that_peak_at_different_times_are_not_added_up():
     peak = Model(done).at(Shape(16, 4, 4)).node
     assert peak.best == pytest.approx(4000 * MIB, rel=0.01)
     assert peak.high >= 6400 * MIB
+
+
+def test_peaks_that_met_in_one_record_are_expected_to_meet():
+    done = [
+        Reading(Shape(w, 4, 4), [100 * w * MIB] * 4, 0, node * MIB, 0)
+        for w, node in ((1, 400), (2, 650))
+    ]
+    assert Model(done).at(Shape(16, 4, 4)).node.best == pytest.approx(6400 * MIB, rel=0.01)

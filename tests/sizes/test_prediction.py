@@ -34,7 +34,7 @@ def check(openmpi, tmp_path):
 
 def test_a_program_whose_rank_0_gathers_everything(check, openmpi):
     program = openmpi.build("gathers")
-    check(*(lambda n=n: ([program, n], n) for n in (2_000_000, 6_000_000, 48_000_000)))
+    check(*(lambda n=n: ([program, n, "root", 1], n) for n in (2_000_000, 6_000_000, 48_000_000)))
 
 
 def test_lammps(check, tmp_path):

@@ -131,13 +131,15 @@ class Model:
         return Peaks(first, fullest, typical, self._mapped.at(shape), node, self.shared.at(shape))
 
     def overlap(self, shape: Shape) -> Range:
-        """A node's peak over the sum of its ranks': they may peak at different times."""
-        largest = _overlap_in(self._largest)
-        seen = [largest, *map(_overlap_in, self.readings), 1.0]
+        """A node's peak over the sum of its ranks': they may peak at different times.
+
+        In a short run that can be chance, so peaks that met in one record are expected to meet.
+        """
+        seen = list(map(_overlap_in, self.readings))
         # One node of several may get only the heavier ranks.
         rest = self._largest.rest
         skew = max(rest) / max(fmean(rest), 1) if shape.nodes > 1 else 1.0
-        return Range(largest, min(seen), max(*seen, skew))
+        return Range(max(seen), min(*seen, 1), max(*seen, skew, 1))
 
     def with_run(self, shape: Shape) -> Model:
         """The model after one more run, if that came out as predicted."""
