@@ -26,6 +26,7 @@ def fix(guest, guest_dir):
     return run
 
 
+@pytest.mark.long
 def test_a_low_soft_memlock_is_raised(fix, ompi5):
     result = fix(ompi5, "{launcher} {app}", **SOFT_MEMLOCK)
     assert result["changes"] == ["raise the soft limit (ulimit -l)"]
@@ -38,6 +39,7 @@ def test_a_low_hard_memlock_gets_an_honest_fallback(fix, ompi5):
     assert any("memlock" in cure["command"] for cure in result["lasting_cures"])
 
 
+@pytest.mark.long
 def test_cache_growth_is_cured_by_a_cap(fix, ompi5):
     result = fix(ompi5, "{launcher} -x UCX_RNDV_THRESH=8192 {app} new-buffers 1200 4")
     assert "UCX_RCACHE_MAX_REGIONS" in result["command"]

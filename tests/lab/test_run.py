@@ -85,3 +85,14 @@ def test_a_full_disk_does_not_stop_the_job(guest, guest_dir):
     }
     done = guest.run("mpidoctor run --out /run/full/record -- sh -c 'echo hello; exit 3'", **full)
     assert (done.returncode, done.stdout, "Traceback" in done.stderr) == (3, "hello\n", False)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("scope", "expected"), [(1, [("deadlock", "likely")]), (2, [])])
+def test_a_hang_under_yama(guest, guest_dir, mvapich, scope, expected):
+    job = f"{mvapich.launcher} {mvapich.build('hangs')} recv-cycle"
+    script = f"{mvapich.environment}\nmpidoctor run --out record --timeout 45 -- {job}"
+    guest.run(script, **faults.sysctl(kernel__yama__ptrace_scope=scope))
+    result = explained(guest_dir / "record")
+    assert found(result) == expected
+    assert bool(notes_named(result, "no-stacks")) == (scope == 2)
