@@ -1,85 +1,42 @@
 """Reliable connections through the node's own libibverbs. Only a child process may use this.
 
 A queue pair is tied to one of the peer's, and its sequence numbers start from the check's token.
-It takes in one greeting of the token's size and nothing else. The peer then reads zeros from it,
-so no data is written to a node, and its processor has no part in the peer's timings.
+It takes in one greeting of the token's size. If that is the token, it answers with the key to some
+zeros. The peer reads those, so nothing more is written to a node, and its processor has no part in
+the peer's timings.
 """
 
 from __future__ import annotations
 
-import ctypes
-import errno
 import hashlib
+import hmac
 import ipaddress
-import mmap
-import os
 import struct
 import time
-from ctypes import CFUNCTYPE, addressof, byref, c_int, c_void_p
+from ctypes import addressof, byref, c_void_p, string_at
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import verbs_layout as layout
 from ..records.rdma_paths import IPV4, End
-from ..system import errno_name
+from .adapter import BUFFER_BYTES, WELCOME, Adapter, VerbsError
 
-BUFFER_BYTES = 128 << 10
 DEPTH = 8
 # Five tries of 4.096 microseconds << 16 take 1.3 s, and up to four times that on some adapters.
 _ACK_TIMEOUT, _RETRIES = 16, 4
 _READS_AT_ONCE, _HOP_LIMIT, _RNR_TIMER = 4, 64, 12
 # RoCE v2 drivers of some releases take the UDP source port from the LID's field.
 _ROCE_SOURCE_PORT = 0xC000
-_POST = CFUNCTYPE(c_int, c_void_p, c_void_p, c_void_p)
-_POLL = CFUNCTYPE(c_int, c_void_p, c_int, c_void_p)
 _BUSY_SECONDS = 0.002
 
 
-class VerbsError(Exception):
-    def __init__(self, function: str, number: int) -> None:
-        self.errno = errno_name(number)
-        super().__init__(f"{function}: {self.errno}")
+class _Pair(NamedTuple):
+    """A queue pair, its completion queues, and the room for the one message that it takes in."""
 
-
-class Adapter:
-    """An open device, with the memory that all its queue pairs share."""
-
-    def __init__(self, verbs: ctypes.CDLL, name: str, token: bytes) -> None:
-        self._verbs, self.token = verbs, token
-        self.context = self.create("ibv_open_device", self._find(name))
-        self.domain = self.create("ibv_alloc_pd", self.context)
-        self._memory: list[mmap.mmap] = []
-        self.zeros = self._register(bytes(BUFFER_BYTES), layout.IBV_ACCESS_REMOTE_READ)
-        self.landing = self._register(bytes(BUFFER_BYTES), layout.IBV_ACCESS_LOCAL_WRITE)
-        self.greeting = self._register(token, 0)
-        table = layout.start_of_ibv_context.from_address(self.context).ops
-        self.post_send, self.post_recv = _POST(table.post_send), _POST(table.post_recv)
-        self.poll_cq = _POLL(table.poll_cq)
-
-    def create(self, function: str, *arguments: Any) -> Any:
-        if result := getattr(self._verbs, function)(*arguments):
-            return result
-        raise VerbsError(function, ctypes.get_errno())
-
-    def call(self, function: str, *arguments: Any) -> None:
-        if status := getattr(self._verbs, function)(*arguments):
-            raise VerbsError(function, ctypes.get_errno() if status == -1 else abs(status))
-
-    def _find(self, name: str) -> Any:
-        devices, index = self.create("ibv_get_device_list", None), 0
-        while devices[index]:
-            if self._verbs.ibv_get_device_name(devices[index]) == os.fsencode(name):
-                return devices[index]
-            index += 1
-        raise VerbsError("ibv_get_device_list", errno.ENODEV)
-
-    def _register(self, content: bytes, access: int) -> layout.ibv_mr:
-        memory = mmap.mmap(-1, len(content), mmap.MAP_PRIVATE)
-        memory.write(content)
-        self._memory.append(memory)
-        start = addressof(ctypes.c_char.from_buffer(memory))
-        region = self.create("ibv_reg_mr", self.domain, start, len(content), access)
-        return layout.ibv_mr.from_address(region)
+    handle: int
+    sent: int
+    received: int
+    inbox: layout.ibv_mr
 
 
 class Connection:
@@ -90,20 +47,17 @@ class Connection:
         # Later releases have added to the structure.
         port = (layout.ibv_port_attr * 2)()[0]
         adapter.call("ibv_query_port", c_void_p(adapter.context), self._port, byref(port))
-        self._dialling, self._queue = self._new_pair(order, 0)
-        self._answering, _ = self._new_pair(order, layout.IBV_ACCESS_REMOTE_READ)
-        self._completion = layout.ibv_wc()
+        self._dialling = self._new_pair(order, 0, WELCOME.size)
+        self._answering = self._new_pair(order, layout.IBV_ACCESS_REMOTE_READ, len(adapter.token))
+        self._zeros = (0, 0)
         self._is_roce = port.link_layer == layout.IBV_LINK_LAYER_ETHERNET
-        self._expect_greeting()
         self.end = self._other = replace(
             order,
             mtu_bytes=min(128 << port.active_mtu, order.mtu_bytes or BUFFER_BYTES),
             lid=port.lid,
             is_global=self._is_roce or bool(port.flags & layout.IBV_QPF_GRH_REQUIRED),
-            dialling_qp=layout.start_of_ibv_qp.from_address(self._dialling).qp_num,
-            answering_qp=layout.start_of_ibv_qp.from_address(self._answering).qp_num,
-            buffer=adapter.zeros.addr,
-            buffer_handle=adapter.zeros.rkey,
+            dialling_qp=layout.start_of_ibv_qp.from_address(self._dialling.handle).qp_num,
+            answering_qp=layout.start_of_ibv_qp.from_address(self._answering.handle).qp_num,
         )
 
     @property
@@ -115,8 +69,8 @@ class Connection:
         self._other = other
         first = int.from_bytes(hashlib.sha256(self._adapter.token).digest()[:3], "big")
         for pair, number in (
-            (self._answering, other.dialling_qp),
-            (self._dialling, other.answering_qp),
+            (self._answering.handle, other.dialling_qp),
+            (self._dialling.handle, other.answering_qp),
         ):
             self._modify(
                 pair,
@@ -141,42 +95,77 @@ class Connection:
             )
 
     def greet(self) -> None:
-        self._post(layout.IBV_WR_SEND, self._adapter.greeting, len(self._adapter.token))
+        self._send(self._dialling, self._adapter.greeting)
+
+    def answer_greeting(self) -> bool:
+        """Return whether one has come. Any but the token gets no answer."""
+        if (greeting := self._message(self._answering, 0)) is None:
+            return False
+        if hmac.compare_digest(greeting, self._adapter.token):
+            self._send(self._answering, self._adapter.welcome)
+        return True
+
+    def is_welcomed(self, deadline: float) -> bool:
+        if len(answer := self._message(self._dialling, deadline) or b"") != WELCOME.size:
+            return False
+        self._zeros = WELCOME.unpack(answer)
+        return True
 
     def read(self, size: int, times: int = 1) -> float:
         """Start so many reads, and return the time just before the first."""
-        return self._post(layout.IBV_WR_RDMA_READ, self._adapter.landing, size, times)
+        landing = self._adapter.landing
+        return self._post(self._dialling, layout.IBV_WR_RDMA_READ, landing, size, times)
 
     def wait(self, deadline: float) -> int | None:
         """The status of the oldest request, or None if it is still open at the deadline."""
-        poll, completion, start = self._adapter.poll_cq, byref(self._completion), time.monotonic()
-        while poll(self._queue, 1, completion) <= 0:
+        completion = self._completion(self._dialling.sent, deadline)
+        return int(completion.status) if completion else None
+
+    def _message(self, pair: _Pair, deadline: float) -> bytes | None:
+        """None if nothing has come, and empty if the queue pair has failed."""
+        if not (completion := self._completion(pair.received, deadline)):
+            return None
+        is_good = completion.status == layout.IBV_WC_SUCCESS
+        return string_at(pair.inbox.addr, completion.byte_len) if is_good else b""
+
+    def _completion(self, queue: int, deadline: float) -> layout.ibv_wc | None:
+        completion = layout.ibv_wc()
+        poll, place, start = self._adapter.poll_cq, byref(completion), time.monotonic()
+        while poll(queue, 1, place) <= 0:
             if (now := time.monotonic()) > deadline:
                 return None
             if now - start > _BUSY_SECONDS:
                 time.sleep((now - start) / 20)
-        return int(self._completion.status)
+        return completion
 
-    def _new_pair(self, order: End, access: int) -> tuple[int, int]:
+    def _new_pair(self, order: End, access: int, inbox_bytes: int) -> _Pair:
         adapter = self._adapter
-        queue = adapter.create("ibv_create_cq", adapter.context, 2 * DEPTH, None, None, 0)
+        sent, received = (
+            adapter.create("ibv_create_cq", adapter.context, size, None, None, 0)
+            for size in (2 * DEPTH, 1)
+        )
         wanted = layout.ibv_qp_init_attr(
-            send_cq=queue,
-            recv_cq=queue,
+            send_cq=sent,
+            recv_cq=received,
             cap=layout.ibv_qp_cap(DEPTH, 1, 1, 1),
             qp_type=layout.IBV_QPT_RC,
             sq_sig_all=1,
         )
-        pair = adapter.create("ibv_create_qp", adapter.domain, byref(wanted))
+        handle = adapter.create("ibv_create_qp", adapter.domain, byref(wanted))
         self._modify(
-            pair,
+            handle,
             "PKEY_INDEX PORT ACCESS_FLAGS",
             qp_state=layout.IBV_QPS_INIT,
             pkey_index=order.pkey_index,
             port_num=self._port,
             qp_access_flags=access,
         )
-        return pair, queue
+        inbox = adapter.register(bytes(inbox_bytes), layout.IBV_ACCESS_LOCAL_WRITE)
+        piece = layout.ibv_sge(inbox.addr, inbox_bytes, inbox.lkey)
+        request = layout.ibv_recv_wr(sg_list=addressof(piece), num_sge=1)
+        if status := adapter.post_recv(handle, byref(request), byref(c_void_p())):
+            raise VerbsError("ibv_post_recv", abs(status))
+        return _Pair(handle, sent, received, inbox)
 
     def _modify(self, pair: int, changed: str, **attributes: Any) -> None:
         mask = sum(getattr(layout, f"IBV_QP_{name}") for name in ("STATE", *changed.split()))
@@ -199,18 +188,16 @@ class Connection:
             port_num=self._port,
         )
 
-    def _expect_greeting(self) -> None:
-        landing = self._adapter.landing
-        piece = layout.ibv_sge(landing.addr, len(self._adapter.token), landing.lkey)
-        request = layout.ibv_recv_wr(sg_list=addressof(piece), num_sge=1)
-        if status := self._adapter.post_recv(self._answering, byref(request), byref(c_void_p())):
-            raise VerbsError("ibv_post_recv", abs(status))
+    def _send(self, pair: _Pair, message: layout.ibv_mr) -> None:
+        self._post(pair, layout.IBV_WR_SEND, message, message.length, 1)
 
-    def _post(self, opcode: int, region: layout.ibv_mr, size: int, times: int = 1) -> float:
+    def _post(
+        self, pair: _Pair, opcode: int, region: layout.ibv_mr, size: int, times: int
+    ) -> float:
         piece = layout.ibv_sge(region.addr, size, region.lkey)
         request = layout.ibv_send_wr(sg_list=addressof(piece), num_sge=1, opcode=opcode)
-        struct.pack_into("QI", request.wr, 0, self._other.buffer, self._other.buffer_handle)
-        arguments = (self._dialling, byref(request), byref(c_void_p()))
+        struct.pack_into("QI", request.wr, 0, *self._zeros)
+        arguments = (pair.handle, byref(request), byref(c_void_p()))
         start = time.monotonic()
         for _ in range(times):
             if status := self._adapter.post_send(*arguments):

@@ -10,7 +10,8 @@ from dataclasses import replace
 from .. import verbs, verbs_layout
 from ..records.paths import LARGE_LOST, OK
 from ..records.rdma_paths import UNANSWERED, UNRESOLVED, UNTESTED, End, RdmaDial, RdmaPaths
-from .queue_pairs import BUFFER_BYTES, DEPTH, Adapter, Connection, VerbsError
+from .adapter import BUFFER_BYTES, Adapter, VerbsError
+from .queue_pairs import DEPTH, Connection
 from .rdma_ports import has_route
 
 _NO_ADDRESS = ("ETIMEDOUT", "ENETUNREACH", "EHOSTUNREACH")
@@ -19,6 +20,7 @@ _PACKET_BYTES = (256, 512, 1024, 2048, 4096)
 _PACKETS_OF_A_LARGE_MESSAGE = 4
 # Longer than any adapter's retries, since only they prove a loss.
 _ANSWER_SECONDS = 6.0
+_GREETING_POLL_SECONDS = 0.02
 _PINGS, _MOST_ROUNDS, _RATE_SECONDS = 8, 16, 0.05
 
 _Key = tuple[str, int]
@@ -33,6 +35,7 @@ class Dialler:
         self._connections: dict[_Key, Connection] = {}
         self._dials: dict[_Key, RdmaDial] = {}
         self._connecting: dict[_Key, threading.Thread] = {}
+        self._ungreeted: list[Connection] = []
 
     def listen(self, order: RdmaPaths) -> RdmaPaths:
         return RdmaPaths(ends=[self._open(each) for each in order.ends])
@@ -44,6 +47,7 @@ class Dialler:
             self._dials[key] = replace(dial, has_route=has_route(dial.own.gid, dial.other.gid))
             self._connecting[key] = threading.Thread(target=self._connect, args=(key,), daemon=True)
             self._connecting[key].start()
+        threading.Thread(target=self._answer_greetings, daemon=True).start()
         used = self._used()
         self._join(used)
         if self._peers_in_trouble(used):
@@ -86,8 +90,18 @@ class Dialler:
     def _connect(self, key: _Key) -> None:
         try:
             self._connections[key].connect(self._dials[key].other)
+            self._ungreeted.append(self._connections[key])
         except VerbsError as error:
             self._fail(key, UNRESOLVED if error.errno in _NO_ADDRESS else UNTESTED, str(error))
+
+    def _answer_greetings(self) -> None:
+        """For as long as the process lives, since a peer may come to its spares late."""
+        while True:
+            for connection in list(self._ungreeted):
+                with contextlib.suppress(VerbsError):
+                    if connection.answer_greeting():
+                        self._ungreeted.remove(connection)
+            time.sleep(_GREETING_POLL_SECONDS)
 
     def _join(self, keys: list[_Key]) -> None:
         for key in keys:
@@ -96,6 +110,10 @@ class Dialler:
     def _try(self, keys: list[_Key]) -> None:
         """All go step by step together, so that they wait out their retries side by side."""
         self._step(keys, None)
+        deadline = time.monotonic() + _ANSWER_SECONDS
+        for key in self._alive(keys):
+            if not self._connections[key].is_welcomed(deadline):
+                self._fail(key, UNTESTED, "the peer did not answer the greeting")
         for size in (*_PACKET_BYTES, _PACKETS_OF_A_LARGE_MESSAGE * max(_PACKET_BYTES)):
             self._step(keys, size)
         for key in self._alive(keys):

@@ -83,9 +83,6 @@ class End:
     # A queue pair that has failed answers no more, so each direction has its own.
     dialling_qp: int = 0
     answering_qp: int = 0
-    # Zeros that the peer may read.
-    buffer: int = 0
-    buffer_handle: int = 0
     error: Optional[str] = None
 
 
