@@ -28,6 +28,9 @@ PSM3_SYSFS = {
     """,
 }
 
+# ofi_rxm asks for 1024 completion entries for each of these, and rxe has 32767.
+RXM_ON_RXE = {"FI_OFI_RXM_MSG_TX_SIZE": "15", "FI_OFI_RXM_MSG_RX_SIZE": "16"}
+
 
 @dataclass(frozen=True)
 class Stack:
@@ -35,6 +38,7 @@ class Stack:
     folder: Path
     launcher: str
     variables: dict[str, str]
+    mpicc: str = "mpicc"
 
     @property
     def environment(self):
@@ -42,7 +46,7 @@ class Stack:
         return f"export PATH={shlex.quote(str(self.prefix))}/bin:$PATH\n" + "".join(lines)
 
     def build(self, name):
-        compiler = ["bash", "-c", self.environment + 'exec mpicc "$@"', "mpicc"]
+        compiler = ["bash", "-c", f'{self.environment}exec {self.mpicc} "$@"', "mpicc"]
         return programs.build(name, self.folder, compiler)
 
 
@@ -89,9 +93,7 @@ def impi(folder):
             "I_MPI_FABRICS": "ofi",
             # Left alone it picks psm3, which cannot move data over Soft-RoCE.
             "FI_PROVIDER": "verbs",
-            # ofi_rxm asks for 1024 completion entries for each of these, and rxe has 32767.
-            "FI_OFI_RXM_MSG_TX_SIZE": "15",
-            "FI_OFI_RXM_MSG_RX_SIZE": "16",
+            **RXM_ON_RXE,
             "LD_LIBRARY_PATH": f"{prefix}/lib:{prefix}/lib/libfabric",
             "FI_PROVIDER_PATH": f"{prefix}/lib/libfabric/prov",
         },

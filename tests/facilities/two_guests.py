@@ -4,18 +4,31 @@ import contextlib
 import shlex
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
 from tests.facilities import guest, stacks
 from tests.facilities.two_nodes import firewall
 from tests.support import ROOT
 
+ROCE_STACKS = ("openmpi4", "openmpi5", "mpich-ucx", "mpich-ofi", "mvapich")
 HOSTS = "198.51.100.1 node01\n198.51.100.2 node02\n"
 # The launchers keep to the management link, as they would on a cluster.
 LAUNCHING = """
 export PRTE_MCA_plm_ssh_agent=$(command -v on) PRTE_MCA_prte_if_include=eth1
+export OMPI_MCA_plm_rsh_agent=$(command -v on) OMPI_MCA_oob_tcp_if_include=eth1
 export HYDRA_LAUNCHER=rsh HYDRA_LAUNCHER_EXEC=$(command -v on) HWLOC_PLUGINS_PATH=/none
 """
+# UCX's own retries take minutes.
+OVER_UCX = {
+    "UCX_TLS": "rc,self",
+    "UCX_RC_TIMEOUT": "200ms",
+    "UCX_RC_RETRY_COUNT": 3,
+    "UCX_UD_TIMEOUT": "10s",
+}
+# Debian's UCX 1.13 otherwise drops every datagram that Soft-RoCE brings to an IPv4 GID.
+OVER_OLD_UCX = {**OVER_UCX, "UCX_UD_ETH_DGID_CHECK": "n"}
+OVER_LIBFABRIC = {"MPIR_CVAR_CH4_NETMOD": "ofi", "FI_PROVIDER": "verbs", **stacks.RXM_ON_RXE}
 DROP_ALL = (
     "add table netdev f;"
     "add chain netdev f in { type filter hook ingress device eth0 priority 0; policy drop; }"
@@ -92,23 +105,34 @@ class RoceStack:
     launcher: str
     # The option that gives the ranks a variable, with {} for its name and its value.
     forwarding: str
+    settings: dict[str, object]
 
     def job(self, arguments="1000000", **settings):
-        """A ring of two ranks, one on each node. UCX's own retries take minutes."""
-        patience = {"UCX_RC_TIMEOUT": "200ms", "UCX_RC_RETRY_COUNT": 3, "UCX_UD_TIMEOUT": "10s"}
-        settings = {"UCX_TLS": "rc,self", **patience, **settings}
+        """A ring of two ranks, one on each node."""
+        settings = {**self.settings, **settings}
         options = " ".join(self.forwarding.format(*each) for each in settings.items())
         program = self.stack.build("ring")
         return f"{self.stack.prefix}/bin/{self.launcher} {options} {program} {arguments}"
 
 
 def roce_stacks(pair):
-    ucx = "--mca pml ucx --mca btl self --mca pml_ucx_tls any --mca pml_ucx_devices any"
+    def built(name, prefix, mpicc):
+        return stacks.Stack(prefix, pair.node01.new_folder(name), "", {"MPICH_CC": "gcc"}, mpicc)
+
+    ompi4 = built("ompi4", Path("/usr"), "mpicc.openmpi")
     ompi5 = stacks.ompi5(pair.node01.new_folder("ompi5"))
+    mpich_ucx = built("mpich-ucx", Path("/usr"), "mpicc.mpich")
+    mpich_ofi = built("mpich-ofi", guest.lab_part("stacks/mpich"), "mpicc")
     mvapich = stacks.mvapich(pair.node01.new_folder("mvapich"))
+    ucx = "-H node01,node02 --mca pml ucx --mca btl self"
+    ucx += " --mca pml_ucx_tls any --mca pml_ucx_devices any"
+    hosts, x, genv = "-hosts node01,node02", "-x {}={}", "-genv {} {}"
     return {
-        "openmpi5": RoceStack(ompi5, f"mpirun -H node01,node02 {ucx}", "-x {}={}"),
-        "mvapich": RoceStack(mvapich, "mpiexec -hosts node01,node02", "-genv {} {}"),
+        "openmpi4": RoceStack(ompi4, f"mpirun.openmpi {ucx}", x, OVER_OLD_UCX),
+        "openmpi5": RoceStack(ompi5, f"mpirun {ucx}", x, OVER_UCX),
+        "mpich-ucx": RoceStack(mpich_ucx, f"mpiexec.mpich {hosts}", genv, OVER_OLD_UCX),
+        "mpich-ofi": RoceStack(mpich_ofi, f"mpiexec {hosts}", genv, OVER_LIBFABRIC),
+        "mvapich": RoceStack(mvapich, f"mpiexec {hosts}", genv, OVER_UCX),
     }
 
 

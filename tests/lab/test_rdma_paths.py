@@ -1,9 +1,11 @@
 """The RoCE link between two guests, with real faults. To save time, the stacks take turns."""
 
 import json
+import shlex
 
 import pytest
 
+from tests.facilities.two_guests import ROCE_STACKS
 from tests.support import explained, found, notes_named
 
 BOTH = "node[01-02]"
@@ -29,16 +31,27 @@ def placed(document):
     return [(each["cause"], each["confidence"], each["nodes"]) for each in document["findings"]]
 
 
+def in_turns(*cases):
+    """Each case on every stack. The one that it names is CI's, and the others are `long`."""
+    return [
+        pytest.param(stack, *case, marks=() if stack == usual else pytest.mark.long)
+        for usual, *case in cases
+        for stack in ROCE_STACKS
+        # libfabric's connections take their GID from the IP address.
+        if stack != "mpich-ofi" or case[1] == "auto"
+    ]
+
+
 @pytest.mark.parametrize(
     ("stack", "fault", "gid", "cause", "nodes", "advice"),
-    [
-        ("mvapich", "none", 5, "wrong-gid", BOTH, "Use GID 1"),
+    in_turns(
+        ("mpich-ucx", "none", 5, "wrong-gid", BOTH, "Use GID 1"),
         ("openmpi5", "gid-differs", 2, "wrong-gid", BOTH, "Use GID 1"),
-        ("mvapich", "firewall", 1, "port-blocked", BOTH, "Allow UDP port 4791"),
-        ("openmpi5", "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
-        ("mvapich", "port-down", 1, "device-unavailable", "node02", "Bring up rxe0:1 on node02"),
-        ("openmpi5", "dead-link", 1, "fabric-timeout", BOTH, "Check the cables"),
-    ],
+        ("mpich-ofi", "firewall", "auto", "port-blocked", BOTH, "Allow UDP port 4791"),
+        ("openmpi4", "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
+        ("mvapich", "port-down", "auto", "device-unavailable", "node02", "up rxe0:1 on node02"),
+        ("mpich-ucx", "dead-link", "auto", "fabric-timeout", BOTH, "Check the cables"),
+    ),
 )
 def test_check_confirms_a_fault(check, stack, fault, gid, cause, nodes, advice):
     document = check(stack, fault, gid)
@@ -48,7 +61,9 @@ def test_check_confirms_a_fault(check, stack, fault, gid, cause, nodes, advice):
 
 @pytest.mark.parametrize(
     ("stack", "fault", "gid"),
-    [("openmpi5", "none", "auto"), ("mvapich", "none", 0), ("mvapich", "host-mtus", 1)],
+    in_turns(
+        ("mpich-ofi", "none", "auto"), ("openmpi4", "none", 0), ("mvapich", "host-mtus", "auto")
+    ),
 )
 def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
     document = check(stack, fault, gid)
@@ -61,6 +76,9 @@ def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
     ("stack", "fault", "nodes"),
     [
         pytest.param("openmpi5", "port-down", "node02", marks=pytest.mark.long),
+        pytest.param("openmpi4", "cable-cut", BOTH, marks=pytest.mark.long),
+        pytest.param("mpich-ucx", "cable-cut", BOTH, marks=pytest.mark.long),
+        pytest.param("mpich-ofi", "port-down", "node02", marks=pytest.mark.long),
         ("mvapich", "cable-cut", BOTH),
     ],
 )
@@ -73,6 +91,30 @@ def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fa
     document = explained(folder / "record")
     assert placed(document) == [("fabric-timeout", "confirmed", nodes)], done.stderr
     assert "was lost" in document["findings"][0]["summary"]
+
+
+# Connects the device to itself. One end's greeting has a byte changed.
+_WRONG_GREETING = """
+import ctypes
+from mpidoctor.probe.paths import rdma_dialler
+from mpidoctor.probe.records.rdma_paths import End, Gid, RdmaDial, RdmaPaths
+rdma_dialler._ANSWER_SECONDS = 3
+good, bad = sides = [rdma_dialler.Dialler(b"a" * 32) for _ in range(2)]
+order = RdmaPaths(ends=[End("peer", 0, "rxe0:1", Gid(1, "192.0.2.1"))])
+ends = [each.listen(order).ends[0] for each in sides]
+ctypes.memset(bad._adapters["rxe0"].greeting.addr + 31, ord("b"), 1)
+good.connect(RdmaPaths(dials=[RdmaDial(*ends)]))
+bad.connect(RdmaPaths(dials=[RdmaDial(*ends[::-1])]))
+for each in sides:
+    (dial,) = each.dial(RdmaPaths()).dials
+    print(dial.outcome, dial.passed_bytes, dial.error)
+"""
+
+
+def test_only_the_token_is_answered(two_guests, folder):
+    done = two_guests.run(f"python3 -c {shlex.quote(_WRONG_GREETING)}", folder)
+    expected = ["ok 4096 None", "untested None the peer did not answer the greeting"]
+    assert done.stdout.splitlines() == expected, done.stderr
 
 
 @pytest.mark.long
