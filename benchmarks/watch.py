@@ -113,7 +113,8 @@ def record_size(folder, ranks=128):
     def status(_pid):
         kib = 2_000_000 * (1 + int(now[0] / 5) % 2) + rng.randrange(99_999)
         sizes = b"VmRSS RssAnon RssShmem VmSize VmData VmPin".split()
-        return {**dict.fromkeys(sizes, kib), b"VmLck": 0, b"Threads": 4}
+        others = {b"VmLck": 0, b"Threads": 4, b"VmHWM": 4_100_000, b"VmPTE": 8200, b"VmSwap": 0}
+        return {**dict.fromkeys(sizes, kib), **others}
 
     Path(folder, "watch").mkdir()
     with contextlib.ExitStack() as patches:

@@ -36,9 +36,9 @@ def of_the_whole_job(guest, stack, arguments, name="record"):
 
 def _measured(guest, stack, program, name, cgroup, cgroups=CGROUPS):
     script = f"""{stack.environment}
-        mpidoctor run --out {name} -- {LAUNCHER} {program} >&2 || exit
+        mpidoctor run --out {name} -- {LAUNCHER} {{}} {program} >&2 || exit
         cd {JOB}/{cgroup}; cat memory.peak; awk '/^(in)?active_file / {{print $2}}' memory.stat"""
-    done = guest.run(script, **cgroups)
+    done = guest.run(script, timeout=600, **cgroups)
     assert done.returncode == 0, done.stderr
     peak, *cached = map(int, done.stdout.split())
     return Footprint(explained(guest.directory / name)["memory"], peak - sum(cached))
