@@ -1,5 +1,7 @@
 """The watcher's reading of a cgroup, on file trees of both versions."""
 
+import os
+
 import pytest
 
 from mpidoctor.probe.records.watch import CgroupMemory
@@ -38,6 +40,13 @@ def test_another_cgroup_is_read_only_once_its_peak_has_risen(tmp_path):
     assert (meter.read().peak_kib, meter.read()) == (90, None)
     write_cgroup(tmp_path, "v2", 50, 95)
     assert meter.read() == CgroupMemory(45, 5, 3, 95, False)
+
+
+@pytest.mark.parametrize(("measured", "is_read"), [("self", True), ("no-such-process", False)])
+def test_a_cgroup_that_a_rank_has_left_is_not_read(tmp_path, measured, is_read):
+    meter = CgroupMeter([write_cgroup(tmp_path, "v2", 50, 90)], measured)
+    meter.check_member(os.getpid())
+    assert (meter.read() is not None) is is_read
 
 
 def test_without_a_memory_cgroup(tmp_path):

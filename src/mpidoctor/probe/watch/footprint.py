@@ -26,8 +26,8 @@ def _number(text: bytes, name: bytes) -> int:
 
 
 class CgroupMeter:
-    def __init__(self, folders: list[str]) -> None:
-        """`folders` are the ranks' cgroups, innermost first."""
+    def __init__(self, folders: list[str], pid: int | str = "self") -> None:
+        """`folders` are the cgroups of this process, innermost first."""
         jobs = [found[0] for found in map(_OF_A_JOB.match, folders) if found]
         kinds = (("current", "peak", b""), ("usage_in_bytes", "max_usage_in_bytes", b"total_"))
         self._folder = ""
@@ -37,6 +37,13 @@ class CgroupMeter:
                     self._folder, self._names, self._prefix = folder, (used, peak), prefix
         self._is_jobs = self._folder in jobs
         self._first_peak: int | None = None
+        self._membership = read_bytes(f"/proc/{pid}/cgroup")
+
+    def check_member(self, pid: int) -> None:
+        """A rank that was moved, as by a container's runtime, makes the readings worthless."""
+        if self._folder and not self._is_jobs:
+            membership = read_bytes(f"/proc/{pid}/cgroup")
+            self._folder = "" if membership not in (b"", self._membership) else self._folder
 
     def read(self) -> CgroupMemory | None:
         """None also while the peak of a cgroup that others share dates from before the job."""

@@ -132,7 +132,7 @@ class NodeMeter:
         self._system = System()
         folders = cgroup_folders(self._system, pid)
         self._limited = list(dict.fromkeys(c.path for c in cgroup_limits(self._system, folders)))
-        self._cgroup = CgroupMeter(folders)
+        self.cgroup = CgroupMeter(folders, pid)
         names = ("memory.events", "memory.oom_control")
         events = (f"{folder}/{name}" for folder in folders for name in names)
         self._events = next(filter(os.path.exists, events), None)
@@ -161,7 +161,7 @@ class NodeMeter:
             rdma_packets=self.rdma_packets() if has_rdma else None,
             rdma_objects=_rdma_objects() if has_rdma else None,
             ip_bytes=self._ip_bytes() if in_full else None,
-            cgroup_memory=self._cgroup.read(),
+            cgroup_memory=self.cgroup.read(),
         )
 
     def _oom_kills(self, path: str) -> int | None:
