@@ -4,7 +4,7 @@ from mpidoctor.detect.evidence.job_memory import memory_of
 from mpidoctor.detect.evidence.memory_request import size_to_request, slurm_size
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.probe.records.node import CgroupLimit
-from mpidoctor.probe.records.watch import CgroupMemory, NodeState
+from mpidoctor.probe.records.watch import CgroupMemory, Exit, NodeState
 from mpidoctor.record.store import load_record
 from tests.run.sized import CODE, KILLS_BY_SUM, MIB, holds, node, record, sample
 from tests.support import ROOT
@@ -47,6 +47,12 @@ def test_shared_pages_count_once(node_gained, exactly, expected):
 def test_a_spike_between_samples_is_caught(has_marks):
     after = sample(holds(100, mark=500), holds(100, mark=400))
     assert peak(sample(100, 100), after, sample(100, 100), has_marks=has_marks) == 900
+
+
+def test_a_mark_from_an_exit_that_was_noticed_late_goes_with_its_last_sample():
+    watch = node(sample(10, 10), sample(holds(10, mark=500)), sample(10))
+    watch.add(Exit(1001, 2.5, NodeState(), peak_resident_kib=500 + CODE << 10))
+    assert measured(watch).fullest_node.peak_bytes == 1000 * MIB
 
 
 def test_spikes_at_different_times_are_not_added():

@@ -51,8 +51,11 @@ def intervals_of(watch: Watch) -> Iterator[Interval]:
     samples = sorted(watch.samples, key=lambda sample: sample.seconds)
     times = [sample.seconds for sample in samples]
     exits: dict[int, list[Exit]] = {}
+    gone = {x.pid: index + 1 for index, each in enumerate(samples) for x in each.processes}
     for row in watch.exits.values():
-        exits.setdefault(bisect_left(times, row.state_seconds or row.seconds), []).append(row)
+        # An exit can be noticed after a sample that already lacks the process.
+        index = bisect_left(times, row.state_seconds or row.seconds)
+        exits.setdefault(min(index, gone.get(row.pid, index)), []).append(row)
     undated = _undated_marks(watch, samples)
     marks: dict[int, int] = {}
     before: Levels = {}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from bisect import bisect_right
 from collections.abc import Collection
 from typing import NamedTuple
@@ -65,6 +66,8 @@ def history_of(watch: Watch) -> NodeHistory:
             _note_ranks(history, keys, levels)
         ends = [x.node for x in ([sample] if sample else interval.exits)]
         ceiling = sum(highest.get(pid, 0) for pid in {*interval.before, *interval.after})
+        if not all(each.peak_resident_kib for each in interval.exits):
+            ceiling = sys.maxsize  # A process took its mark with it.
         latest = ends[-1].cgroup_memory if ends else None
         if cgroup and latest:
             spike = _by_cgroups_peak(spike, (before, after), (cgroup, latest), ceiling)

@@ -39,6 +39,12 @@ class WatchedProcess:
         self.tries: dict[int, int] = {}
         # Its state when its helper thread ended before it did.
         self.parting_state: Exit | None = None
+        self.peak_resident_kib: int | None = None
+
+    def note_peak(self, held: int) -> None:
+        """At once, since on a slow node the thread is let go before its full state is read."""
+        words = read_bytes(f"/proc/{held}/status").partition(b"\nVmHWM:")[2].split(None, 1)
+        self.peak_resident_kib = int(words[0]) if words else self.peak_resident_kib
 
     def command(self) -> str:
         return os.fsdecode(read_bytes(f"/proc/{self.pid}/comm")).strip()

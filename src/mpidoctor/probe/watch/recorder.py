@@ -54,6 +54,7 @@ class Recorder:
         self, process: WatchedProcess, seconds: float, done: Callable[[], None], held: int
     ) -> None:
         """Keep a process's state as its helper thread ends, then call `done`."""
+        process.note_peak(held)
         self._tasks.put(lambda writer: writer.parted(process, seconds, done, held))
 
     def exited(
@@ -65,6 +66,8 @@ class Recorder:
         held: int | None = None,
     ) -> None:
         """Record an exit, then call `done`. `held` is a stopped thread through which to read it."""
+        if held:
+            process.note_peak(held)
         node = self._node_now()
         self._tasks.put(lambda writer: writer.exited(process, status, seconds, node, done, held))
 

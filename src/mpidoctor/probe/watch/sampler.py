@@ -214,6 +214,7 @@ class Sampler:
             row = self.with_state(process, row, held, in_detail, fault.address if fault else None)
         elif parting and row.seconds - parting.seconds <= PARTING_SECONDS:
             row = replace(parting, seconds=row.seconds, node=row.node)
+        row = replace(row, peak_resident_kib=row.peak_resident_kib or process.peak_resident_kib)
         if status is not None:
             signal = status & 0x7F
             row = replace(row, code=None if signal else status >> 8, signal=signal or None)
