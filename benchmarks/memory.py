@@ -7,18 +7,18 @@ from tests.facilities import stacks
 from tests.facilities.guest import running_guest
 from tests.lab import footprints
 
-SHAPES = ["private 200", "window 600", "parts 600", "spike 200", "turns 300 1000", "turns 300 0"]
+SHAPES = ["spike 150", "window 300", "parts 300", "turns 300 0"]
 WAYS = [
-    ("The ranks", footprints.of_the_ranks, "peak_bytes_per_node", SHAPES),
-    ("The whole job", footprints.of_the_whole_job, "counted_bytes_per_node", SHAPES[1::2]),
+    ("The ranks", footprints.of_the_ranks, "peak_bytes_per_node"),
+    ("The whole job", footprints.of_the_whole_job, "counted_bytes_per_node"),
 ]
 
 
 def main() -> None:
     with running_guest() as guest:
         stack = stacks.ompi5(guest.new_folder("ompi5"))
-        for title, measure, field, shapes in WAYS:
-            for shape in shapes:
+        for title, measure, field in WAYS:
+            for shape in SHAPES:
                 guest.directory = guest.new_folder("job")
                 memory, theirs = measure(guest, stack, shape)
                 ours = memory[field]
