@@ -12,7 +12,16 @@ from mpidoctor.detect.gpus import exhaustion as gpu_exhaustion
 from mpidoctor.detect.gpus import peaks as gpu_peaks
 from mpidoctor.detect.gpus.refusals import CAUSE as GPU_MEMORY
 from mpidoctor.detect.growth import blame, handles, sampled, traced
-from mpidoctor.detect.limits import exhaustion, kills, memlock, memory, request, rlimits
+from mpidoctor.detect.limits import (
+    exhaustion,
+    kills,
+    memlock,
+    memory,
+    oversized,
+    request,
+    rlimits,
+    stack,
+)
 from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow_transport, verbs
 from mpidoctor.detect.nodes import OnEachNode
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
@@ -46,6 +55,8 @@ DETECTORS = [
     Detector(output.detect_remarks, ANY),
     Detector(exhaustion.detect_exhaustion, exhaustion.CAUSES),
     Detector(request.detect_exceeded_request, (kills.CAUSE,)),
+    Detector(stack.detect_stack_overflows, stack.CAUSES),
+    Detector(oversized.detect_oversized_requests, oversized.CAUSES),
     Detector(kills.detect_kills, (kills.CAUSE,)),
     Detector(gpu_exhaustion.detect_full_gpus, (GPU_MEMORY,)),
     Detector(failed_calls.detect_failed_calls, ANY),

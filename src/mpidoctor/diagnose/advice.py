@@ -131,7 +131,8 @@ class Adviser:
         alike = (each.set for each in general if cure.form_of and each.form_of == cure.form_of)
         command = cure.command or spell(cure.set, stack.launcher_of(self._situation)) or None
         advice = Remedy(cure.text, cure.who, cure.cost, command, settings=cure.set)
-        settings = cure.set or changes_for(next(alike, {}), self._situation)
+        # One with nothing to type says that the general form cannot work here.
+        settings = cure.set or changes_for(next(alike, {}) if command else {}, self._situation)
         return replace(self._with_users_command(advice), settings=settings)
 
     def _with_users_command(self, advice: Remedy) -> Remedy:

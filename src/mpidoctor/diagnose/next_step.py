@@ -64,7 +64,8 @@ def _wanted(diagnosis: Diagnosis, knowledge: Knowledge) -> list[str]:
     """The verbs that can tell more, in order."""
     unseen = ["full"] if any(note.id == "not-traced" for note in diagnosis.notes) else []
     if not diagnosis.main_findings:
-        return ["run", *unseen, "trace"]
+        may_be_stack = any(note.id == "stack-not-read" for note in diagnosis.notes)
+        return ["run", *unseen, "fix" if may_be_stack else "trace"]
     first = diagnosis.main_findings[0]
     cause = knowledge.causes[first.cause]
     verbs: list[str] = [] if first.confidence == "confirmed" else [cause.decided_by]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from mpidoctor.knowledge.settings import ULIMIT
@@ -11,7 +11,7 @@ from mpidoctor.launchers.edits import edited
 from mpidoctor.launchers.families import spell
 from mpidoctor.launchers.options import Segment
 from mpidoctor.launchers.wrappers import Wrapper
-from mpidoctor.probe.resources import PROCESSES, RLIMITS, Resource
+from mpidoctor.probe.resources import PROCESSES, RLIMITS, STACK_SIZE, Resource
 from mpidoctor.record.shell import as_line, join, quote
 from mpidoctor.record.start import LineEdit
 
@@ -46,6 +46,8 @@ Configuration = tuple[Change, ...]
 
 
 def _setting_text(name: str, value: str) -> str:
+    if kib := raised_to(STACK_SIZE, {name: value}):
+        return f"ulimit -s {kib}"
     if name.startswith(ULIMIT):
         return f"raise the soft limit (ulimit -{name[-1].lower()})"
     if name == "SLURM_MPI_TYPE":
@@ -72,6 +74,12 @@ def limits_among(settings: Iterable[str]) -> list[Resource]:
     return [_BY_SETTING[name] for name in settings if name in _BY_SETTING]
 
 
+def raised_to(resource: Resource, settings: Mapping[str, str]) -> int | None:
+    """The KiB for a stack, which endless recursion would fill. None stands for the hard limit."""
+    value = settings.get(f"{ULIMIT}S", "") if resource is STACK_SIZE else ""
+    return int(value) if value.isdecimal() else None
+
+
 def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     line = next((change.line for change in configuration if change.line), line)
     for edit in filter(None, (change.edit for change in configuration)):
@@ -81,22 +89,25 @@ def applied(line: LaunchLine, configuration: Configuration) -> LaunchLine:
     limits, leading, segments = raised_limits(configuration), line.leading, line.segments
     if limits:
         segments = [
-            Segment(each.options, each.program and _raising(limits) + each.program)
+            Segment(each.options, each.program and _raising(limits, settings) + each.program)
             for each in segments
         ]
     if line.has_launcher and (own := [each for each in limits if each.binds_launcher]):
-        leading = [*leading, Wrapper(_raising(own))]
+        leading = [*leading, Wrapper(_raising(own, settings))]
     for change in reversed(configuration):
         if change.shell:
             leading = [Wrapper(["bash", "-c", f'{change.shell} && exec "$@"', "bash"]), *leading]
     return line._replace(leading=leading, segments=segments)
 
 
-def _raising(limits: list[Resource]) -> list[str]:
+def _raising(limits: list[Resource], settings: Mapping[str, str]) -> list[str]:
     """Up to the hard limit, whatever that is on each node. Only bash knows `ulimit -u`."""
     shell = "bash" if PROCESSES in limits else "sh"
-    flags = (each.ulimit_flag for each in limits)
-    steps = (f'ulimit -S -{flag} "$(ulimit -H -{flag})"; ' for flag in flags)
+    steps = []
+    for each in limits:
+        flag, kib = each.ulimit_flag, raised_to(each, settings)
+        sized = f"ulimit -S -{flag} {kib} 2>/dev/null || " if kib else ""
+        steps.append(f'{sized}ulimit -S -{flag} "$(ulimit -H -{flag})"; ')
     return [shell, "-c", "".join(steps) + 'exec "$@"', shell]
 
 

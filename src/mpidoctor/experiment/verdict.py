@@ -13,14 +13,17 @@ from mpidoctor.experiment.changes import (
     Change,
     Configuration,
     raised_limits,
+    raised_to,
     settings_of,
 )
 from mpidoctor.experiment.search import Run
+from mpidoctor.experiment.stack_trials import stack_trials
 from mpidoctor.experiment.start_cures import start_cures
 from mpidoctor.gather import gather_case
 from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.probe.environment import kept_value
+from mpidoctor.probe.records.node import UNLIMITED, Limit
 from mpidoctor.probe.secret_rules import HIDDEN
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
@@ -120,9 +123,9 @@ def next_changes(judged: Judged, line: LaunchLine, knowledge: Knowledge) -> list
     if diagnosis.ended_by == "program" or any(
         note.id.startswith(_NOT_OURS) for note in diagnosis.notes
     ):
-        return []
+        return stack_trials(diagnosis, judged.case, knowledge)
     general = remedies_without_finding(judged.case, knowledge)
-    return [
+    return stack_trials(diagnosis, judged.case, knowledge) + [
         change._replace(cause=None)
         for cause, remedies in general.items()
         for change in candidates.from_remedies(cause, remedies, record)
@@ -147,8 +150,13 @@ def _why_not_real(
         if any(each != kept_value(name, value) and HIDDEN not in each for each in seen):
             return f"{name} did not reach the ranks"
     ranks = [rank for watch in judged.record.watches for rank in rank_processes(watch)]
-    for name in (resource.name for resource in raised_limits(configuration)):
+    for resource in raised_limits(configuration):
+        name, kib = resource.name, raised_to(resource, settings_of(configuration))
         limits = (rank.process.limits.get(name) for rank in ranks if rank.process.is_mpi)
-        if any(limit and limit.soft != limit.hard for limit in limits):
+        if any(limit and not _is_raised(limit, kib) for limit in limits):
             return f"the limit {name} was lowered again"
     return None
+
+
+def _is_raised(limit: Limit, kib: int | None) -> bool:
+    return limit.soft in (limit.hard, UNLIMITED) or (kib is not None and limit.soft >= kib << 10)

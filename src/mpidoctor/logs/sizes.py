@@ -39,6 +39,7 @@ def parse_size(text: str) -> int | None:
 
 def _in_bytes(number: str, unit: str | None) -> int:
     number = number.lower().replace(",", "")
-    amount = int(number, 16) if "x" in number else float(number)
+    is_whole = number.lstrip("-").isdecimal()  # A float would round a size that has wrapped.
+    amount = int(number, 16) if "x" in number else int(number) if is_whole else float(number)
     size = int(amount * 1024 ** "bkmgtpe".index((unit or "b")[0].lower()))
     return min(size, _WRAP - 1) if size >= 0 else max(_WRAP + size, _WRAP // 2)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import Callable
 
@@ -52,6 +53,12 @@ def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Ite
         tasks = rank.exit.user_tasks + (0 if rank.exit.fault_signal else gone)
         amounts = (tasks, limit.soft, "processes and threads of the user", False, rank.node)
         yield Gauge("process-limit", *amounts, near=_FEW_TASKS, resource=PROCESSES)
+
+
+def memory_of_node(rank: RankProcess | None) -> float:
+    """With its swap: the most that Linux grants in one request. Infinite when not known."""
+    memory = rank.watch.report.memory if rank and rank.watch.report else {}
+    return memory.get("MemTotal", math.inf) + memory.get("SwapTotal", 0)
 
 
 def launcher_gauge(job: WatchedJob) -> Gauge | None:

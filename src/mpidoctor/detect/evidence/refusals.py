@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.at_death import memory_of_node
 from mpidoctor.detect.evidence.call_paths import APPLICATION, call_path
 from mpidoctor.detect.evidence.messages import PROGRAM_ERROR, Message
 from mpidoctor.detect.evidence.processes import RankProcess
@@ -14,6 +16,8 @@ from mpidoctor.knowledge.errnos import errno_name
 from mpidoctor.knowledge.events import Event, EventTable
 from mpidoctor.knowledge.schema import Knowledge, Outcome
 from mpidoctor.logs.complaints import says_it_ends, says_it_goes_on
+from mpidoctor.probe.records.node import UNLIMITED
+from mpidoctor.probe.resources import ADDRESS_SPACE
 from mpidoctor.record.diagnosis import Evidence
 from mpidoctor.record.layout import OUTPUT
 from mpidoctor.record.log import Complaint
@@ -26,6 +30,10 @@ _AT_ONCE_SECONDS, _LIBRARY_SECONDS = 0.75, 10.0
 _LAST_WORDS_SECONDS = 3.0
 _ENDLESS_REPEATS = 20
 _MAP_SHARED, _MAP_HUGETLB = 0x1, 0x40000
+OVERSIZED = "oversized-request"
+_LARGEST_ADDRESS_SPACE = 1 << 47
+# A container that grows asks for twice what it holds, and that is growth.
+_LARGEST_GROWTH = 4
 
 
 class Aftermath(Enum):
@@ -43,6 +51,8 @@ class Refusal(NamedTuple):
     # It comes from one of these two.
     message: Message | None = None
     traced: tuple[TracedProcess, FailedCall] | None = None
+    # It was for more than the node has, and out of all proportion to the rank.
+    is_beyond_node: bool = False
 
     def may_be_of(self, rank: RankProcess) -> bool:
         """False when it names another process or other nodes."""
@@ -96,7 +106,61 @@ def _is_late(job: WatchedJob, source: str, line: int) -> bool:
 def refusals_of(
     job: WatchedJob, messages: list[Message], last_words: LastWords, knowledge: Knowledge
 ) -> Iterator[Refusal]:
-    """The failed calls that a limit can explain. Traced ones come first: they know their rank."""
+    """The failed calls that a limit or their size explains. Traced ones come first."""
+    refusals = list(_refusals(job, messages, last_words, knowledge))
+    told = [x for x in refusals if x.message and x.aftermath is Aftermath.FATAL]
+    for refusal in refusals:
+        # A runtime's backtrace can take seconds, between its last words and its exit.
+        if refusal.traced and any(_tells_of(each, refusal, job) for each in told):
+            refusal = refusal._replace(aftermath=Aftermath.FATAL)
+        if _is_beyond_node(refusal, job):
+            refusal = refusal._replace(causes={OVERSIZED: 1.0}, is_beyond_node=True)
+        yield refusal
+
+
+def _tells_of(told: Refusal, traced: Refusal, job: WatchedJob) -> bool:
+    """Whether a line of the output reports this failed allocation."""
+    if not (told.message and traced.traced and traced.size_bytes):
+        return False
+    process, call = traced.traced
+    time = job.time_of(told.message.hit.source, told.message.hit.line)
+    if not (time and process.started and call.count == 1):
+        return False
+    is_at_once = abs(time - process.started - call.seconds) <= _AT_ONCE_SECONDS
+    if told.size_bytes:
+        return is_at_once and math.isclose(told.size_bytes, traced.size_bytes, rel_tol=0.01)
+    is_allocation = told.message.role == "fault" and told.message.leading_cause == "out-of-memory"
+    return is_at_once and is_allocation and not call.call.startswith(("mmap", "ibv_"))
+
+
+def has_little_beside(rank: RankProcess, size_bytes: float) -> bool:
+    """Whether the rank's own memory is too small for such a request to be its next step."""
+    return _LARGEST_GROWTH * 1024 * (rank.peak("anonymous_kib") or 0) < size_bytes
+
+
+def _is_beyond_node(refusal: Refusal, job: WatchedJob) -> bool:
+    size = refusal.size_bytes or 0
+    is_of_memory = refusal.causes.keys() & {OVERSIZED, "address-space-limit"}
+    if not (size and is_of_memory and job.failure) or "gpu-out-of-memory" in refusal.causes:
+        return False
+    if size >= _LARGEST_ADDRESS_SPACE:
+        return True
+    ranks = [rank for rank in job.failure.ranks if refusal.may_be_of(rank)]
+    call = (
+        refusal.traced[1].call if refusal.traced else refusal.message and refusal.message.hit.call
+    )
+    limits = (rank.process.limits.get(ADDRESS_SPACE.name) for rank in ranks)
+    # Runtimes reserve terabytes that they never use, and only a limit refuses those.
+    if (call or "").startswith("mmap") and any(x and x.soft != UNLIMITED for x in limits):
+        return False
+    return bool(ranks) and all(
+        size > memory_of_node(rank) and has_little_beside(rank, size) for rank in ranks
+    )
+
+
+def _refusals(
+    job: WatchedJob, messages: list[Message], last_words: LastWords, knowledge: Knowledge
+) -> Iterator[Refusal]:
     trace, table = job.record.trace, EventTable(knowledge)
     for failure in sorted(trace.failures, key=lambda each: -each.seconds) if trace else ():
         process = trace.processes[failure.process] if trace else TracedProcess()
@@ -109,7 +173,9 @@ def refusals_of(
     for message in messages:
         lead = knowledge.causes.get(message.leading_cause or "")
         is_failed_call = message.role in ("fault", "hint") or message.hit.call is not None
-        if lead and lead.kind == "limit" and is_failed_call and not message.hit.debug_level:
+        is_sized = message.hit.size_bytes is not None
+        is_refused = lead and (lead.kind == "limit" or (lead.id == OVERSIZED and is_sized))
+        if is_refused and is_failed_call and not message.hit.debug_level:
             signature = knowledge.signatures.get(message.hit.signature or "")
             is_librarys = bool(signature and signature.uses)
             aftermath = _after_message(job, message, is_librarys, messages, last_words)

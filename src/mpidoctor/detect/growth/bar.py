@@ -48,8 +48,8 @@ def _ran_out(cause: str, end: JobEnd, parsed: ParsedCase) -> bool:
     failure = end.job.failure
     if failure is None or end.last_words.own_error:
         return False
-    if any(each.aftermath is Aftermath.FATAL for each in end.refusals):
-        return True
+    if fatal := [each for each in end.refusals if each.aftermath is Aftermath.FATAL]:
+        return not any(each.is_beyond_node for each in fatal)
     if any(x.role == "fault" and x.causes.get(cause, 0) >= POINTS_TO for x in parsed.messages):
         return True
     gauges = (each for rank in failure.ranks for each in gauges_at_death(rank, rank.last))

@@ -72,6 +72,8 @@ def _graded(
     ):
         return None
     is_reported = is_finding(found.cause, trend, large, end, parsed)
+    if not is_reported and any(each.is_beyond_node for each in end.refusals):
+        return None  # The runtime's backtrace fills the heap, at the line of that request.
     return found if is_reported else found._replace(grade=Grade.NOTE)
 
 

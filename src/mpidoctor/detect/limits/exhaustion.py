@@ -7,7 +7,7 @@ import signal as signals
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpidoctor.detect.evidence.at_death import gauges_at_death, launcher_gauge
+from mpidoctor.detect.evidence.at_death import gauges_at_death, launcher_gauge, memory_of_node
 from mpidoctor.detect.evidence.call_paths import call_path, call_stack
 from mpidoctor.detect.evidence.gauges import Gauge, fullest_ranks
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
@@ -120,7 +120,7 @@ def _fit(gauge: Gauge, refusal: Refusal, rank: RankProcess | None) -> Fit | None
         if is_mlock != (gauge.unit == "locked") or not (is_mlock or _has_rdma(rank)):
             return None
     size = refusal.size_bytes if gauge.is_size else None
-    if size is not None and size > _memory_of_node(rank):
+    if size is not None and size > memory_of_node(rank):
         return None  # No limit is to blame for a request that the node could never meet.
     if gauge.is_spent or (size is not None and size >= gauge.room):
         return Fit(gauge, refusal, True)
@@ -183,11 +183,6 @@ def _has_rdma(rank: RankProcess | None) -> bool:
     """True also where that could not be read."""
     node = rank.watch.report if rank else None
     return not (node and node.rdma and not node.rdma.devices)
-
-
-def _memory_of_node(rank: RankProcess | None) -> float:
-    memory = rank.watch.report.memory if rank and rank.watch.report else {}
-    return memory.get("MemTotal", math.inf) + memory.get("SwapTotal", 0)
 
 
 def _signal(

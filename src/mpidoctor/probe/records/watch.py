@@ -161,6 +161,41 @@ class MappingGroup:
     size_bytes: int
 
 
+class StackExtent(NamedTuple):
+    """A stack's mapping, and what its deepest 64 KiB hold."""
+
+    low: int
+    high: int
+    # The zeros before the first byte that was written there. None if there is no such byte.
+    blank_bytes: Optional[int] = None
+    # How often the commonest address of code stands there.
+    repeats: int = 0
+
+
+class FaultPlace(NamedTuple):
+    stack_pointer: int
+    # None if the kernel gave none, or only the registers could be read.
+    address: Optional[int] = None
+    is_pointer_in_memory: bool = True
+
+
+@dataclass(frozen=True, **SLOTS)
+class Stacks:
+    """The stacks of a process as it failed."""
+
+    main: StackExtent
+    threads: list[StackExtent] = field(default_factory=list)
+    # As a tracer saw them, or as the kernel left them for a handler.
+    faults: list[FaultPlace] = field(default_factory=list)
+    # False on a processor whose signal frames we cannot find.
+    is_searched: bool = False
+    # The main thread took the fatal signal. That is not known if a handler exited.
+    is_in_main_thread: bool = False
+    is_thread_known: bool = False
+    # As in Exit, but now. The kernel has taken away the handler of the signal that kills.
+    caught_signals: int = 0
+
+
 @dataclass(frozen=True, **SLOTS)
 class Exit(Row):
     """Of a process that was not held, at most the status is known beside the first three."""
@@ -188,6 +223,9 @@ class Exit(Row):
     user_tasks: Optional[int] = None
     # Those of its other threads, which the kernel has ended by now.
     thread_stacks: Optional[int] = None
+    stacks: Optional[Stacks] = None
+    # Those with a handler at its last sample, if it failed. The lowest bit is signal 1.
+    caught_signals: Optional[int] = None
 
 
 @dataclass(frozen=True, **SLOTS)

@@ -55,6 +55,7 @@ class FullTracing:
                 self._recorder.exited(process, status, seconds, done, held=pid)
                 return
         elif process and not event and stop_signal in _FATAL and process.fault is None:
+            process.fault_pointer = ptrace.stack_pointer(pid)
             self._recorder.faulted(process, stop_signal, seconds, ptrace.fault_address(pid))
         ptrace.resume(pid, event, stop_signal)
 

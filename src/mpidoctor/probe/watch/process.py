@@ -32,6 +32,9 @@ class WatchedProcess:
         self.is_described = False
         self.usage: Usage | None = None
         self.fault: Fault | None = None
+        # The main thread's stack pointer at that fault.
+        self.fault_pointer: int | None = None
+        self.caught_signals: int | None = None
         # The user's processes and threads on the node when it failed.
         self.user_tasks: int | None = None
         # The traced helper thread, and how often each other thread may still be tried as one.

@@ -8,6 +8,8 @@ import os
 import signal
 import struct
 
+from ..system import read_bytes
+
 _CONTINUE, _DETACH = 7, 17
 _EVENT_MESSAGE, _SIGNAL_INFO, _SEIZE, _LISTEN = 0x4201, 0x4202, 0x4206, 0x4208
 FORK, VFORK, EXEC, EXIT, STOP = 1, 2, 4, 6, 128
@@ -96,6 +98,12 @@ def fault_address(pid: int) -> int | None:
     if not 0 < code < _SI_KERNEL:
         return None
     return int(struct.unpack_from("P", info, _ADDRESS_OFFSET)[0])
+
+
+def stack_pointer(tid: int) -> int | None:
+    """Of a thread that is stopped or asleep."""
+    words = read_bytes(f"/proc/{tid}/syscall").split()
+    return (int(words[-2], 16) or None) if len(words) >= 3 else None
 
 
 def permit(tracer: int) -> None:

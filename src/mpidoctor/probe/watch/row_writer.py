@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import os
+import signal
 import threading
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from .. import procfs
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
     from .gpu_reader import GpuReader
 
 _DETAILED_EXITS, _DETAILED_PARTINGS = 4, 8
+# A handler for SIGSEGV may raise it again, abort, or exit as Intel Fortran's does.
+_ENDINGS_OF_A_CRASH = (signal.SIGSEGV, signal.SIGABRT, 0)
 _STARTING_SECONDS = 0.5
 # A rank that has loaded nothing for so long is past its start, which our reading would slow.
 _SETTLED_SECONDS = 2.0
@@ -170,6 +174,12 @@ class RowWriter:
         if in_detail and held and not process.fault:
             _count_user_tasks(process)  # First, since the other ranks are about to end.
         self._find_outlet(held or process.pid)
+        if in_detail and held and status and status & 0x7F in _ENDINGS_OF_A_CRASH:
+            # The exit matters more, and we may be under the limit that ended the job.
+            with contextlib.suppress(ImportError, MemoryError, OSError):
+                from .last_stacks import read_stacks
+
+                row = replace(row, stacks=read_stacks(process, held, bool(status & 0x7F)))
         self.sampler.record_exit(process, row, status, held, in_detail)
         is_first_failure = has_failed and self._failures == 1
         if has_failed:

@@ -95,7 +95,10 @@ class Sampler:
 
     def _read_usage(self, process: WatchedProcess) -> None:
         before = process.usage
-        process.usage = now = usage.usage_of(process.pid, usage.read_status(process.pid))
+        status = usage.read_status(process.pid)
+        process.usage = now = usage.usage_of(process.pid, status)
+        if now and not status.get(b"CoreDumping"):  # By then, its handler has been taken away.
+            process.caught_signals = status.get(b"SigCgt", 0) & usage.STANDARD_SIGNALS
         # Nothing reports an exec, but a shell that has become a program is soon much larger.
         if (
             before
@@ -218,6 +221,8 @@ class Sampler:
         if status is not None:
             signal = status & 0x7F
             row = replace(row, code=None if signal else status >> 8, signal=signal or None)
+        if status:
+            row = replace(row, caught_signals=process.caught_signals)
         if fault:
             row = replace(
                 row,

@@ -27,6 +27,8 @@ class Untraced:
         # Where the kernel has no pidfd.
         self.polled: set[int] = set()
         self._last_pid = b""
+        # A process that is held at its exit is still its parent's child.
+        self._removed: set[int] = set()
 
     def add(self, process: WatchedProcess) -> None:
         self._processes[process.pid] = process
@@ -48,8 +50,12 @@ class Untraced:
         """Add the new descendants, and return whether there were any."""
         parents = [each for each in self._processes.values() if not each.is_traced]
         known = len(parents)
+        removed, self._removed = self._removed, set()
         for parent in parents:
             for child in children_of(parent.pid):
+                if child in removed:
+                    self._removed.add(child)
+                    continue
                 # We are the first rank's child for a moment.
                 is_new = child not in self._processes and child != os.getpid()
                 if is_new and len(parents) < _MOST_PROCESSES:
@@ -71,6 +77,7 @@ class Untraced:
 
     def remove(self, pid: int) -> WatchedProcess:
         self.polled.discard(pid)
+        self._removed.add(pid)
         if (pidfd := self._pidfds.pop(pid, None)) is not None:
             self._poller.unregister(pidfd)
             os.close(pidfd)

@@ -15,7 +15,8 @@ from ..system import read_bytes as read_bytes
 from .footprint import CgroupMeter
 
 _STATUS = re.compile(
-    rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak|PTE|Swap)|Rss(?:Anon|Shmem)|Threads):\s+(\d+)"
+    rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak|PTE|Swap)|Rss(?:Anon|Shmem)"
+    rb"|Threads|CoreDumping|SigCgt):\s+(\w+)"
 )
 _IP_BYTES = re.compile(r"InOctets.*\nIpExt:(?: \d+){6} (\d+)")
 _MAPPING = re.compile(rb"^([0-9a-f]+)-([0-9a-f]+) (\S+) \S+ \S+ \S+ *(.*)", re.MULTILINE)
@@ -28,12 +29,14 @@ _RETRY_COUNTERS = (
     "hw_counters/retry_exceeded_err",
 )
 _LARGEST_GROUPS = 5
-_GUARD_BYTES = 64 << 10
+STANDARD_SIGNALS = 0x7FFFFFFF
+GUARD_BYTES = 64 << 10
 _FILE_NUMBERS = re.compile(rb"[0-9a-f]*\d[0-9a-f]*")
 
 
 def read_status(pid: int) -> dict[bytes, int]:
-    return {name: int(value) for name, value in _STATUS.findall(read_bytes(f"/proc/{pid}/status"))}
+    found = _STATUS.findall(read_bytes(f"/proc/{pid}/status"))
+    return {name: int(value, 16 if name == b"SigCgt" else 10) for name, value in found}
 
 
 def usage_of(pid: int, status: dict[bytes, int]) -> Usage | None:
@@ -105,9 +108,9 @@ class Mappings:
             else:
                 key = (b"anonymous" if b"w" in access else b"reserved", path)
             # A stack lies right above its guard page, and outlasts its thread in an exit.
-            if key[0] == b"anonymous" and start == self._guard_end and end - start >= _GUARD_BYTES:
+            if key[0] == b"anonymous" and start == self._guard_end and end - start >= GUARD_BYTES:
                 self.thread_stacks += 1
-            self._guard_end = end if key[0] == b"reserved" and end - start <= _GUARD_BYTES else None
+            self._guard_end = end if key[0] == b"reserved" and end - start <= GUARD_BYTES else None
             self._counts[key] += 1
             self._bytes[key] += end - start
 
