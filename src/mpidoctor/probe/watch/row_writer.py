@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import signal
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -56,7 +56,7 @@ class RowWriter:
         limits = procfs.parse_limits(job.limits_text)
         self._surveyor = Surveyor(self._journal, environment_of(job.like), limits, job.local_ranks)
         self._failures = self._faults = self._partings = 0
-        self._job, self._inspector = job, threading.Thread(target=self._inspect, daemon=True)
+        self._job, self._has_inspector = job, False
         state = self.meter.read(in_full=True)
         ids = (job.id, job.local_ranks, *read_step_token(job.token))
         self._journal.write(Start(node, self._clock.start_time, state, *ids))
@@ -69,9 +69,7 @@ class RowWriter:
         # Not at once, since the ranks' helper threads must be found first.
         if alive and self._clock.seconds() > _STARTING_SECONDS:
             self._surveyor.write_node()
-            if self._inspector.ident is None:
-                with contextlib.suppress(RuntimeError):  # At the limit on processes.
-                    self._inspector.start()
+            self._start_inspector()
         self._look_into_containers(alive)
         if time.monotonic() - self.sampler.libraries_changed > _SETTLED_SECONDS:
             self._write_stack()
@@ -138,6 +136,13 @@ class RowWriter:
     def _tell_gpus_of_end(self, process: WatchedProcess) -> None:
         if self._gpus and (process.is_mpi or process.is_first):
             self._gpus.note_end()
+
+    def _start_inspector(self) -> None:
+        # Thread.start would wait for ever for a thread that lacks the memory to begin.
+        if not self._has_inspector:
+            with contextlib.suppress(RuntimeError):  # At the limit on processes.
+                _thread.start_new_thread(self._inspect, ())
+                self._has_inspector = True
 
     def _inspect(self) -> None:
         try:
