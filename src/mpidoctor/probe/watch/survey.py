@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import sys
@@ -20,6 +21,8 @@ from .journal import Journal
 if TYPE_CHECKING:
     from ..container import ContainerView
 
+_THREAD_START_SECONDS = 2.0
+
 
 class Surveyor:
     def __init__(
@@ -33,7 +36,7 @@ class Surveyor:
         self._limits, self._local_ranks = limits, local_ranks
         self._has_report = False
         self._surveyed_libraries = 0
-        self._background: threading.Thread | None = None
+        self._done: threading.Event | None = None
 
     def write_node(self) -> None:
         """Write the report without the software, unless there is one already."""
@@ -55,24 +58,27 @@ class Surveyor:
 
     def afterwards(self, work: Callable[[], None]) -> None:
         """Do it after the earlier such work, while samples and exits go on being recorded."""
-        earlier = self._background
+        earlier, self._done = self._done, threading.Event()
+        done, began, claim = self._done, threading.Event(), threading.Lock()
 
-        def run() -> None:
-            if earlier:
-                earlier.join()
-            with contextlib.suppress(Exception):
-                work()
+        def run_once() -> None:
+            if claim.acquire(blocking=False):
+                began.set()
+                with contextlib.suppress(Exception):
+                    if earlier:
+                        earlier.wait()
+                    work()
+                done.set()
 
-        thread = threading.Thread(target=run, daemon=True)
-        try:
-            thread.start()
-            self._background = thread
-        except RuntimeError:  # At the limit on processes.
-            run()
+        # Thread.start would wait for ever for a thread that lacks the memory to begin.
+        with contextlib.suppress(RuntimeError):  # At the limit on processes.
+            _thread.start_new_thread(run_once, ())
+            began.wait(_THREAD_START_SECONDS)
+        run_once()
 
     def wait(self) -> None:
-        if self._background:
-            self._background.join()
+        if self._done:
+            self._done.wait()
 
     def _survey(self, arguments: list[str]) -> None:
         # Late, since the ranks wait for the watcher to start.
