@@ -28,7 +28,6 @@ from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
 from mpidoctor.detect.start import files, reach, refusals
 from mpidoctor.detect.waits import stacks
-from mpidoctor.detect.waits import traced as traced_waits
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import Knowledge
 
@@ -62,7 +61,6 @@ DETECTORS = [
     Detector(failed_calls.detect_failed_calls, ANY),
     Detector(paths.detect_tcp_paths, paths.CAUSES),
     Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
-    Detector(traced_waits.detect_traced_waits, traced_waits.CAUSES),
     *WAIT_DETECTORS,
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),

@@ -20,6 +20,7 @@ from mpidoctor.detect.evidence.standstill import Group, Standstill
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.detect.signal import Grade, Phrase, Signal, Value, note, phrase, signal
 from mpidoctor.detect.waits import doubts
+from mpidoctor.detect.waits.traced import detect_traced_waits
 from mpidoctor.detect.waits.words import about, the_others, whereabouts, who
 from mpidoctor.probe.records.looks import (
     FORBIDDEN,
@@ -37,9 +38,13 @@ _NO_STACK = (FORBIDDEN, TRACED, NO_LIBDW, NO_TIME, NOT_STOPPED)
 
 
 def detect_waits(parsed: ParsedCase) -> Iterator[Signal]:
+    """What the traced calls prove, and where they prove nothing, what the stacks suggest."""
+    traced = list(detect_traced_waits(parsed))
+    yield from traced
     for job, still in zip(parsed.jobs, parsed.standstills):
         if still and still.groups:
-            yield from _verdict(still, job, parsed)
+            if not any(each.grade is Grade.PROOF for each in traced):
+                yield from _verdict(still, job, parsed)
             yield from _missing_stacks(still)
 
 

@@ -13,7 +13,7 @@ from mpidoctor.detect.waits.world import LEAST_SECONDS, Rank, World, worlds_of
 from mpidoctor.record.calls import COLLECTIVE, PROBE, RECEIVE, WORLD, Call, Collective, Operation
 from mpidoctor.record.nodesets import fold_ranks
 
-DEADLOCK, MISMATCH = CAUSES = ("deadlock", "collective-mismatch")
+DEADLOCK, MISMATCH = ("deadlock", "collective-mismatch")
 _MOST_STEPS, _MOST_GROUPS, _MOST_CALLS, _LONGEST_LIST = 6, 3, 4, 40
 
 
