@@ -10,6 +10,7 @@ from mpidoctor.probe.records.looks import StackFrame
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.watch import Exit, Motion, NodeState, Stillness, Traffic
 from mpidoctor.record.case import Case
+from mpidoctor.record.job import JobAccount
 from mpidoctor.record.record import Ending
 from tests.run.standing import COMPUTING, Rank, asleep_in, in_mpi, standing
 from tests.support import note_ids
@@ -196,4 +197,14 @@ def test_the_others_wait_for_a_rank_that_has_ended(has_own_node):
     assert [(x.cause, x.confidence, x.ranks) for x in diagnosis.findings] == [
         ("dead-rank", "likely", "2")
     ]
+    assert diagnosis.rank_groups[0].state == "ended"
+
+
+def test_what_ended_a_rank_is_told_in_place_of_its_absence():
+    record = standing([RECV] * 3)
+    record.watches[0].add(Exit(1002, 40.0, NodeState(), signal=9))
+    record.watches[0].inspection.looks.processes.pop()
+    case = Case(records=[record], account=JobAccount(id="7", state="OUT_OF_MEMORY"))
+    diagnosis = judge(case, load_knowledge())
+    assert [each.cause for each in diagnosis.findings] == ["out-of-memory"]
     assert diagnosis.rank_groups[0].state == "ended"

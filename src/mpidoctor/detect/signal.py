@@ -76,6 +76,8 @@ class Signal(NamedTuple):
     lines: tuple[Evidence, ...] = ()
     # The id of its note, where that is not the cause's.
     note_id: str | None = None
+    # What other failures bring about too, so it is told only when none of those is sure.
+    is_symptom: bool = False
     # What it saw costs time and ends no job, though its cause can in other ways.
     only_slows: bool = False
 

@@ -47,6 +47,8 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
     signals = detect(parsed)
     candidates = combine(signals, knowledge)
     found = [x for x in candidates if x.verdict in _CONFIDENCES and x.cause in knowledge.causes]
+    if any(each.is_sure and each.is_about_failure for each in found):
+        found = [x for x in found if not all(signal.is_symptom for signal in x.raising)]
     found.sort(key=lambda each: only_slows(each, knowledge))
     found = [x for place, x in enumerate(found) if x.is_sure or place < _MOST_FINDINGS]
     causes = [each.cause for each in found]

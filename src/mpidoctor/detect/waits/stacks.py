@@ -80,7 +80,7 @@ def _standing(still: Standstill) -> Signal:
 
 
 def _dead_rank(still: Standstill, dead: Group, waiting: list[Group]) -> Signal:
-    """It has no rivals: whatever ended that rank is a finding beside it."""
+    """It is no rival of whatever ended that rank."""
     first = min(dead.members, key=lambda each: each.end_time)
     is_known = first.exit is not None and (first.exit.code is not None or first.has_failed)
     unsure = list(doubts.of_any_wait(still))
@@ -97,7 +97,7 @@ def _dead_rank(still: Standstill, dead: Group, waiting: list[Group]) -> Signal:
         others=the_others(waiting, len(dead.members)),
         still_seconds=still.still_seconds,
     )
-    return about(found, [dead])._replace(is_about_failure=False)
+    return about(found, [dead])._replace(is_about_failure=False, is_symptom=True)
 
 
 def _stuck_rank(still: Standstill, outside: list[Group], waiting: list[Group]) -> Signal:
@@ -219,4 +219,4 @@ def _graded(unsure: Iterable[Phrase], cause: str, key: str, /, **values: Value) 
     """Strong unless there is a doubt, which is then told."""
     details = tuple({each.key: each for each in unsure}.values())
     found = signal(Grade.FITS if details else Grade.STRONG, cause, key, **values)
-    return found._replace(details=details, is_about_failure=True)
+    return found._replace(details=details, is_about_failure=True, is_symptom=bool(details))
