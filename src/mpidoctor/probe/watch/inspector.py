@@ -95,7 +95,10 @@ class Inspector:
 
     def _look_due(self) -> float:
         since = self._pulse.still_since
-        return float("inf") if since is None else max(since, self._looked_at) + self._patience
+        # Ranks that have not run since the last look stand where they did.
+        if since is None or (self._standing and self._pulse.ran_at <= self._looked_at):
+            return float("inf")
+        return max(since, self._looked_at) + self._patience
 
     def _follow_up(self, now: float, since: float | None) -> None:
         if since is not None and since <= self._looked_at:

@@ -9,6 +9,7 @@ import contextlib
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator
 
 from ..records.watch import FAULTS, IO, MEMORY, RDMA, SHARED_MEMORY, TCP
@@ -20,6 +21,9 @@ from .usage import NodeMeter
 # Its kind, its process (0 for the node), and for shared memory the mapping's first and last page.
 Sign = tuple[str, int, int, int]
 Reading = tuple[int, ...]
+
+# Those that last while a job works, and cost least, come first.
+KINDS = (SHARED_MEMORY, TCP, RDMA, IO, FAULTS, MEMORY)
 
 _PAGE = os.sysconf("SC_PAGE_SIZE")
 # A device's registers must not be read, and the tracer's tables change while a rank polls.
@@ -47,18 +51,17 @@ class Signs:
         self.uses_rdma = False
         self.sees_traffic = True
 
-    def of_ranks(self, pids: list[int]) -> Iterator[Sign]:
-        """Those that last while a job works, and cost least, come first."""
+    def of_ranks(self, pids: list[int], having_run: list[int]) -> Iterator[Sign]:
+        """The node's signs, and those of the processes that have run."""
         self._pids = pids
-        for pid in pids:
+        for pid in having_run:
             for first, last in _ranges(pid, _SHARED):
                 yield SHARED_MEMORY, pid, first, last
+            for kind in (IO, FAULTS, MEMORY):
+                yield kind, pid, 0, 0
         yield TCP, 0, 0, 0
         if self.uses_rdma:
             yield RDMA, 0, 0, 0
-        for kind in (IO, FAULTS, MEMORY):
-            for pid in pids:
-                yield kind, pid, 0, 0
 
     def read(self, sign: Sign) -> Reading:
         kind, pid, first, last = sign
@@ -91,6 +94,14 @@ def has_moved(kind: str, before: Reading, after: Reading, seconds: float) -> boo
     if kind == MEMORY:
         return sum(map(int.__ne__, before, after)) >= _CHANGED_PAGES
     return before != after
+
+
+def processor_time(pid: int) -> int | None:
+    """Of all its threads, to the nanosecond: the clock that clock_getcpuclockid(3) gives."""
+    try:
+        return time.clock_gettime_ns(~pid << 3 | 2)
+    except OSError:
+        return None
 
 
 def can_read_memory(pid: int) -> bool:
