@@ -19,7 +19,7 @@ from mpidoctor.detect.evidence.overflows import (
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.watched_job import Manner, WatchedJob
-from mpidoctor.detect.limits.stack_sizes import has_openmp, stack_cures
+from mpidoctor.detect.limits.stack_sizes import Sharing, has_openmp, sharing_of, stack_cures
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
 from mpidoctor.probe.resources import STACK_SIZE
 
@@ -39,13 +39,14 @@ def detect_stack_overflows(parsed: ParsedCase) -> Iterator[Signal]:
         # A handler may have turned the fault into an exit. A runtime may also have got over it.
         is_told = has_spoken or "segfault" in seen
         ranks = [x for x in failure.ranks if _has_crashed(x) or (is_told and _faults_of(x))]
-        found = [each for rank in ranks if (each := _of_rank(rank, job, has_spoken))]
+        sharing = sharing_of(job, ranks)
+        found = [each for x in ranks if (each := _of_rank(x, job, sharing[x.node], has_spoken))]
         if raising := [each for each in found if each.grade.raises]:
             yield _one_for_all(raising)
         elif found:
             yield found[0]
         elif ranks and "crash-at-null" not in seen:
-            yield from _undecided(ranks[0], job)
+            yield from _undecided(ranks[0], job, sharing[ranks[0].node])
 
 
 def _has_crashed(rank: RankProcess) -> bool:
@@ -63,7 +64,9 @@ def _one_for_all(found: list[Signal]) -> Signal:
     return best._replace(ranks=ranks).on(*(node for each in alike for node in each.nodes))
 
 
-def _of_rank(rank: RankProcess, job: WatchedJob, has_handler_spoken: bool) -> Signal | None:
+def _of_rank(
+    rank: RankProcess, job: WatchedJob, sharing: Sharing, has_handler_spoken: bool
+) -> Signal | None:
     stacks, limit = rank.exit and rank.exit.stacks, limit_of(rank, STACK_SIZE, "")
     if rank.exit is None or limit is None:
         return None
@@ -104,16 +107,18 @@ def _of_rank(rank: RankProcess, job: WatchedJob, has_handler_spoken: bool) -> Si
             stack=_stack_words(rank, overflow, sizes),
             wanted_bytes=overflow.wanted_bytes,
             is_recursion=overflow.is_recursion,
-            **stack_cures(rank, job, overflow, max(sizes, default=0)),
+            **stack_cures(rank, job, sharing, overflow, max(sizes, default=0)),
         )
     return found._replace(is_about_failure=True, ranks=rank.ranks).on(rank.node)
 
 
-def _undecided(rank: RankProcess, job: WatchedJob) -> Iterator[Signal]:
+def _undecided(rank: RankProcess, job: WatchedJob, sharing: Sharing) -> Iterator[Signal]:
     limit = limit_of(rank, STACK_SIZE, "")
     if limit is None or not (overflow := _presumed(rank, limit)):
         return
-    cure = stack_cures(rank, job, overflow, max(_sizes(rank, overflow, limit), default=0))["cure"]
+    cure = stack_cures(rank, job, sharing, overflow, max(_sizes(rank, overflow, limit), default=0))[
+        "cure"
+    ]
     is_main = overflow.is_main
     found = signal(Grade.SUPPORTS, CAUSE, UNDECIDED, who=rank.who, is_main=is_main, cure=cure)
     yield found._replace(log_odds=0.0, note_id=UNDECIDED).on(rank.node)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import math
 import re
+from collections import Counter
+from typing import NamedTuple
 
 from mpidoctor.detect.evidence.at_death import gauges_at_death, last_states
-from mpidoctor.detect.evidence.gauges import MIB, node_gauges, request_gauge
+from mpidoctor.detect.evidence.gauges import MIB, Gauge, node_gauges, request_gauge
 from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.overflows import (
     Overflow,
@@ -26,16 +28,32 @@ _MARGIN, _LEAST_MARGIN, _USUAL_BYTES = 4, 1.25, 256 * MIB
 _SHARE_OF_ROOM = 0.25
 
 
+class Sharing(NamedTuple):
+    """What the ranks of one node have to share."""
+
+    ranks: int
+    request: Gauge | None
+
+
+def sharing_of(job: WatchedJob, failed: list[RankProcess]) -> dict[str, Sharing]:
+    """By name, for the nodes of these ranks."""
+    counts, slurm = Counter(x.node for x in job.processes), job.record.manifest.submission.slurm
+    return {
+        name: Sharing(counts[name], request_gauge(node_memory_of(watch, slurm)))
+        for name, watch in {rank.node: rank.watch for rank in failed}.items()
+    }
+
+
 def has_openmp(rank: RankProcess) -> bool:
     return any(map(_OPENMP.search, rank.watch.mapped_files))
 
 
 def stack_cures(
-    rank: RankProcess, job: WatchedJob, overflow: Overflow, size: int
+    rank: RankProcess, job: WatchedJob, sharing: Sharing, overflow: Overflow, size: int
 ) -> dict[str, Phrase]:
     """Phrases that carry the remedies, by their names as values. `size` is the stack's now."""
     limit, wanted = rank.process.limits[STACK_SIZE.name], overflow.wanted_bytes or 0
-    most = _most_for_a_stack(rank, job, wanted)
+    most = _most_for_a_stack(rank, sharing, wanted)
     if limit.hard != UNLIMITED and (overflow.is_main or not has_openmp(rank)):
         if limit.hard <= max(size, wanted):
             report, submission = rank.watch.report, job.record.manifest.submission
@@ -53,13 +71,12 @@ def stack_cures(
     return cures
 
 
-def _most_for_a_stack(rank: RankProcess, job: WatchedJob, wanted: int) -> int:
+def _most_for_a_stack(rank: RankProcess, sharing: Sharing, wanted: int) -> int:
     """The largest size, in whole MiB, that the node's memory and the rank's address space allow."""
     stacks = rank.exit and rank.exit.stacks
     threads = max(rank.peak("threads") or 1, len(stacks.threads) + 1 if stacks else 1)
-    ranks = sum(each.node == rank.node for each in job.processes)
+    ranks, requested = sharing
     gauges = list(node_gauges(rank.node, rank.watch.report, last_states(rank)))
-    requested = request_gauge(node_memory_of(rank.watch, job.record.manifest.submission.slurm))
     gauges += [requested] if requested and requested.room > 0 else []
     room = min((x.room for x in gauges if x.cause == "out-of-memory"), default=4 * _USUAL_BYTES)
     share = _SHARE_OF_ROOM * room / ranks / (threads if has_openmp(rank) else 1)
