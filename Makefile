@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich libmpich-dev \
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
-	chromium python3-mpi4py lammps numactl
+	chromium python3-mpi4py python3-numpy lammps numactl g++ gfortran libdw1
 # Each of these tests has namespaces of its own, and mostly waits.
 WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test_hangs.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
@@ -19,11 +19,11 @@ test: lint
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 hangs: .venv/installed-dev
-	scripts/install-packages $(TEST_PACKAGES) gfortran python3-numpy libdw1
+	scripts/install-packages $(TEST_PACKAGES)
 	$(BIN)/pytest -q tests/hangs
 
 sizes: .venv/installed-dev
-	scripts/install-packages $(TEST_PACKAGES) g++ gfortran
+	scripts/install-packages $(TEST_PACKAGES)
 	$(BIN)/pytest -q -n 2 --dist loadfile tests/sizes
 
 installed: .venv/installed-dev
