@@ -4,6 +4,8 @@ import tempfile
 
 from hypothesis import HealthCheck, settings
 
+pytest_plugins = ["tests.reproduced"]
+
 settings.register_profile(
     "seeded",
     derandomize=True,

@@ -9,6 +9,8 @@ ROOT = Path(__file__).parent.parent
 # Output of real jobs, each named CAUSE.DETAIL.log after the fault that was injected.
 LOGS = sorted((ROOT / "tests" / "logs").glob("*.log"))
 MPIDOCTOR = [sys.executable, "-m", "mpidoctor"]
+# What found() has shown to the running test as likely or confirmed: see tests/reproduced.py.
+SURE_CAUSES = set()
 
 
 def mpidoctor(*arguments, **options):
@@ -44,7 +46,9 @@ def ruled_out(diagnosis):
 
 def found(document):
     """The findings of a JSON diagnosis, as (cause, confidence)."""
-    return [(finding["cause"], finding["confidence"]) for finding in document["findings"]]
+    pairs = [(finding["cause"], finding["confidence"]) for finding in document["findings"]]
+    SURE_CAUSES.update(cause for cause, confidence in pairs if confidence != "possible")
+    return pairs
 
 
 def notes_named(document, note_id):

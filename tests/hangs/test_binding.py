@@ -110,6 +110,7 @@ def test_threads_that_openmp_puts_beside_the_first(mpich, tmp_path):
     assert_two_threads_get_two_cores(wider, tmp_path, with_threads(2))
 
 
+@pytest.mark.reproduces("cpu-binding")
 def test_every_rank_pinned_to_one_core(mpich, tmp_path):
     job = [*mpich.launcher, "-bind-to", "user:0,0", "-n", "2", crowded(mpich), "stop"]
     env = with_threads(1)

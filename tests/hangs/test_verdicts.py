@@ -36,6 +36,7 @@ def ended(mpi, mode, folder, *options):
     return timed_out(four_ranks(mpi, mpi.build("hangs"), mode), folder, *options)
 
 
+@pytest.mark.reproduces("deadlock")
 @pytest.mark.parametrize("mode, call", [("recv-cycle", "MPI_Recv"), ("send-cycle", "MPI_Send")])
 def test_a_cycle_is_a_deadlock(mpi, tmp_path, mode, call):
     job = ended(mpi, mode, tmp_path)
@@ -45,6 +46,7 @@ def test_a_cycle_is_a_deadlock(mpi, tmp_path, mode, call):
     assert "mpidoctor run --trace --timeout" in job.told
 
 
+@pytest.mark.reproduces("collective-mismatch")
 def test_the_rank_in_another_collective_comes_first(mpi, tmp_path):
     job = ended(mpi, "mismatch", tmp_path)
     assert found(job.diagnosis) == [("collective-mismatch", "likely")]
@@ -56,6 +58,7 @@ def test_the_rank_in_another_collective_comes_first(mpi, tmp_path):
     assert c_line("mismatch-odd") in page.read_text()
 
 
+@pytest.mark.reproduces("stuck-rank")
 def test_a_rank_on_a_fifo_is_named_with_its_file(mpi, tmp_path):
     job = ended(mpi, "fifo", tmp_path)
     assert found(job.diagnosis) == [("stuck-rank", "likely")]

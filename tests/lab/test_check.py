@@ -20,6 +20,7 @@ def test_the_healthy_guest_has_no_finding_and_a_note_on_the_qkey(guest):
     assert "rxe0 ACTIVE" in result["node_groups"][0]["traits"]["rdma"]
 
 
+@pytest.mark.reproduces
 @pytest.mark.parametrize(
     ("cause", "fault"),
     [

@@ -17,9 +17,10 @@ def checked(fault, job, folder, options=""):
 
 
 def placed(document):
-    return [(each["cause"], each["confidence"], each["nodes"]) for each in document["findings"]]
+    return [(*pair, each["nodes"]) for pair, each in zip(found(document), document["findings"])]
 
 
+@pytest.mark.reproduces
 @pytest.mark.parametrize("stack", STACKS)
 @pytest.mark.parametrize(
     ("fault", "interface", "cause", "nodes"),

@@ -28,7 +28,7 @@ def check(two_guests, roce, folder):
 
 
 def placed(document):
-    return [(each["cause"], each["confidence"], each["nodes"]) for each in document["findings"]]
+    return [(*pair, each["nodes"]) for pair, each in zip(found(document), document["findings"])]
 
 
 def in_turns(*cases):
@@ -42,6 +42,7 @@ def in_turns(*cases):
     ]
 
 
+@pytest.mark.reproduces
 @pytest.mark.parametrize(
     ("stack", "fault", "gid", "cause", "nodes", "advice"),
     in_turns(

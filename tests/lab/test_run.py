@@ -19,6 +19,7 @@ def watched(guest, guest_dir):
     return run
 
 
+@pytest.mark.reproduces
 @pytest.mark.parametrize(
     ("cause", "program", "fault"),
     [
@@ -35,6 +36,7 @@ def test_one_message_is_traced_to_each_of_its_three_causes(watched, ompi5, cause
     assert MMAP_CAUSES - {cause} <= excluded(result)
 
 
+@pytest.mark.reproduces("memlock-limit")
 def test_a_low_memlock_hang_is_told_at_once_and_confirmed(guest, watched, ompi5):
     # A healthy job shows how long this guest takes to get through MPI_Init and to judge.
     healthy = f"mpidoctor run --out healthy -- {ompi5.launcher} {ompi5.build('faulty')}"
@@ -46,18 +48,21 @@ def test_a_low_memlock_hang_is_told_at_once_and_confirmed(guest, watched, ompi5)
     assert "keeps repeating an error" in done.stderr
 
 
+@pytest.mark.reproduces("out-of-memory")
 def test_a_cgroup_kill_is_confirmed(watched, mvapich):
     _, result = watched(mvapich, "{} leak 2000", **faults.cgroup("memory.max", "600M"))
     assert found(result)[0] == ("out-of-memory", "confirmed")
     assert "600 MiB" in result["findings"][0]["summary"]
 
 
+@pytest.mark.reproduces("shm-space")
 def test_a_bare_bus_error_is_traced_to_dev_shm(watched, mvapich):
     done, result = watched(mvapich, "{}", launcher="mpiexec -np 2", **faults.SMALL_SHM)
     assert "Bus error" in done.stdout + done.stderr
     assert found(result) == [("shm-space", "confirmed")]
 
 
+@pytest.mark.reproduces("regcache-growth")
 def test_ever_new_buffers_grow_the_registration_cache(watched, ompi5):
     done, result = watched(ompi5, f"{REGISTER_BUFFERS} {{}} new-buffers 1500 5")
     assert (done.returncode, found(result)) == (0, [("regcache-growth", "confirmed")])

@@ -80,6 +80,7 @@ def copied_to_second(path, folder):
     return f"on node02 'install -m 755 /dev/stdin {folder}/{path.name}' <{path}\n"
 
 
+@pytest.mark.reproduces("remote-start")
 @pytest.mark.parametrize(("name", "verb"), [("openmpi4", "run"), ("mpich-ofi", "check")])
 def test_a_key_that_is_not_accepted(tcp_stacks, logins, tmp_path, name, verb):
     job = tcp_stacks[name].job()
@@ -149,6 +150,7 @@ def test_a_daemon_without_its_library(tcp_stacks, logins, tmp_path):
     outcome.assert_cured()
 
 
+@pytest.mark.reproduces("host-unresolved")
 @pytest.mark.parametrize("name", LAUNCHERS)
 def test_a_name_that_does_not_resolve(tcp_stacks, logins, tmp_path, name):
     job = tcp_stacks[name].job()
@@ -209,6 +211,7 @@ def test_fix_stops_at_once_on_a_failed_login(tcp_stacks, logins, tmp_path):
     assert (found(result), result["trials"]) == ([("remote-start", "confirmed")], [])
 
 
+@pytest.mark.reproduces("not-enough-slots")
 @pytest.mark.parametrize("name", OPEN_MPI)
 def test_too_few_slots(tcp_stacks, tmp_path, name):
     job = tcp_stacks[name].job().replace(" -H ", " -n 3 -H ")
@@ -235,6 +238,7 @@ def test_fix_lifts_a_refused_binding(tcp_stacks, tmp_path, name, binding):
     assert (result["outcome"], len(result["trials"])) == ("fixed", 1)
 
 
+@pytest.mark.reproduces("launcher-usage")
 @pytest.mark.parametrize(
     ("name", "fault", "option", "sign"),
     [
@@ -253,6 +257,7 @@ def test_a_refused_command_line(tcp_stacks, tmp_path, name, fault, option, sign)
     outcome.assert_cured()
 
 
+@pytest.mark.reproduces("session-folder")
 @pytest.mark.parametrize(("name", "verb"), [("openmpi4", "check"), ("openmpi5", "run")])
 def test_a_tmpdir_that_cannot_be_made(tcp_stacks, tmp_path, name, verb):
     job = tcp_stacks[name].job()
@@ -271,6 +276,7 @@ def test_fix_cures_a_long_tmpdir(tcp_stacks, tmp_path, name):
     assert (result["changes"], len(result["trials"])) == (["TMPDIR=/tmp"], 1)
 
 
+@pytest.mark.reproduces("program-not-found")
 @pytest.mark.parametrize(
     ("name", "verb"),
     [("openmpi4", "run"), ("openmpi5", "check"), ("mpich-ofi", f"run --timeout {HYDRA_HANGS}")],
@@ -296,6 +302,7 @@ def job_with_library(stack, folder):
     return f"{stack.launcher} {ring} 10"
 
 
+@pytest.mark.reproduces("library-not-found")
 def test_a_library_path_that_ssh_does_not_pass_on(tcp_stacks, logins, tmp_path):
     job = job_with_library(tcp_stacks["openmpi4"], tmp_path)
     fault = f"{logins}export LD_LIBRARY_PATH=$PWD/modules"
@@ -327,6 +334,7 @@ def test_a_folder_without_locks(tcp_stacks, tmp_path):
     outcome.assert_cured("written")
 
 
+@pytest.mark.reproduces("thread-support")
 def test_a_component_without_threads(tcp_stacks, tmp_path):
     stack = tcp_stacks["openmpi4"]
     # On one node, since no other component of this release makes a window over TCP.

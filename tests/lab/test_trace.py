@@ -34,6 +34,7 @@ def test_a_healthy_job_has_its_queues_counted_and_no_finding(traced, guest_dir, 
     assert not notes_named(result, "failed-call")
 
 
+@pytest.mark.reproduces("privileged-qkey")
 def test_the_refused_qkey_is_confirmed_from_the_failed_call(traced, impi):
     _, result = traced(impi, "{}", faults.PSM3, **stacks.PSM3_SYSFS)
     assert found(result) == [("privileged-qkey", "confirmed")]

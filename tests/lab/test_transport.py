@@ -39,10 +39,11 @@ def watched(guest, guest_dir):
 
 def slow_transport(result):
     (finding,) = result["findings"]
-    assert (result["transport"], finding["cause"]) == ("tcp", "slow-transport")
+    assert (result["transport"], found(result)[0][0]) == ("tcp", "slow-transport")
     return finding
 
 
+@pytest.mark.reproduces("slow-transport")
 def test_open_mpi_passes_ucx_over_between_guests_and_the_remedy_brings_it_back(two_guests, roce):
     stack, folder = roce["openmpi5"].stack, two_guests.node01.new_folder("test")
 

@@ -62,10 +62,11 @@ def test_a_limit_that_did_not_end_the_job_is_not_blamed(ended, limit, ending, op
         assert "rank 1" in notes_named(result, "first-failure")[0]["text"]
 
 
-@pytest.mark.parametrize("limit", LIMITS)
-def test_a_limit_that_ended_the_job_is_confirmed(ended, limit):
+@pytest.mark.reproduces
+@pytest.mark.parametrize(("limit", "cause"), [(limit, row[2]) for limit, row in LIMITS.items()])
+def test_a_limit_that_ended_the_job_is_confirmed(ended, limit, cause):
     _, result = ended(limit, "refused", ())
-    assert found(result) == [(LIMITS[limit][2], "confirmed")]
+    assert found(result) == [(cause, "confirmed")]
     finding = result["findings"][0]
     assert finding["ranks"] == "0"
     values = {name.removesuffix("_bytes"): value for name, value in finding["values"].items()}

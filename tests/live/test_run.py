@@ -82,11 +82,13 @@ def test_without_ptrace_less_is_claimed(watched, mpich):
     assert notes_named(result, "not-traced")
 
 
+@pytest.mark.reproduces("library-mismatch")
 def test_ranks_that_exit_0_alone_are_caught(watched, openmpi, mpich):
     done, result = watched(*mpich.launcher, "-np", "2", openmpi.build("faulty"))
     assert (done.returncode, found(result)) == (0, [("library-mismatch", "confirmed")])
 
 
+@pytest.mark.reproduces("pmi-mismatch")
 def test_so_are_those_without_a_pmi(watched, slurm, mpich):
     done, result = watched("srun", "-N2", "--mpi=none", mpich.build("faulty"), env=slurm.env)
     assert (done.returncode, found(result)) == (0, [("pmi-mismatch", "confirmed")])

@@ -41,6 +41,7 @@ def assert_names_the_holder(done, result, mode, cause, call):
     assert "main (holders.c:" in stack
 
 
+@pytest.mark.reproduces
 @pytest.mark.parametrize(
     ("stack", "mode", "cause", "call"),
     [

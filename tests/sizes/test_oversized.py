@@ -1,11 +1,14 @@
 """One request that no node could meet is told from a lack of memory, and from a limit."""
 
+import pytest
+
 from tests.sizes.crashing import build, launch, place_of, watched
 from tests.support import excluded, found, notes_named
 
 CONFIRMED = [("oversized-request", "confirmed")]
 
 
+@pytest.mark.reproduces("oversized-request")
 def test_fortran_gives_its_size_and_the_trace_its_line(openmpi, tmp_path):
     command = launch(openmpi, build(openmpi, "f90"), "allocate", "2000000")
     result = watched(tmp_path, command, "--trace")

@@ -47,6 +47,7 @@ def test_an_array_in_an_openmp_thread_is_not_put_down_to_the_main_stack(openmpi,
     assert "OMP_STACKSIZE" in result["findings"][0]["remedies"][0]["settings"]
 
 
+@pytest.mark.reproduces("stack-limit")
 @pytest.mark.parametrize(
     ("before", "what", "options"),
     [([], "array", ()), (NO_HANDLER, "handled", ()), (NO_HANDLER, "array", ("--full-ptrace",))],
