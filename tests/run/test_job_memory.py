@@ -1,7 +1,8 @@
 import pytest
 
+from mpidoctor.detect.evidence.directives import typed_size
 from mpidoctor.detect.evidence.job_memory import memory_of
-from mpidoctor.detect.evidence.memory_request import size_to_request, slurm_size
+from mpidoctor.detect.evidence.memory_request import size_to_request
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.probe.records.node import CgroupLimit
 from mpidoctor.probe.records.watch import CgroupMemory, Exit, NodeState
@@ -151,7 +152,7 @@ def test_a_run_that_was_cut_short_suggests_nothing(ending):
     ("mib", "typed"), [(1, "200M"), (750, "900M"), (751, "950M"), (3000, "3600M"), (90_000, "106G")]
 )
 def test_sizes_are_rounded_up_as_one_types_them(mib, typed):
-    assert slurm_size(size_to_request(mib * MIB)) == typed
+    assert typed_size(size_to_request(mib * MIB)) == typed
 
 
 def test_a_record_of_the_first_format():

@@ -6,14 +6,16 @@ import os
 import sys
 
 from mpidoctor.capacity.models import MODELS
+from mpidoctor.detect.evidence.directives import SLURM, SYNTAXES
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.record.allocation import Allocation
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.size import show_sizing
 from mpidoctor.render.terminal import Screen
 from mpidoctor.sizing.forecast import Forecast
-from mpidoctor.sizing.runs import read_run, require_comparable
+from mpidoctor.sizing.runs import Run, read_run, require_comparable
 from mpidoctor.sizing.sizing import Question, make_sizing
 
 EXAMPLES = """examples:
@@ -41,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--transport", metavar="T", help=f"between nodes (the records'): {', '.join(MODELS)}")
     add("--peers", type=int, metavar="N", help="ranks that each talks to over the network (all)")
     add("--same-program", action="store_true", help="accept records whose programs' names differ")
+    add("--scheduler", choices=list(SYNTAXES), help="whose lines to print (the records')")
     add("--json", action="store_true", help="print one JSON document")
 
 
@@ -55,9 +58,16 @@ def run(arguments: argparse.Namespace) -> int:
         print(to_json(sizing))
     else:
         screen = Screen(sys.stdout)
-        show_sizing(screen, sizing)
+        show_sizing(screen, sizing, _allocation(runs, arguments.scheduler))
         screen.show()
     return 1 if sizing.fits is False else 0
+
+
+def _allocation(runs: list[Run], scheduler: str | None) -> Allocation | None:
+    """Return the one whose syntax the request gets; None for Slurm's."""
+    recorded = (node.allocation for run in runs for node in run.memory.nodes)
+    fitting = (each for each in recorded if each and scheduler in (None, each.scheduler))
+    return next(fitting, Allocation(scheduler) if scheduler and scheduler != SLURM else None)
 
 
 def _question(arguments: argparse.Namespace) -> Question:

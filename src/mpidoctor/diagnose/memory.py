@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+from mpidoctor.detect.evidence.directives import SLURM, memory_directive
 from mpidoctor.detect.evidence.job_memory import JobMemory, NodeMemory
-from mpidoctor.detect.evidence.memory_request import MARGIN, size_to_request, slurm_option
+from mpidoctor.detect.evidence.memory_request import (
+    MARGIN,
+    allocated_request,
+    request_line,
+    size_to_request,
+)
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.memory import Memory, NodePeak
@@ -47,6 +53,7 @@ def _watched(memory: JobMemory, is_complete: bool) -> Memory:
             NodePeak(x.name, len(x.ranks), x.peak_bytes, x.request.bytes if x.request else None)
             for x in memory.nodes
         ],
+        scheduler=next((x.allocation.scheduler for x in memory.nodes if x.allocation), SLURM),
     )
 
 
@@ -56,7 +63,10 @@ def _directive(nodes: list[NodeMemory]) -> str | None:
     if any(node.total_bytes and size > node.total_bytes for size, node in sizes):
         return None
     size, node = max(sizes, key=lambda x: x[0] / (x[1].request.units if x[1].request else 1))
-    return f"#SBATCH {slurm_option(size, node.request)}"
+    if node.request and node.request.option:
+        return request_line(size, node.request)
+    allocation = next((each.allocation for each in nodes if each.allocation), None)
+    return memory_directive(allocation, size, len(nodes), max(len(each.ranks) for each in nodes))
 
 
 def _from_accounts(account: JobAccount) -> Memory | None:
@@ -64,7 +74,10 @@ def _from_accounts(account: JobAccount) -> Memory | None:
     if not (peak or account.peak_resident_bytes):
         return None
     is_complete = account.has_failed is False and "CANCELLED" not in account.step_states
-    suggested = size_to_request(peak) if peak and is_complete else None
+    request = allocated_request(account.allocation)
+    # Another scheduler's option depends on the job's slots, which only its own request tells.
+    has_form = bool(request or not account.allocation)
+    suggested = size_to_request(peak) if peak and is_complete and has_form else None
     return Memory(
         source="accounting",
         is_complete=is_complete,
@@ -74,5 +87,6 @@ def _from_accounts(account: JobAccount) -> Memory | None:
         suggested_bytes_per_node=suggested,
         counted_bytes_per_node=peak,
         margin=MARGIN if suggested else None,
-        directive=f"#SBATCH {slurm_option(suggested, None)}" if suggested else None,
+        directive=request_line(suggested, request) if suggested else None,
+        scheduler=account.allocation.scheduler if account.allocation else SLURM,
     )

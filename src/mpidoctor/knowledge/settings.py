@@ -11,7 +11,7 @@ ULIMIT = "ULIMIT_"
 _NOISE = re.compile(
     r"(?:OMPI|PRTE|PMIX)_MCA_(?:orte|ess|prte|pmix|initial|shmem_RUNTIME|mpi_oversub|num_|cpu_type)\w*"
     r"|PMI\w*|OMPI_COMM\w*|SLURM_(?!MPI_TYPE|MEM_)\w*|TMPDIR|LOADEDMODULES|\w*(?:JOB_?ID|_INFO_)\w*"
-    r"|I_MPI_(?:HYDRA_UUID|PIN_\w+|CPUINFO)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME"
+    r"|I_MPI_(?:HYDRA_UUID|PIN_\w+|CPUINFO)|MPIR_CVAR_CH3_INTERFACE_HOSTNAME|(?:PBS|SGE|FLUX)_\w+"
 )
 
 

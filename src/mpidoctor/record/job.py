@@ -4,6 +4,8 @@ from typing import Optional
 
 from msgspec import Struct
 
+from mpidoctor.record.allocation import Allocation
+
 _OUTSIDE_ENDINGS = {
     "TIMEOUT": "time-limit",
     "CANCELLED": "job-cancelled",
@@ -26,6 +28,14 @@ class JobAccount(Struct, frozen=True, kw_only=True):
     peak_bytes_per_node: Optional[int] = None
     # Only of steps whose tasks are plainly ranks.
     peak_bytes_largest_rank: Optional[int] = None
+    # Under another scheduler. `state` is then Slurm's word for what that one tells in `own_state`.
+    allocation: Optional[Allocation] = None
+    own_state: Optional[str] = None
+    # The name of the memory option for which it ended the job.
+    killed_for: Optional[str] = None
+    # Of all the job's processes together, as it counts them.
+    total_resident_bytes: Optional[int] = None
+    total_virtual_bytes: Optional[int] = None
 
     @property
     def has_failed(self) -> Optional[bool]:

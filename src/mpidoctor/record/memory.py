@@ -40,8 +40,10 @@ class Memory(Struct, frozen=True, kw_only=True):
     sums_resident: bool = False
     # The share that was added to it before rounding up.
     margin: Optional[float] = None
-    # Such as "#SBATCH --mem=900M". None also if the suggestion is more than a node has.
+    # Such as "#SBATCH --mem=900M". None under Flux, and if no node has so much.
     directive: Optional[str] = None
     # Of a run outside Slurm: the suggestion for a cluster that goes by that sum.
     suggested_bytes_if_summed: Optional[int] = None
     nodes: list[NodePeak] = []
+    # Whose syntax `directive` has: slurm, pbs, torque, lsf, sge or flux.
+    scheduler: str = "slurm"

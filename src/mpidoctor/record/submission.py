@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.stack import Mpi
+from mpidoctor.record.allocation import Allocation
 
 
 class Container(Struct, frozen=True, omit_defaults=True):
@@ -35,6 +36,8 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     limits: dict[str, Limit] = {}
     # From `scontrol show config`: PropagateResourceLimits, VSizeFactor, MpiDefault and so on.
     slurm: dict[str, str] = {}
+    # Under another scheduler. Outside an allocation, it only names the cluster's.
+    allocation: Optional[Allocation] = None
     is_outside_allocation: bool = False
     # What `srun --mpi=list` offers.
     pmi_types: list[str] = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from mpidoctor.detect.evidence.directives import SYNTAXES
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.memory import Memory
 from mpidoctor.render.terminal import Screen
@@ -53,11 +54,12 @@ def _watched(memory: Memory) -> str:
 
 def _accounted(memory: Memory) -> str:
     peak, requested = memory.peak_bytes_per_node, memory.requested_bytes_per_node
+    title = SYNTAXES[memory.scheduler].title
     if peak:
-        text = f"Slurm's accounting saw up to {_size(peak)} a node{_of_request(memory)}."
+        text = f"{title}'s accounting saw up to {_size(peak)} a node{_of_request(memory)}."
     else:
         asked = f"; it asked for {_size(requested)} a node" if requested else ""
-        text = f"Slurm's accounting does not tell what the job held on a node{asked}."
+        text = f"{title}'s accounting does not tell what the job held on a node{asked}."
     return f"{text} It can miss a short spike, which a watched run does not."
 
 
@@ -70,8 +72,12 @@ def _suggestion(memory: Memory) -> list[str]:
         how = "as Slurm adds it up here, " * memory.sums_resident
         basis = f"With its launcher, {how}that is {_size(memory.counted_bytes_per_node)}, which"
     text = f"{basis} with a margin of {memory.margin:.0%} makes {_size(suggested)} a node"
+    if memory.scheduler == "flux":
+        return [f"{text}. Flux takes no request for memory, which comes with the cores."]
     if not memory.directive:
         return [f"{text}: more than a node has. Put fewer ranks on each of more nodes."]
     if summed and summed > (1 + (memory.margin or 0)) * suggested:
         text += f" ({_size(summed)} where Slurm counts shared pages once for each rank)"
+    if memory.scheduler == "sge":
+        text += " (h_vmem counts address space, and needs more)"
     return [f"{text}:"]

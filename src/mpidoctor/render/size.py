@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from mpidoctor.detect.evidence.memory_request import slurm_size
+from mpidoctor.detect.evidence.directives import layout_directive, memory_directive
 from mpidoctor.knowledge.values import counted, format_size
+from mpidoctor.record.allocation import Allocation
 from mpidoctor.render.terminal import Screen
 from mpidoctor.sizing.sizing import Layout, Sizing
 
@@ -18,7 +19,7 @@ _PARTS = {
 }
 
 
-def show_sizing(screen: Screen, sizing: Sizing) -> None:
+def show_sizing(screen: Screen, sizing: Sizing, allocation: Allocation | None = None) -> None:
     job, node = _job(sizing), format_size(sizing.peak_bytes_per_node)
     low, high = map(format_size, (sizing.peak_bytes_per_node_low, sizing.peak_bytes_per_node_high))
     headline, style = {
@@ -44,7 +45,7 @@ def show_sizing(screen: Screen, sizing: Sizing) -> None:
             [words, *(format_size(getattr(sizing, name + x)) for x in ("", "_low", "_high"))]
         )
     screen.table(rows, left=(0,))
-    _show_request(screen, sizing)
+    _show_request(screen, sizing, allocation)
     _show_next_run(screen, sizing)
     _show_parts(screen, sizing)
     _show_records(screen, sizing)
@@ -70,7 +71,7 @@ def _reach(sizing: Sizing) -> str:
     return f"That is {' and '.join(beyond)} of the largest that was measured."
 
 
-def _show_request(screen: Screen, sizing: Sizing) -> None:
+def _show_request(screen: Screen, sizing: Sizing, allocation: Allocation | None) -> None:
     memory, request = sizing.node_memory_bytes, sizing.request_bytes_per_node
     if memory and sizing.fits is False:
         screen.heading(f"Does not fit on nodes of {format_size(memory)}", "bold red")
@@ -85,14 +86,18 @@ def _show_request(screen: Screen, sizing: Sizing) -> None:
         screen.paragraph("No layout holds the top of the interval with the margin.", indent=2)
         return
     if memory:
-        each = f"{counted(sizing.ranks_per_node, 'rank')} a node"
-        screen.heading(f"Fewest nodes of {format_size(memory)}: {sizing.nodes:,}, with {each}")
+        ranks = f"{counted(sizing.ranks_per_node, 'rank')} a node"
+        screen.heading(f"Fewest nodes of {format_size(memory)}: {sizing.nodes:,}, with {ranks}")
     else:
         screen.heading("Ask for")
-    if memory or sizing.nodes > 1:
-        counts = f"--ntasks={sizing.ranks} --ntasks-per-node={sizing.ranks_per_node}"
-        screen.line(f"#SBATCH --nodes={sizing.nodes} {counts}", "green", 4)
-    screen.line(f"#SBATCH --mem={slurm_size(request)}", "green", 4)
+    nodes, each = sizing.nodes, sizing.ranks_per_node
+    # Other schedulers' memory is for a slot or for the whole job, so it needs its layout.
+    has_layout = memory or nodes > 1 or allocation
+    layout = layout_directive(allocation, nodes, sizing.ranks, each) if has_layout else None
+    for line in filter(None, [layout, memory_directive(allocation, request, nodes, each)]):
+        screen.line(line, "green", 4)
+    if allocation and allocation.scheduler == "sge":
+        screen.paragraph("h_vmem counts address space, which is not predicted.", indent=2)
     if request > sizing.suggested_bytes_per_node:
         screen.paragraph("This covers the top of the interval.", indent=2)
     if sizing.best_case:

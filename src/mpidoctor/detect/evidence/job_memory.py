@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.call_paths import APPLICATION, RUNTIME
 from mpidoctor.detect.evidence.call_sites import CallSite
+from mpidoctor.detect.evidence.directives import allocation_of
 from mpidoctor.detect.evidence.memory_request import (
     Request,
     cgroup_limit,
@@ -18,7 +19,9 @@ from mpidoctor.detect.evidence.memory_request import (
 )
 from mpidoctor.detect.evidence.node_memory import Moment, history_of
 from mpidoctor.detect.evidence.watched_job import WatchedJob
+from mpidoctor.record.allocation import Allocation
 from mpidoctor.record.nodesets import process_name
+from mpidoctor.record.submission import Submission
 from mpidoctor.record.watch import Watch
 
 # For a shell, a launcher, mpidoctor and its watcher, where they were not measured.
@@ -70,6 +73,8 @@ class NodeMemory(NamedTuple):
     summed_bytes: int | None
     # All that the node has.
     total_bytes: int | None
+    # Under another scheduler than Slurm.
+    allocation: Allocation | None = None
 
     @property
     def peak_bytes(self) -> int:
@@ -120,8 +125,8 @@ def memory_of(job: WatchedJob, sites: Sequence[CallSite] = ()) -> JobMemory | No
     for site in sites:
         if not site.is_pinned and site.path.owner not in (APPLICATION, RUNTIME):
             in_mpi[site.process.node] += site.peak_bytes
-    settings = job.record.manifest.submission.slurm
-    found = [node_memory_of(watch, settings, in_mpi[watch.name]) for watch in job.record.watches]
+    submission = job.record.manifest.submission
+    found = [node_memory_of(watch, submission, in_mpi[watch.name]) for watch in job.record.watches]
     nodes = [each for each in found if each]
     is_whole = len(nodes) == len(found) and not job.record.manifest.silent_nodes
     is_stopped = bool(job.ending and (job.ending.timed_out or job.ending.stopped_at))
@@ -129,8 +134,8 @@ def memory_of(job: WatchedJob, sites: Sequence[CallSite] = ()) -> JobMemory | No
     return JobMemory(nodes, is_complete) if nodes else None
 
 
-def node_memory_of(watch: Watch, settings: dict[str, str], mpi_bytes: int = 0) -> NodeMemory | None:
-    """`settings` are Slurm's, and `mpi_bytes` the heap that MPI is known to hold."""
+def node_memory_of(watch: Watch, submission: Submission, mpi_bytes: int = 0) -> NodeMemory | None:
+    """`mpi_bytes` is the heap that MPI is known to hold."""
     moments, levels = history_of(watch)
     ranks = [
         RankMemory(
@@ -147,8 +152,9 @@ def node_memory_of(watch: Watch, settings: dict[str, str], mpi_bytes: int = 0) -
     if not (ranks and moments):
         return None
     peak = max(moments, key=lambda moment: moment.own)
-    request = request_of(watch)
-    sums_resident = _sums_resident(watch, settings, request, moments)
+    allocation = allocation_of(submission, watch.report.environment if watch.report else {})
+    request = request_of(watch, allocation)
+    sums_resident = _sums_resident(watch, submission.slurm, request, moments)
     counted = [(each, _counted_kib(each, sums_resident) << 10) for each in moments]
     # What MPI pins is mostly its own heap, so the two are not added.
     pinned = min(max(peak.pinned, mpi_bytes >> 10), peak.private)
@@ -170,8 +176,9 @@ def node_memory_of(watch: Watch, settings: dict[str, str], mpi_bytes: int = 0) -
         counted_series=[(each.seconds, size) for each, size in counted],
         final_bytes=_counted_kib(final, sums_resident) << 10,
         is_final_measured=final.others is not None or bool(request and held << 10 > request.bytes),
-        summed_bytes=None if is_under_slurm(watch) else summed,
+        summed_bytes=None if allocation or is_under_slurm(watch) else summed,
         total_bytes=watch.report.memory.get("MemTotal") if watch.report else None,
+        allocation=allocation,
     )
 
 

@@ -7,7 +7,9 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.directives import directive, syntax_of
 from mpidoctor.probe.system import parse_count
+from mpidoctor.record.allocation import Allocation
 from mpidoctor.record.watch import Watch
 
 _MIB, _GIB = 1 << 20, 1 << 30
@@ -25,15 +27,25 @@ class Request(NamedTuple):
     bytes: int
     # The option that set it, such as --mem or --mem-per-cpu; None for a cgroup's limit.
     option: str | None
-    # The CPUs or GPUs by which the option's value was multiplied.
-    units: int = 1
+    # The CPUs, GPUs or slots by which the option's value was multiplied.
+    units: float = 1
+    # Under another scheduler than Slurm.
+    allocation: Allocation | None = None
 
 
-def request_of(watch: Watch) -> Request | None:
-    """What Slurm's variables say, or else the limit of a cgroup that holds only the job."""
+def request_of(watch: Watch, allocation: Allocation | None) -> Request | None:
+    """Return what the job asked for, or else the limit of a cgroup that holds only the job."""
     stated = _slurms_request(watch.report.environment, watch) if watch.report else None
+    stated = stated or allocated_request(allocation)
     limit = cgroup_limit(watch)
     return stated or (Request(limit, None) if limit else None)
+
+
+def allocated_request(allocation: Allocation | None) -> Request | None:
+    option = allocation.resident_option if allocation else None
+    if not (option and option.units and option.bytes_per_node):
+        return None
+    return Request(option.bytes_per_node, option.name, option.units, allocation)
 
 
 def cgroup_limit(watch: Watch) -> int | None:
@@ -66,10 +78,12 @@ def size_to_retry(reached_bytes: int, limit_bytes: int, node_bytes: int | None) 
     return next((size for size in sizes if size < _FOR_JOBS * (node_bytes or math.inf)), None)
 
 
-def slurm_option(size_bytes: int, request: Request | None) -> str:
-    """Return the option for this size a node, in the form in which the job made its request."""
-    option, units = (request.option or "--mem", request.units) if request else ("--mem", 1)
-    return f"{option}={slurm_size(-(-size_bytes // units))}"
+def request_line(size_bytes: int, request: Request | None) -> str:
+    """Return the directive for this size a node, in the form in which the job made its request."""
+    _, name, units, allocation = request or Request(0, None)
+    option = allocation.option(name) if allocation else None
+    form = option.form if option else f"{name or '--mem'}=SIZE"
+    return directive(syntax_of(allocation), form, size_bytes / units)
 
 
 def kills_by_accounting(settings: Mapping[str, str]) -> bool | None:
@@ -84,11 +98,6 @@ def polling_seconds(settings: Mapping[str, str]) -> int:
     """From "30" or "energy=60,task=30"."""
     stated = re.search(r"(?:^|task=)([0-9]{1,6})", settings.get("JobAcctGatherFrequency", ""))
     return int(stated[1]) if stated else 30
-
-
-def slurm_size(size_bytes: int) -> str:
-    """Return a size as --mem takes it, such as 900M or 12G."""
-    return f"{size_bytes // _GIB}G" if size_bytes % _GIB == 0 else f"{-(-size_bytes // _MIB)}M"
 
 
 def _slurms_request(variables: Mapping[str, str], watch: Watch) -> Request | None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from mpidoctor.detect.evidence import situation
 from mpidoctor.detect.evidence.call_sites import CallSite, call_sites_of
+from mpidoctor.detect.evidence.directives import syntax_of
 from mpidoctor.detect.evidence.job_memory import JobMemory, memory_of
 from mpidoctor.detect.evidence.messages import Message, interpret
 from mpidoctor.detect.evidence.refusals import Aftermath, LastWords, Refusal, refusals_of
@@ -47,6 +48,8 @@ class ParsedCase:
         self.unmeasured_hosts = _unmeasured_hosts(case, logged_messages)
         self.is_log_and_check = bool(case.has_output and self.checks and not self.jobs)
         recorded = situation.recorded_in(case.records, self.jobs)
+        if case.account and case.account.allocation:
+            recorded.uses.append(syntax_of(case.account.allocation).component)
         self.version_clash = None
         if self.is_log_and_check:
             if self.unmeasured_hosts:

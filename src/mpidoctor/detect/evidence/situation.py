@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.devices import rdma_components
+from mpidoctor.detect.evidence.directives import allocation_of, syntax_of
 from mpidoctor.detect.evidence.messages import Message, inferred_versions
 from mpidoctor.detect.evidence.software import settings_in_effect, stack_components
 from mpidoctor.detect.evidence.traits import node_facts
@@ -31,6 +32,11 @@ def recorded_in(records: list[Record], jobs: list[WatchedJob]) -> Recorded:
             found.facts["launcher"] = submission.launcher
         if submission.launcher == "srun":
             found.uses.append("slurm")
+        if submission.launcher == "flux":
+            found.uses.append("flux")
+        marks = record.reports[0].environment if record.reports else {}
+        if allocation := allocation_of(submission, marks):
+            found.uses.append(syntax_of(allocation).component)
         described = [node for node in record.reports if node.stack] or record.reports
         for node in described[:1]:
             found.facts.update(node_facts(node))

@@ -179,7 +179,7 @@ def _forecast(
     """The first limit that the growth meets. A node's ranks fill its memory together."""
     states = [sample.node for sample in rank.watch.samples[-10:]]
     gauges = [*rank_gauges(rank, rank.peak), *node_gauges(rank.node, rank.watch.report, states)]
-    memory = node_memory_of(rank.watch, end.job.record.manifest.submission.slurm)
+    memory = node_memory_of(rank.watch, end.job.record.manifest.submission)
     requested = memory and request_gauge(memory, memory.final_bytes)
     # One that the job has passed unharmed is not enforced.
     gauges += [requested] if requested and requested.room > 0 else []

@@ -9,8 +9,8 @@ from mpidoctor.detect.evidence.job_memory import JobMemory, NodeMemory
 from mpidoctor.detect.evidence.memory_request import (
     kills_by_accounting,
     polling_seconds,
+    request_line,
     size_to_retry,
-    slurm_option,
 )
 from mpidoctor.detect.evidence.messages import Message
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
@@ -45,7 +45,7 @@ def advice_after_kill(node: NodeMemory, reached_bytes: int = 0) -> dict[str, Val
     reached = max(node.counted_bytes, reached_bytes)
     size = size_to_retry(reached, request.bytes, node.total_bytes)
     if size:
-        advice["retry"] = _retry(size, slurm_option(size, request))
+        advice["retry"] = _retry(size, request_line(size, request))
     ranks = [rank.peak_bytes for rank in node.ranks]
     # With --mem-per-cpu, fewer ranks would get less. Nor does it help when one rank holds most.
     if request.option == "--mem" and len(ranks) > 1 and max(ranks) <= 0.6 * sum(ranks):
@@ -55,11 +55,11 @@ def advice_after_kill(node: NodeMemory, reached_bytes: int = 0) -> dict[str, Val
 
 def advice_unwatched(reached_bytes: int, limit_bytes: int | None) -> Phrase | None:
     size = size_to_retry(reached_bytes, limit_bytes, None) if limit_bytes else None
-    return _retry(size, slurm_option(size, None)) if size else None
+    return _retry(size, request_line(size, None)) if size else None
 
 
-def _retry(size_bytes: int, option: str) -> Phrase:
-    return phrase("retry-larger", retry_bytes=size_bytes, option=option)
+def _retry(size_bytes: int, line: str) -> Phrase:
+    return phrase("retry-larger", retry_bytes=size_bytes, line=line)
 
 
 def _slurms_figures(said: list[Message]) -> tuple[int, int]:

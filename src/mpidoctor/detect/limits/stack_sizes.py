@@ -37,9 +37,9 @@ class Sharing(NamedTuple):
 
 def sharing_of(job: WatchedJob, failed: list[RankProcess]) -> dict[str, Sharing]:
     """By name, for the nodes of these ranks."""
-    counts, slurm = Counter(x.node for x in job.processes), job.record.manifest.submission.slurm
+    counts, submission = Counter(x.node for x in job.processes), job.record.manifest.submission
     return {
-        name: Sharing(counts[name], request_gauge(node_memory_of(watch, slurm)))
+        name: Sharing(counts[name], request_gauge(node_memory_of(watch, submission)))
         for name, watch in {rank.node: rank.watch for rank in failed}.items()
     }
 

@@ -41,7 +41,7 @@ def headroom_by_node(
     found: list[Gauge] = []
     for record in records:
         for watch in record.watches:
-            memory = node_memory_of(watch, record.manifest.submission.slurm)
+            memory = node_memory_of(watch, record.manifest.submission)
             found += peak_gauges(watch, rank_processes(watch), memory)
         found += [x for n in record.nodes for x in node_gauges(n.name, n, [_state_of(n)])]
     silent = (item for record in records for item in record.manifest.silent_nodes.items())

@@ -24,6 +24,7 @@ from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import NodeState
 from mpidoctor.probe.resources import RESOURCES
 from mpidoctor.record.record import Record
+from mpidoctor.record.submission import Submission
 from mpidoctor.record.watch import Watch
 from mpidoctor.report.page.charts import Chart, Clock, Track, chart_of
 
@@ -94,7 +95,7 @@ def timeline_of(records: list[Record], knowledge: Knowledge) -> Timeline | None:
     ]
     if charts[0]:
         charts[0] = charts[0]._replace(caption=f"{charts[0].caption}, which a node's ranks share")
-    totals = list(_job_tracks(shown, ranks, record.manifest.submission.slurm, clock))
+    totals = list(_job_tracks(shown, ranks, record.manifest.submission, clock))
     charts.append(chart_of(_OF_THE_JOB, totals, clock, True, only_near_limit=False))
     for title, use in _OF_A_NODE.items():
         tracks = list(_node_tracks(shown, ranks, use, clock))
@@ -172,10 +173,10 @@ def _node_tracks(
 
 
 def _job_tracks(
-    shown: list[Rank], ranks: list[Rank], settings: dict[str, str], clock: Clock
+    shown: list[Rank], ranks: list[Rank], submission: Submission, clock: Clock
 ) -> Iterator[Track]:
     for watch, delay, colour in _nodes(shown, ranks):
-        if memory := node_memory_of(watch, settings):
+        if memory := node_memory_of(watch, submission):
             series = [(min(at + delay, clock.end), float(x)) for at, x in memory.counted_series]
             limit = memory.request.bytes if memory.request else None
             yield Track(watch.name, series, limit, colour=colour)
