@@ -9,6 +9,7 @@ import pytest
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.loader import load_launchers
 from mpidoctor.launchers.command_line import read_command_line
+from mpidoctor.probe.container_command import read_container_command
 from tests.check.test_identify import installed, script
 
 ANSWERS = {
@@ -51,7 +52,11 @@ def read(text, needs_program=False):
         "mpirun.4 -np 2 -mca pml ob1 --mca btl ^openib -x A --bind-to core @ app --mca a b",
         "mpirun.4 -n 1 @ app : -H a -n 1 -- @ app",
         "mpirun.5 --np=2 --oversub --prtemca a b -map-by ppr:2:node @ app",
+        "srun --context c --parsable --container-type=oci -n 2 @ app",
+        "mpirun.5 --prepend-env A[:] x --append-env B[,] y --soft --display-topo n1 @ app",
         "prterun -n 2 @ app",
+        "prterun --display-topo @ app x",
+        "mpiexec.hydra -pmi_args 4100 default_interface default_key 77 @ app",
         "mpiexec.hydra -genv A=B -genv C D -env=E F -l -ppn=2 @ app",
         "mpiexec.intel -genv A B=C -print-rank-map -perhost 2 @ app",
         "env -i -u X A=b ./srun @ app",
@@ -217,3 +222,12 @@ def assert_reaches_every_rank(text):
 )
 def test_braces_among_the_programs_arguments_and_wrappers_stay_as_they_are(text):
     assert read(text.replace("@", "")).with_prefix(["@"]) == text.split()
+
+
+@pytest.mark.parametrize(
+    "options",
+    ["--device nvidia.com/gpu=all --cdi-dirs /cdi", "--no-env A,B --underlay --intel-hpu"],
+)
+def test_the_image_is_found_after_the_options_of_apptainer_1_5(options):
+    command = read_container_command(f"apptainer exec {options} app.sif app -v".split())
+    assert (command.image, command.program) == ("app.sif", ["app", "-v"])

@@ -10,6 +10,7 @@ class LauncherOptions(NamedTuple):
     no_value: list[str] = []
     one_value: list[str] = []
     two_values: list[str] = []
+    four_values: list[str] = []
     optional_value: list[str] = []
     assignment: list[str] = []
     synonyms: dict[str, str] = {}
@@ -25,7 +26,7 @@ class LauncherOptions(NamedTuple):
 
     def names(self) -> list[str]:
         with_values = self.one_value + self.two_values + self.optional_value + self.assignment
-        return self.no_value + with_values
+        return self.no_value + with_values + self.four_values
 
 
 class Launcher(NamedTuple):
@@ -52,7 +53,7 @@ Launchers = Mapping[str, Launcher]
 
 
 def with_inherited_options(launcher: Launcher, launchers: Launchers) -> Launcher:
-    """A launcher that is `like` another has that one's options as well as its own."""
+    """A launcher that is `like` another has that one's options as well as its own, which win."""
     merged: dict[str, Any] = launcher.options._asdict()
     seen = {launcher.id}
     like = launcher.like
@@ -62,8 +63,11 @@ def with_inherited_options(launcher: Launcher, launchers: Launchers) -> Launcher
         if like in seen:
             raise ValueError(f"the launcher {like!r} is like itself")
         seen.add(like)
+        known = LauncherOptions(**merged).names()
         for name, inherited in launchers[like].options._asdict().items():
             own = merged[name]
+            if name.endswith(("_value", "_values")):
+                inherited = [option for option in inherited if option not in known]
             merged[name] = inherited | own if isinstance(own, dict) else inherited + own
         like = launchers[like].like
     return launcher._replace(options=LauncherOptions(**merged))

@@ -76,6 +76,8 @@ def _read_option(words: list[str], launcher: Launcher) -> Option:
         count = 1 if following and "=" in following[0] else 2
     elif name in known.two_values:
         count = 2
+    elif name in known.four_values:
+        count = 4
     else:
         count = 1 if name in known.one_value else len(given)
     if len(following) < count:

@@ -8,13 +8,15 @@ from typing import NamedTuple
 from .wrappers import past_wrappers
 
 _RUNTIMES = ("apptainer", "singularity")
-_WITH_VALUE = """add-caps app apply-cgroups authfile bind blkio-weight blkio-weight-device
-cpu-shares cpus cpuset-cpus cpuset-mems cwd dns docker-host drop-caps env env-file fusemount home
-hostname memory memory-reservation memory-swap mount netns-path network network-args no-mount
-overlay pem-path pids-limit pwd scratch security workdir""".split()  # noqa: SIM905
-_ALONE = """allow-setuid cleanenv compat contain containall disable-cache docker-login fakeroot ipc
-keep-privs net no-eval no-home no-https no-init no-pid no-privs no-umask nv nvccli oom-kill-disable
-passphrase pid rocm sharens unsquash userns uts writable writable-tmpfs""".split()  # noqa: SIM905
+_WITH_VALUE = """add-caps app apply-cgroups authfile bind blkio-weight blkio-weight-device cdi-dirs
+containlibs cpu-shares cpus cpuset-cpus cpuset-mems cwd device dmtcp-launch dmtcp-restart dns
+docker-host drop-caps env env-file fusemount home hostname memory memory-reservation memory-swap
+mount netns-path network network-args no-env no-mount overlay pem-path pids-limit pwd
+runscript-timeout scratch security tmpdir workdir""".split()  # noqa: SIM905
+_ALONE = """allow-setuid cleanenv compat contain containall disable-cache docker-login fakeroot
+ignore-fakeroot-command ignore-subuid ignore-userns intel-hpu ipc keep-privs net no-eval no-home
+no-https no-init no-nv no-pid no-privs no-rocm no-umask nv nvccli oom-kill-disable passphrase pid
+rocm sharens underlay unsquash userns uts writable writable-tmpfs""".split()  # noqa: SIM905
 _LETTERS_WITH_VALUE, _LETTERS_ALONE = "BHoSW", "ecCfinpuw"
 
 
