@@ -17,7 +17,11 @@ from .system import System, parse_count
 
 _SYSCTLS = """vm.max_map_count vm.overcommit_memory vm.overcommit_ratio vm.overcommit_kbytes
 kernel.shmmax kernel.shmall kernel.shmmni kernel.threads-max""".split()  # noqa: SIM905
-_OPTIONAL_SYSCTLS = ["kernel.yama.ptrace_scope"]
+_OPTIONAL_SYSCTLS = [
+    "kernel.yama.ptrace_scope",
+    "vm.admin_reserve_kbytes",
+    "vm.user_reserve_kbytes",
+]
 _MEMORY = """MemTotal MemAvailable SwapTotal SwapFree CommitLimit Committed_AS SUnreclaim Shmem
 HugePages_Total HugePages_Free Hugepagesize""".split()  # noqa: SIM905
 # Counts up to 2**64 mean "no limit", and would not fit a reader's integers.

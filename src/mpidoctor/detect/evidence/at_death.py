@@ -6,16 +6,13 @@ import math
 from collections.abc import Iterator
 from typing import Callable
 
-from mpidoctor.detect.evidence.gauges import MIB, Gauge, node_gauges, rank_gauges
+from mpidoctor.detect.evidence.gauges import Gauge, commit_reserve, node_gauges, rank_gauges
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.probe.records.node import UNLIMITED
 from mpidoctor.probe.records.watch import NodeState
 from mpidoctor.probe.resources import OPEN_FILES, PROCESSES
 
-# Under strict overcommit the kernel keeps 8 MiB for root, and 1/32 of a process's size, up to
-# 128 MiB, for the user's other processes.
-_ADMIN_RESERVE, _USER_RESERVE = 8 * MIB, 128 * MIB
 _COUNTED_CGROUPS = (
     ("pids", "process-limit", "processes and threads of the cgroup"),
     ("rdma", "adapter-limit", "RDMA handles or objects of the cgroup"),
@@ -37,8 +34,8 @@ def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Ite
     states = last_states(rank)
     for gauge in node_gauges(rank.node, rank.watch.report, states):
         if gauge.cause == "overcommit-limit":
-            own = min((rank.last("virtual_kib") or 0) * 1024 / 32, _USER_RESERVE)
-            yield gauge._replace(rank=rank, reserved=_ADMIN_RESERVE + own)
+            reserved = commit_reserve(rank.watch.report, rank.last("virtual_kib") or 0)
+            yield gauge._replace(rank=rank, reserved=reserved)
         elif gauge.cause == "shm-space":
             yield gauge
     for controller, cause, unit in _COUNTED_CGROUPS:

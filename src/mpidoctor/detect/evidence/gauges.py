@@ -150,6 +150,13 @@ def cgroup_use(state: NodeState, _node: NodeReport | None) -> Use | None:
     return min(uses, key=lambda use: use[1] - use[0], default=None)
 
 
+def commit_reserve(node: NodeReport | None, process_kib: int = 0) -> int:
+    """The bytes that strict overcommit keeps back: for root, and for the user's other processes."""
+    sysctl = node.sysctl if node else {}
+    for_user = min(process_kib // 32, sysctl.get("vm.user_reserve_kbytes", 128 << 10))
+    return 1024 * (sysctl.get("vm.admin_reserve_kbytes", 8 << 10) + for_user)
+
+
 def commit_use(state: NodeState, node: NodeReport | None) -> Use | None:
     is_strict = node and node.sysctl.get("vm.overcommit_memory") == 2
     if not (is_strict and state.committed_kib and state.commit_limit_kib):

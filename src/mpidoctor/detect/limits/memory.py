@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mpidoctor.detect.evidence.gauges import commit_reserve
 from mpidoctor.detect.signal import Grade, Signal, signal
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.submission import Submission
@@ -24,7 +25,7 @@ def check_commit(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
         yield signal(Grade.CLEARS, "overcommit-limit", "overcommit-not-strict", mode=mode)
     elif mode == 2 and {"CommitLimit", "Committed_AS"} <= memory.keys():
         limit, free = memory["CommitLimit"], memory.get("MemAvailable", 0)
-        room = max(0, limit - memory["Committed_AS"])
+        room = max(0, limit - memory["Committed_AS"] - commit_reserve(node))
         is_full = room < max(_ranks(node) * _COMMIT_OF_A_RANK, free // 10)
         yield signal(
             Grade.PROOF if is_full else Grade.SUPPORTS,
