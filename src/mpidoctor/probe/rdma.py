@@ -6,8 +6,10 @@ import os
 import re
 from dataclasses import replace
 
-from .records.rdma import Device, Port, Rdma, VerbsTrial
-from .system import System, errno_name
+from .bonds import bond_of
+from .records.rdma import Contexts, Device, Port, Rdma, VerbsTrial
+from .slingshot import gather_slingshot
+from .system import System
 
 _DEVICES = "/sys/class/infiniband"
 _UVERBS = "/sys/class/infiniband_verbs"
@@ -35,20 +37,32 @@ def gather_rdma(system: System, try_verbs: bool = True) -> Rdma:
         gpus=_gpus(system),
         peer_memory_modules=modules + system.names("/sys/kernel/mm/memory_peers"),
         other_adapters=list(filter(_OTHER_ADAPTER.fullmatch, system.names("/dev"))),
+        slingshot=gather_slingshot(system, list_services=try_verbs),
     )
 
 
 def _device(system: System, name: str, uverbs: str | None) -> Device:
     folder = f"{_DEVICES}/{name}"
     numbers = sorted(int(port) for port in system.names(f"{folder}/ports") if port.isdecimal())
+    ports = [_port(system, f"{folder}/ports/{number}", number) for number in numbers]
+    is_ethernet = any(port.link_layer == "Ethernet" for port in ports)
     return Device(
         name=name,
         driver=_driver(system, f"{folder}/device"),
         firmware=system.text(f"{folder}/fw_ver") or None,
-        ports=[_port(system, f"{folder}/ports/{number}", number) for number in numbers],
+        ports=ports,
         uverbs=uverbs,
-        access=_access(system.path(uverbs)) if uverbs else None,
+        access=system.access(uverbs) if uverbs else None,
+        pci_id=system.text(f"{folder}/device/device"),
+        contexts=_contexts(system, name) if name.startswith("hfi1_") else None,
+        bond=bond_of(system, folder) if is_ethernet else None,
     )
+
+
+def _contexts(system: System, name: str) -> Contexts | None:
+    total, free = (system.number(f"{_DEVICES}/{name}/{x}") for x in ("nctxts", "nfreectxts"))
+    # Opening the file takes no context.
+    return None if total is None else Contexts(total, free, system.access(f"/dev/{name}"))
 
 
 def _port(system: System, folder: str, number: int) -> Port:
@@ -72,15 +86,6 @@ def _driver(system: System, folder: str) -> str | None:
         return os.path.basename(os.readlink(system.path(f"{folder}/driver")))
     except OSError:
         return None
-
-
-def _access(path: str) -> str:
-    # Only a real open meets the device cgroup and the security modules.
-    try:
-        os.close(os.open(path, os.O_RDWR | os.O_NONBLOCK))
-    except OSError as error:
-        return errno_name(error.errno)
-    return "ok"
 
 
 def _try_verbs(devices: list[Device]) -> dict[str, VerbsTrial]:

@@ -49,6 +49,15 @@ class System:
             self._failed(path, error, expected=False)
             return []
 
+    def access(self, path: str) -> str:
+        """The errno's name from opening a device's file, or "ok"."""
+        # Only a real open meets the device cgroup and the security modules.
+        try:
+            os.close(os.open(self.path(path), os.O_RDWR | os.O_NONBLOCK))
+        except OSError as error:
+            return errno_name(error.errno)
+        return "ok"
+
     def attempt(self, name: str, gather: Callable[[], _Part]) -> _Part | None:
         """What `gather` returns, or None if it raises: one odd part must not cost the report."""
         try:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Annotated, Optional
 
 from .bounds import Bounds
+from .slingshot import Slingshot
 from .slots import SLOTS
 
 # libibverbs gives a driver's unsigned maximum as a negative int.
@@ -36,6 +37,39 @@ class VerbsTrial:
     # If `register` is "ok", the trial stopped here by choice and more may be allowed.
     registered_bytes: int = 0
     load_error: Optional[str] = None
+    # Only an EFA device is asked. Its PCI id does not tell.
+    has_rdma_read: Optional[bool] = None
+
+
+@dataclass(frozen=True, **SLOTS)
+class Contexts:
+    """An Omni-Path adapter's hardware contexts, which PSM2 and opx take in place of verbs."""
+
+    total: int = 0
+    free: Optional[int] = None
+    # "ok", or the errno's name from opening the device's own file, such as /dev/hfi1_0.
+    access: Optional[str] = None
+
+
+@dataclass(frozen=True, **SLOTS)
+class BondMember:
+    """One interface of a bond."""
+
+    name: str = ""
+    has_link: Optional[bool] = None
+    megabits: Optional[int] = None
+    # Under LACP, whether it is in the group that carries the traffic.
+    is_aggregated: Optional[bool] = None
+
+
+@dataclass(frozen=True, **SLOTS)
+class Bond:
+    """Ethernet interfaces that act as one."""
+
+    name: str = ""
+    # In the kernel's words: 802.3ad, active-backup, balance-xor.
+    mode: str = ""
+    members: list[BondMember] = field(default_factory=list)
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -50,6 +84,9 @@ class Device:
     uverbs: Optional[str] = None
     access: Optional[str] = None
     trial: Optional[VerbsTrial] = None
+    pci_id: Optional[str] = None
+    contexts: Optional[Contexts] = None
+    bond: Optional[Bond] = None
 
 
 @dataclass(frozen=True, **SLOTS)
@@ -66,3 +103,4 @@ class Rdma:
     peer_memory_modules: list[str] = field(default_factory=list)
     # Adapters that are no verbs devices, such as Slingshot's cxi0.
     other_adapters: list[str] = field(default_factory=list)
+    slingshot: Optional[Slingshot] = None
