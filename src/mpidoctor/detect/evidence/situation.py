@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.devices import rdma_components
 from mpidoctor.detect.evidence.directives import allocation_of, syntax_of
+from mpidoctor.detect.evidence.fabrics import fabric_components
 from mpidoctor.detect.evidence.messages import Message, inferred_versions
 from mpidoctor.detect.evidence.software import settings_in_effect, stack_components
 from mpidoctor.detect.evidence.traits import node_facts
@@ -44,6 +45,7 @@ def recorded_in(records: list[Record], jobs: list[WatchedJob]) -> Recorded:
                 if not (name.startswith(MCA) and is_noise(name)):
                     found.settings[name] = value
             found.uses.extend([*stack_components(node), *rdma_components(node)])
+            found.uses.extend(fabric_components(node))
             if node.container or submission.container:
                 found.uses.append("container")
     for job in jobs:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.detect.evidence.devices import rdma_facts, rdma_summary
+from mpidoctor.detect.evidence.fabrics import fabric_traits
 from mpidoctor.detect.evidence.software import stack_facts
 from mpidoctor.knowledge.values import format_size, rough_size
 from mpidoctor.probe.records.node import UNLIMITED, NodeReport
@@ -30,6 +31,7 @@ def traits_of(node: NodeReport) -> dict[str, str]:
     if "MemTotal" in node.memory:
         traits["memory"] = rough_size(node.memory["MemTotal"])
     traits["rdma"] = rdma_summary(node)
+    traits.update(fabric_traits(node))
     for name, limit in node.limits.items():
         # The default process limit follows the memory size, down to the last page.
         is_rough = name not in _SIZE_LIMITS and limit.soft > 65536

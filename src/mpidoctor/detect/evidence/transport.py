@@ -5,8 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from mpidoctor.detect.evidence.choices import is_shared_memory_off, settings_of_ranks
+from mpidoctor.detect.evidence.choices import choosing_tcp, is_shared_memory_off, settings_of_ranks
 from mpidoctor.detect.evidence.devices import has_no_link
+from mpidoctor.detect.evidence.fabrics import (
+    has_slingshot,
+    held_files,
+    holds_context,
+    holds_slingshot,
+    names_slingshot,
+)
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.record.diagnosis import Transport
 from mpidoctor.record.watch import Watch
@@ -75,6 +82,9 @@ def runs_mpi(watches: list[Watch]) -> bool:
 def _over_the_network(watches: list[Watch], connections: _Connections) -> Carriage:
     with_rdma = [watch for watch in watches if _used_rdma(watch)]
     is_everywhere, sent = len(with_rdma) == len(watches), connections.sent_bytes
+    if all(map(_is_on_uncounted_fabric, watches)):
+        # There are no packets to weigh against the program's own sockets.
+        return Carriage("rdma")
     if with_rdma:
         packets = sum(_rise(watch, "rdma_packets") or 0 for watch in watches)
         enough = max(_START_BYTES * len(watches), is_everywhere * packets * _BYTES_A_PACKET)
@@ -84,6 +94,8 @@ def _over_the_network(watches: list[Watch], connections: _Connections) -> Carria
         return Carriage("tcp", True, sent) if is_left_out else Carriage("rdma")
     if connections.exist:
         return Carriage("tcp", True, sent)
+    if runs_mpi(watches) and all(map(_passed_with_only_fabric, watches)):
+        return Carriage("rdma")
     # Two of a scheduler's nodes can be one machine.
     hosts = {watch.report.host for watch in watches if watch.report}
     is_apart = len(hosts) > 1 or len({watch.name for watch in watches}) == 1
@@ -108,8 +120,12 @@ def _between_ranks(watches: list[Watch], spans_nodes: bool) -> _Connections:
 
 
 def _is_well_seen(watch: Watch) -> bool:
+    return watch.traffic is not None and _is_long(watch)
+
+
+def _is_long(watch: Watch) -> bool:
     times = [row.seconds for row in watch.exits.values()] or [x.seconds for x in watch.samples]
-    return watch.traffic is not None and max(times, default=0) >= _WELL_SEEN_SECONDS
+    return max(times, default=0) >= _WELL_SEEN_SECONDS
 
 
 def _is_busy(watches: list[Watch]) -> bool:
@@ -118,11 +134,13 @@ def _is_busy(watches: list[Watch]) -> bool:
 
 
 def _had_only_ip(watch: Watch) -> bool:
+    ip_bytes = _rise(watch, "ip_bytes")
     if _is_without_adapter(watch):
-        return True
+        # A long job that sent next to nothing over IP has a network that we do not know.
+        return not _is_long(watch) or ip_bytes is None or ip_bytes >= _SET_UP_BYTES
     # A watcher that started after the traffic sees no counter move, so one must have.
     least = _START_BYTES if _holds_adapter(watch) else _SET_UP_BYTES
-    has_moved = (_rise(watch, "ip_bytes") or 0) >= least
+    has_moved = (ip_bytes or 0) >= least
     return has_moved and _rise(watch, "rdma_packets") == 0 and not _has_other_network(watch)
 
 
@@ -137,7 +155,39 @@ def _is_without_adapter(watch: Watch) -> bool:
 
 
 def _has_other_network(watch: Watch) -> bool:
-    return bool(watch.report and watch.report.rdma and watch.report.rdma.other_adapters)
+    node = watch.report
+    is_present = node and (has_slingshot(node) or (node.rdma and node.rdma.other_adapters))
+    return bool(is_present) or holds_slingshot(watch) or names_slingshot(watch)
+
+
+def _is_on_uncounted_fabric(watch: Watch) -> bool:
+    """Whether the ranks held Slingshot, or Omni-Path or EFA with ports that count nothing."""
+    if _has_chosen_tcp(watch):
+        return False
+    devices = watch.report.rdma.devices if watch.report and watch.report.rdma else []
+    holds_efa = any(x.driver == "efa" and x.uverbs in held_files(watch) for x in devices)
+    is_counted = _rise(watch, "rdma_packets") is not None
+    return holds_slingshot(watch) or (not is_counted and (holds_context(watch) or holds_efa))
+
+
+def _has_chosen_tcp(watch: Watch) -> bool:
+    """The cxi provider opens every device for a moment, whichever provider is asked for."""
+    chosen = choosing_tcp(settings_of_ranks(watch), [])
+    # A list of BTLs says nothing against an MTL, and the rest are other libraries' settings.
+    return any("provider" in name.lower() or name == "OMPI_MCA_pml" for name in chosen)
+
+
+def _passed_with_only_fabric(watch: Watch) -> bool:
+    """Whether a job too short to be seen with its device had no other way than cxi."""
+    node = watch.report
+    mpi = node and node.stack and node.stack.mpi
+    if not (node and mpi and watch.exits) or any(x.code != 0 for x in watch.exits.values()):
+        return False
+    if mpi.product == "openmpi":
+        # It falls back to ob1 when libfabric has nothing.
+        return settings_of_ranks(watch).get("OMPI_MCA_pml") == "cm" and names_slingshot(watch)
+    is_cray = mpi.product == "craympich" and has_slingshot(node) and not _has_chosen_tcp(watch)
+    return is_cray or (names_slingshot(watch) and "ucx" not in (mpi.device or ""))
 
 
 def _holds_adapter(watch: Watch) -> bool:
@@ -150,8 +200,7 @@ def _is_pinned(watch: Watch) -> bool:
 
 def _used_rdma(watch: Watch) -> bool:
     """Libraries open a device that they may not use, so its ports must have counted packets too."""
-    # Slingshot's driver counts no pinned pages, and has no such ports.
-    if watch.traffic and any(name.startswith("/dev/cxi") for name in watch.traffic.devices):
+    if holds_context(watch) and not _has_chosen_tcp(watch):
         return True
     packets = _rise(watch, "rdma_packets")
     if packets is None:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.call_paths import UCX
 from mpidoctor.detect.evidence.call_sites import CallSite
+from mpidoctor.detect.evidence.fabrics import hides_pinning
 from mpidoctor.detect.evidence.gauges import (
     MIB,
     in_base_units,
@@ -96,7 +97,7 @@ def detect_sampled_growth(parsed: ParsedCase) -> Iterator[Signal]:
         if peak < LARGE_HEAP_BYTES and all(rank.is_read_at_death for rank in failed):
             small = signal(Grade.CLEARS, _HEAP.cause, "rank-was-small", peak_bytes=peak)
             yield small._replace(group=GROWTH)
-            if not any(rank.peak("pinned_kib") for rank in failed):
+            if not any(rank.peak("pinned_kib") or hides_pinning(rank.watch) for rank in failed):
                 yield small._replace(group=GROWTH, cause=_PINNED.cause)
 
 

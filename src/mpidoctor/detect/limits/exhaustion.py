@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.at_death import gauges_at_death, launcher_gauge, memory_of_node
 from mpidoctor.detect.evidence.call_paths import call_path, call_stack
+from mpidoctor.detect.evidence.fabrics import hides_pinning
 from mpidoctor.detect.evidence.gauges import Gauge, fullest_ranks
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
@@ -82,7 +83,9 @@ def _of_rank(rank: RankProcess, end: JobEnd) -> Iterator[Signal]:
     yield from _refused(list(gauges_at_death(rank, rank.peak)), rank, end)
     for gauge in gauges_at_death(rank, rank.last):
         if gauge.resource is MEMLOCK and not gauge.used and gauge.limit < math.inf:
-            if gauge.unit == "pinned" and not _has_rdma(rank):
+            if gauge.unit == "pinned" and hides_pinning(rank.watch):
+                yield signal(Grade.CLEARS, gauge.cause, "cxi-ignores-memlock")
+            elif gauge.unit == "pinned" and not _has_rdma(rank):
                 yield signal(Grade.CLEARS, gauge.cause, "nothing-pins")
             elif gauge.unit == "pinned":
                 yield signal(Grade.NOTE, gauge.cause, "nothing-pins")
@@ -180,7 +183,9 @@ def _blames_the_operation(gauge: Gauge, end: JobEnd) -> bool:
 
 
 def _has_rdma(rank: RankProcess | None) -> bool:
-    """True also where that could not be read."""
+    """Whether it has a device that obeys memlock. True also where that could not be read."""
+    if rank and hides_pinning(rank.watch):
+        return False
     node = rank.watch.report if rank else None
     return not (node and node.rdma and not node.rdma.devices)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mpidoctor.detect.evidence.fabrics import hides_pinning
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.standstill import Standstill
@@ -52,7 +53,7 @@ def ranks_short_of_memlock(job: WatchedJob) -> list[RankProcess]:
     return [
         rank
         for watch, ranks in job.by_node
-        if watch.traffic and watch.traffic.devices
+        if watch.traffic and watch.traffic.devices and not hides_pinning(watch)
         if not (watch.report and "ipc_lock" in watch.report.capabilities)
         for rank in ranks
         if (limit := rank.process.limits.get(MEMLOCK.name)) and limit.soft != UNLIMITED
