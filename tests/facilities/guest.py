@@ -9,13 +9,15 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+from mpidoctor.tracer.build import tracer_library
 from tests.facilities import needs
 from tests.support import ROOT
 
 LAB = Path(os.environ.get("MPIDOCTOR_LAB") or "/var/tmp/mpidoctor-lab").resolve()
 PYTHON = "/usr/bin/python3"
 # On a busy host the kernel's test of its timer misses the ticks, and it panics.
-KERNEL_PARAMETERS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check"
+# With random addresses, QEMU translates each library anew for every process.
+KERNEL_PARAMETERS = "console=ttyS0 quiet panic=-1 mitigations=off no_timer_check norandmaps"
 BOOT_TIMEOUT_S = 600
 # What the agent may take, beyond a script's own timeout, to end processes and run `after`.
 CLEANUP_TIMEOUT_S = 120
@@ -89,7 +91,7 @@ def user_ids():
 
 
 def install_mpidoctor(session):
-    """Bytecode and the knowledge cache are made here, many times faster than under emulation."""
+    """Bytecode and caches are made here, many times faster than under emulation."""
     python = session / "python"
     subprocess.run([PYTHON, "-m", "venv", "--without-pip", python], check=True)
     (packages,) = python.glob("lib/python*/site-packages")
@@ -104,6 +106,7 @@ def install_mpidoctor(session):
     # The cache is keyed on the files' change times, so it comes after the last change.
     subprocess.run(["chmod", "-R", "a+rX", session], check=True)
     subprocess.run([command, "causes"], env={"HOME": str(session / "home")}, capture_output=True)
+    shutil.copy(tracer_library(), session / "home" / ".cache" / "mpidoctor")
 
 
 def prepare(session, hosts):
