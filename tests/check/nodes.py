@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from mpidoctor.detect.detectors import DETECTORS
-from mpidoctor.detect.nodes import OnEachNode
+from mpidoctor.detect.evidence.route.of_case import checked_nodes
+from mpidoctor.detect.nodes import OnEachNode, OnEachRoute
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.sentences import write
 from mpidoctor.knowledge.loader import load_knowledge
@@ -52,12 +53,14 @@ def judged(nodes, **submission):
 
 def signals_of(package, report, submission=None):
     """What the checks of one package or module of `detect` say of one node."""
-    checks = [each.run.check for each in DETECTORS if isinstance(each.run, OnEachNode)]
+    manifest = store.new_manifest("check", submission or Submission())
+    (routed,) = checked_nodes(Record(manifest=manifest, nodes=[report]), was_on_rdma=False)
+    runs = [each.run for each in DETECTORS if isinstance(each.run, (OnEachNode, OnEachRoute))]
     return [
         signal
-        for check in checks
-        if check.__module__.removeprefix("mpidoctor.detect.").startswith(package)
-        for signal in check(report, submission or Submission())
+        for run in runs
+        if run.check.__module__.removeprefix("mpidoctor.detect.").startswith(package)
+        for signal in run.signals_on(routed)
     ]
 
 

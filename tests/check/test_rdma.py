@@ -156,7 +156,7 @@ def test_mlx4_table_against_memory(tmp_path, log_bytes, expected):
     write(tmp_path / "sys/module/mlx4_core/parameters", parameters)
     node = gathered(tmp_path, memory={"MemTotal": 63 * GIB})
     assert results(node, "mtt-limit") == expected
-    assert rdma_components(node) == ["mlx4"]
+    assert rdma_components(node.rdma.devices) == ["mlx4"]
     assert node.rdma.devices[0].ports == [
         Port(1, "ACTIVE", None, "InfiniBand", "56 Gb/sec (4X FDR)")
     ]
@@ -260,7 +260,7 @@ def test_cgroup_handles_against_ranks(limit, used, expected):
 
 @pytest.mark.parametrize("affected", [True, False, None])
 def test_a_refused_qkey_is_a_fault_only_for_an_affected_stack(monkeypatch, affected):
-    monkeypatch.setattr(checks, "would_use_affected_psm3", lambda node: affected)
+    monkeypatch.setattr(checks, "would_use_affected_psm3", lambda *_: affected)
     expected = ("proof", "privileged-qkey") if affected else ("note", "privileged-qkey-refused")
     assert complaints(node_with(Rdma([tried(privileged_qkey="EPERM")]))) == [expected]
     assert results(node_with(Rdma([tried()])), "privileged-qkey") == ["clears"]

@@ -149,7 +149,7 @@ def test_a_slow_node_stands_out():
 
 
 OPENMPI = Stack(mpi=Mpi(product="openmpi", version="4.1.6"), ucx=Ucx(version="1.15.0"))
-MPICH_UCX = Stack(mpi=Mpi(product="mpich", device="ch4:ucx"), ucx=Ucx(version="1.20.0"))
+MPICH_UCX = Stack(mpi=Mpi(product="mpich", device="ch4:ucx"), ucx=Ucx(version="1.21.0"))
 MPICH_OFI = Stack(mpi=Mpi(product="mpich", device="ch4:ofi"), libfabric=Libfabric())
 MVAPICH2 = Stack(mpi=Mpi(product="mvapich", version="2.3.7", device="ch3:mrail"))
 OPENIB = "OMPI_MCA_pml=ob1 OMPI_MCA_btl=openib,self OMPI_MCA_btl_openib_"

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 from msgspec.structs import asdict
 
+from mpidoctor.detect.evidence.route.choose import job_on, routes_of
 from mpidoctor.detect.network.psm3 import would_use_affected_psm3
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.probe.records.rdma import Rdma
+from mpidoctor.probe.records.rdma import Device, Port, Rdma
 from mpidoctor.probe.records.stack import Libfabric, Mpi, Program, Stack
 from mpidoctor.record.submission import Submission
 from tests.check.nodes import judged, signals_of
@@ -111,4 +112,6 @@ def test_providers_that_the_build_lacks(choice, expected):
     ],
 )
 def test_affected_psm3(mpi, libfabric, environment, expected):
-    assert would_use_affected_psm3(node(mpi, environment, libfabric=libfabric)) is expected
+    rdma = Rdma([Device("mlx5_0", ports=[Port(state="ACTIVE", link_layer="InfiniBand")])])
+    report = replace(node(mpi, environment, libfabric=libfabric), rdma=rdma)
+    assert would_use_affected_psm3(report, routes_of(job_on(report))[0]) is expected

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.devices import devices_in_use
 from mpidoctor.detect.evidence.parsed_case import ParsedCase, is_login_check, is_off_the_cluster
 from mpidoctor.detect.signal import Signal, note, phrase
 from mpidoctor.probe.records.node import NodeReport
@@ -64,7 +63,9 @@ def detect_unlike_checks(parsed: ParsedCase) -> Iterator[Signal]:
 
 def detect_odd_nodes(parsed: ParsedCase) -> Iterator[Signal]:
     groups = parsed.node_groups
-    cannot_pin = parsed.is_about_a_job and not any(map(devices_in_use, parsed.case.reports))
+    cannot_pin = parsed.is_about_a_job and not any(
+        x.ports for each in parsed.routed for x in each.routes
+    )
     for group in groups[1 : 1 + _MAX_ODD_GROUPS]:
         usual, own = groups[0].traits, group.traits
         differences = tuple(

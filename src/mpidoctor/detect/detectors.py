@@ -22,8 +22,16 @@ from mpidoctor.detect.limits import (
     rlimits,
     stack,
 )
-from mpidoctor.detect.network import failed_calls, paths, rdma, rdma_paths, slow_transport, verbs
-from mpidoctor.detect.nodes import OnEachNode
+from mpidoctor.detect.network import (
+    failed_calls,
+    lacks,
+    paths,
+    rdma,
+    rdma_paths,
+    slow_transport,
+    verbs,
+)
+from mpidoctor.detect.nodes import OnEachNode, OnEachRoute
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
 from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
 from mpidoctor.detect.start import files, reach, refusals
@@ -64,16 +72,18 @@ DETECTORS = [
     *WAIT_DETECTORS,
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),
-    Detector(OnEachNode(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),
-    Detector(OnEachNode(rdma.check_devices), ("device-unavailable",)),
+    Detector(OnEachRoute(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),
+    Detector(OnEachRoute(rdma.check_devices), ("device-unavailable",)),
+    Detector(rdma.detect_ports_unlike_peers, ("device-unavailable",)),
+    Detector(OnEachRoute(lacks.check_lacks), lacks.CAUSES),
     Detector(
-        OnEachNode(verbs.check_verbs_trials),
+        OnEachRoute(verbs.check_verbs_trials),
         ("driver-mismatch", "adapter-limit", "mtt-limit", "device-unavailable"),
     ),
-    Detector(OnEachNode(rdma.check_rdma_cgroups), ("adapter-limit",)),
-    Detector(OnEachNode(rdma.check_translation_table), ("mtt-limit",)),
-    Detector(OnEachNode(verbs.check_qkey), ("privileged-qkey",)),
-    Detector(OnEachNode(rdma.check_peer_memory), ("gpu-registration",)),
+    Detector(OnEachRoute(rdma.check_rdma_cgroups), ("adapter-limit",)),
+    Detector(OnEachRoute(rdma.check_translation_table), ("mtt-limit",)),
+    Detector(OnEachRoute(verbs.check_qkey), ("privileged-qkey",)),
+    Detector(OnEachRoute(rdma.check_peer_memory), ("gpu-registration",)),
     Detector(
         OnEachNode(rlimits.check_low_limits, with_watched=False),
         ("address-space-limit", "open-files-limit", "map-count-limit"),
@@ -91,7 +101,7 @@ DETECTORS = [
     Detector(OnEachNode(libraries.check_libraries), (libraries.CAUSE,)),
     Detector(OnEachNode(pmi.check_pmi), ("pmi-mismatch",)),
     Detector(OnEachNode(libraries.check_ofed), ("driver-mismatch",)),
-    Detector(OnEachNode(settings.check_settings), ("wrong-provider",)),
+    Detector(OnEachRoute(settings.check_settings), ("wrong-provider",)),
     Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch")),
     Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
     Detector(shared_cores.detect_shared_cores, (shared_cores.CAUSE,)),

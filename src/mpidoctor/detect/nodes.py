@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from typing import Callable
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.evidence.route.model import Route
+from mpidoctor.detect.evidence.route.of_case import Routed
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.detect.signal import LOG_ODDS, POINTS_TO, Grade, Signal
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.submission import Submission
 
 NodeCheck = Callable[[NodeReport, Submission], Iterable[Signal]]
+RouteCheck = Callable[[NodeReport, Submission, Route], Iterable[Signal]]
 # These hold for a job however it went.
 _NOTES_FOR_ANY_JOB = ("setting-ignored", "container")
 
@@ -24,27 +27,45 @@ class OnEachNode:
     with_watched: bool = True
 
     def __call__(self, parsed: ParsedCase) -> Iterator[Signal]:
-        nodes: list[tuple[NodeReport, Submission, WatchedJob | None]] = [
-            (node, record.manifest.submission, None)
-            for record in parsed.checks
-            for node in record.nodes
-        ]
-        for ran in parsed.jobs if self.with_watched else ():
-            nodes += [(node, ran.record.manifest.submission, ran) for node in ran.record.reports]
-        clearing: dict[str | None, list[Signal]] = {}
-        for node, submission, job in nodes:
-            for each in self.check(node, submission):
-                if each.grade is Grade.NOTE and each.cause and parsed.is_about_a_job:
-                    continue  # A limit that does no harm here may matter to a later job only.
-                found = _for_a_job(each, job, parsed) if job else each
-                if found and found.grade is Grade.CLEARS:
-                    clearing.setdefault(found.cause, []).append(found.on(node.name))
-                elif found:
-                    yield found.on(node.name)
-        names = {node.name for node, _, _ in nodes}
-        for signals in clearing.values():
-            if {name for each in signals for name in each.nodes} == names and parsed.covers_the_job:
-                yield signals[0]
+        return _on_nodes(self.signals_on, self.with_watched, parsed)
+
+    def signals_on(self, routed: Routed) -> Iterable[Signal]:
+        return self.check(routed.node, routed.record.manifest.submission)
+
+
+@dataclass(frozen=True)
+class OnEachRoute:
+    """For a check of the network, which judges only what the job would take."""
+
+    check: RouteCheck
+    with_watched: bool = True
+
+    def __call__(self, parsed: ParsedCase) -> Iterator[Signal]:
+        return _on_nodes(self.signals_on, self.with_watched, parsed)
+
+    def signals_on(self, routed: Routed) -> Iterator[Signal]:
+        for route in routed.judged_routes:
+            yield from self.check(routed.node, routed.record.manifest.submission, route)
+
+
+def _on_nodes(
+    signals_on: Callable[[Routed], Iterable[Signal]], with_watched: bool, parsed: ParsedCase
+) -> Iterator[Signal]:
+    nodes = [each for each in parsed.routed if with_watched or not each.job]
+    clearing: dict[str | None, list[Signal]] = {}
+    for routed in nodes:
+        for each in signals_on(routed):
+            if each.grade is Grade.NOTE and each.cause and parsed.is_about_a_job:
+                continue  # A limit that does no harm here may matter to a later job only.
+            found = _for_a_job(each, routed.job, parsed) if routed.job else each
+            if found and found.grade is Grade.CLEARS:
+                clearing.setdefault(found.cause, []).append(found.on(routed.node.name))
+            elif found:
+                yield found.on(routed.node.name)
+    names = {each.node.name for each in nodes}
+    for signals in clearing.values():
+        if {name for each in signals for name in each.nodes} == names and parsed.covers_the_job:
+            yield signals[0]
 
 
 def _for_a_job(found: Signal, job: WatchedJob, parsed: ParsedCase) -> Signal | None:

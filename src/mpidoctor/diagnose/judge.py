@@ -14,6 +14,7 @@ from mpidoctor.diagnose.findings import is_aside, only_slows, write_finding
 from mpidoctor.diagnose.memory import memory_summary
 from mpidoctor.diagnose.notes import write_notes
 from mpidoctor.diagnose.rank_groups import rank_groups
+from mpidoctor.diagnose.routes import route_groups
 from mpidoctor.diagnose.sentences import quoted_lines, write
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.record.case import Case
@@ -64,6 +65,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
         ended_by=_ended_by(candidates),
         first_error=_first_error(candidates, parsed) if parsed.job_failed else None,
         transport=next((each.transport for each in parsed.carriages), None),
+        routes=route_groups(parsed),
         memory=memory_summary(parsed),
         rank_groups=rank_groups(parsed),
         why=[_weighing(each, knowledge) for each in candidates] if with_why else None,

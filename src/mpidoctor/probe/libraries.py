@@ -16,7 +16,8 @@ from .tools import run_tool
 
 MPI_LIBRARY = re.compile(r"lib(mpi|mpich|mpi_(cray|gnu|intel|nvidia|amd|aocc)(_\d+)?)\.so")
 STACK_LIBRARY = re.compile(
-    r"lib(mpi|open-(pal|rte)|uc[pstmc]\.|fabric\.|pmi|ibverbs\.|rdmacm\.|mlx[45]\.|psm|hcoll\.)"
+    r"lib(mpi|open-(pal|rte)|uc[pstmc]\.|fabric\.|pmi|ibverbs\.|rdmacm\.|mlx[45]\.|psm|hcoll\."
+    r"|nccl\.)"
 )
 # Only glibc's loader lists and stops when asked through the environment. musl's runs the program.
 GLIBC_LOADER = re.compile(r"ld-linux[\w-]*\.so\.\d|ld64\.so\.\d")

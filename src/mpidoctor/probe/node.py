@@ -50,6 +50,7 @@ def gather_node(
         shared_memory=attempt("shared_memory", lambda: trials.try_space(system, "/dev/shm")),
         temporary=attempt("temporary", lambda: trials.try_space(system, temporary)),
         rdma=attempt("rdma", lambda: gather_rdma(system, try_verbs=try_operations)),
+        interfaces=re.findall(r"^ *([^\s:]+):", system.text("/proc/net/dev") or "", re.M) or None,
         sysv_trial=attempt("sysv_trial", trials.try_sysv) if try_operations else None,
         cma_trial=attempt("cma_trial", trials.try_cma) if try_operations else None,
         stack=attempt("stack", gather_stack) if gather_stack else None,

@@ -74,6 +74,23 @@ class NodeGroup(Struct, frozen=True):
     traits: dict[str, str]
 
 
+class RouteGroup(Struct, frozen=True, kw_only=True):
+    """Nodes whose ranks reach the network in the same way."""
+
+    nodes: str = ""
+    count: int = 0
+    # Such as "pml ucx", "ch4:ofi" or "NCCL". None if the job's is not known.
+    component: Optional[str] = None
+    # Of libfabric.
+    provider: Optional[str] = None
+    transport: Optional[Transport] = None
+    # Such as "mlx5_0:1" or "cxi0".
+    ports: tuple[str, ...] = ()
+    basis: Literal["seen", "predicted", "guessed"] = "guessed"
+    # The job is meant to take it, and cannot.
+    is_blocked: bool = False
+
+
 class RankGroup(Struct, frozen=True):
     """Ranks that stand at the same place."""
 
@@ -152,6 +169,8 @@ class Diagnosis(Struct, frozen=True, kw_only=True):
     first_error: Optional[Evidence] = None
     # What carried a watched job's messages, where the record tells.
     transport: Optional[Transport] = None
+    # The largest group of nodes first.
+    routes: list[RouteGroup] = []
     # Of a watched job, or from the scheduler's accounting.
     memory: Optional[Memory] = None
     # Where the ranks stood when they were last looked at, the odd group first.

@@ -14,6 +14,7 @@ from mpidoctor.record.diagnosis import (
 )
 from mpidoctor.render.memory import show_memory
 from mpidoctor.render.rank_groups import show_rank_groups
+from mpidoctor.render.routes import TRANSPORTS, route_lines
 from mpidoctor.render.terminal import Screen
 from mpidoctor.render.why import show_why
 
@@ -24,7 +25,7 @@ _FAILED = {
     "outside": "The job failed: it was ended from outside.",
     None: "The job failed, and its cause is not known.",
 }
-_TRANSPORTS = {"rdma": "RDMA", "tcp": "TCP", "shared-memory": "shared memory", None: "none seen"}
+_ROUTES = 3
 _DIFFERENCES = 10
 _REMEDIES_OF_THE_CAUSE = 3
 _REMEDIES_OF_A_CANDIDATE = 1
@@ -69,7 +70,9 @@ def show_diagnosis(
             _show_note(screen, note, None if findings else diagnosis.first_error)
     show_memory(screen, diagnosis.memory)
     if diagnosis.transport or any(note.id == "peak-use" for note in diagnosis.notes):
-        screen.heading(f"Transport: {_TRANSPORTS[diagnosis.transport]}", "dim")
+        screen.heading(f"Transport: {TRANSPORTS[diagnosis.transport]}", "dim")
+    for line in route_lines(diagnosis.routes)[: None if everything else _ROUTES]:
+        screen.heading(f"Route: {line}", "dim")
     for group in diagnosis.node_groups[: None if everything else 1]:
         shown = [name for name in group.traits if everything or name in _MAIN_TRAITS]
         traits = ", ".join(f"{name} {group.traits[name]}" for name in shown)

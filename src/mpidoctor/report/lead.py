@@ -10,6 +10,7 @@ from mpidoctor.record.diagnosis import Diagnosis, Finding
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.nodesets import expand_nodes
 from mpidoctor.render.diagnosis import headline_without_finding
+from mpidoctor.render.routes import route_lines
 from mpidoctor.report.excerpts import cited_lines
 
 _LONGEST_TEXT, _LONGEST_NODE_SET = 500, 120
@@ -30,6 +31,7 @@ def lead_of(
         ("Ruled out", ", ".join(each.cause for each in diagnosis.ruled_out)),
         ("Versions", ", ".join(f"{name} {value}" for name, value in diagnosis.stack.items())),
         ("Command", command),
+        ("Route", "; ".join(route_lines(diagnosis.routes)[:2])),
     ]
     return [(label, _in_one_line(label, text)) for label, text in lines if text][:10]
 

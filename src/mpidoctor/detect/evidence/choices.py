@@ -12,7 +12,7 @@ from mpidoctor.record.watch import Watch
 
 Settings = Mapping[str, str]
 
-_UCX_FAST = re.compile(r"all|ib|ugni\w*|srd|(?:rc|ud|dc)(?:_\w+)?")
+UCX_FAST = re.compile(r"all|ib|ugni\w*|srd|(?:rc|ud|dc)(?:_\w+)?")
 _UCX_SHARED = ("sm", "shm", "mm")
 _IP_PROVIDERS = {"tcp", "sockets", "net", "udp"}
 _FAST_PROVIDERS = {"verbs", "mlx", "ucx", "efa", "cxi", "opx", "psm2", "psm3"}
@@ -61,7 +61,7 @@ def choosing_tcp(settings: Settings, devices: Collection[str]) -> list[str]:
         "OMPI_MCA_pml": not admits(settings.get("OMPI_MCA_pml"), "ucx", "cm", "yalla", "pami"),
     }
     for prefix in ("UCX_", "UCX_MPI_"):
-        found[f"{prefix}TLS"] = _lacks_rdma(settings.get(f"{prefix}TLS", ""))
+        found[f"{prefix}TLS"] = lacks_rdma(settings.get(f"{prefix}TLS", ""))
         found[f"{prefix}NET_DEVICES"] = _lacks_devices(
             settings.get(f"{prefix}NET_DEVICES"), devices
         )
@@ -74,7 +74,7 @@ def choosing_tcp(settings: Settings, devices: Collection[str]) -> list[str]:
 def is_shared_memory_off(node: NodeReport | None, settings: Settings) -> bool | None:
     """None when that depends on which of its layers the library took."""
     stack = (node and node.stack) or Stack()
-    in_ucx = _lacks_shared_memory(settings.get("UCX_MPI_TLS") or settings.get("UCX_TLS", ""))
+    in_ucx = lacks_shared_memory(settings.get("UCX_MPI_TLS") or settings.get("UCX_TLS", ""))
     if stack.mpi and stack.mpi.product == "openmpi":
         return _is_off_in_openmpi(release(stack.mpi.version), settings, in_ucx)
     in_library = (
@@ -82,7 +82,7 @@ def is_shared_memory_off(node: NodeReport | None, settings: Settings) -> bool | 
         or any(settings.get(x, "").lower() in _NO for x in ("I_MPI_SHM", "MV2_USE_SHARED_MEM"))
         or "shm" not in settings.get("I_MPI_FABRICS", "shm")
     )
-    network = network_in_use(stack, dict(settings))
+    network = network_in_use(stack, settings)
     if network == "ucx":
         # Most builds of MPICH for UCX leave shared memory to it.
         return in_ucx and (in_library or None)
@@ -109,16 +109,16 @@ def _excludes(choice: str | None) -> bool:
     return (choice or "").lstrip().startswith("^")
 
 
-def _lacks_rdma(choice: str) -> bool:
+def lacks_rdma(choice: str) -> bool:
     names = _items(choice)
     if _excludes(choice):
         kinds = {name.partition("_")[0] for name in names}
         # Most adapters have no DC, and UCX's RC needs UD to connect.
         return "ib" in kinds or "ud" in names or {"rc", "ud"} <= kinds
-    return bool(names) and not any(map(_UCX_FAST.fullmatch, names))
+    return bool(names) and not any(map(UCX_FAST.fullmatch, names))
 
 
-def _lacks_shared_memory(choice: str) -> bool:
+def lacks_shared_memory(choice: str) -> bool:
     names = set(_items(choice))
     if _excludes(choice):
         return bool(names & set(_UCX_SHARED)) or {"posix", "sysv"} <= names

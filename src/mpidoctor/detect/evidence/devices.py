@@ -1,4 +1,4 @@
-"""Which of a node's RDMA devices a job would use, and what they are."""
+"""What a node's RDMA devices are, and how their trials went."""
 
 from __future__ import annotations
 
@@ -26,12 +26,13 @@ def rdma_facts(node: NodeReport) -> dict[str, str]:
     return facts
 
 
-def rdma_components(node: NodeReport) -> list[str]:
-    return sorted({name for device in devices_in_use(node) if (name := component_of(device))})
+def rdma_components(devices: list[Device]) -> list[str]:
+    return sorted({name for device in devices if (name := component_of(device))})
 
 
 def has_active_port(node: NodeReport) -> bool:
-    return any(not is_down(port) for device in devices_in_use(node) for port in device.ports)
+    devices = node.rdma.devices if node.rdma else []
+    return any(not is_down(port) for device in devices for port in device.ports)
 
 
 def rdma_summary(node: NodeReport) -> str | None:
@@ -61,13 +62,6 @@ def is_infiniband(device: Device) -> bool:
     return any(port.link_layer == "InfiniBand" for port in device.ports)
 
 
-def devices_in_use(node: NodeReport) -> list[Device]:
-    """The devices that a job would try. Many Ethernet cards offer RDMA and are never plugged in."""
-    devices = node.rdma.devices if node.rdma else []
-    linked = [device for device in devices if not has_no_link(device)]
-    return linked or [device for device in devices if is_infiniband(device)]
-
-
 def steps_of(device: Device) -> dict[str, str]:
     return device.trial.steps if device.trial else {}
 
@@ -82,11 +76,11 @@ def failed_steps(device: Device) -> Iterator[tuple[str, str]]:
 
 
 def has_spare(broken: Device, devices: list[Device]) -> bool:
-    """Whether jobs can use another device. An Ethernet card is no stand-in for InfiniBand."""
+    """Whether another of a route's devices works."""
     return any(
         device is not broken
         and device.access == "ok"
+        and not has_no_link(device)
         and not any(failed_steps(device))
-        and (is_infiniband(device) or not is_infiniband(broken))
         for device in devices
     )

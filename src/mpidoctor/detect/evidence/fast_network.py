@@ -34,14 +34,17 @@ class Purpose(IntEnum):
     CERTAIN = 3
 
 
-def purpose_of(device: Device, settings: Settings) -> Purpose:
-    if is_infiniband(device) or provider_of(device) in ("efa", "rxe", "siw"):
+def purpose_of(device: Device, settings: Settings, port: Port | None = None) -> Purpose:
+    """Of the device as a whole, or of its Ethernet `port`."""
+    if (is_infiniband(device) and not port) or provider_of(device) in ("efa", "rxe", "siw"):
         return Purpose.CERTAIN
     lists = (settings.get(name, "") for name in _DEVICE_LISTS)
     named = {x.partition(":")[0] for each in lists if "^" not in each for x in each.split(",")}
     if device.name in named or any(map(_ROCE_SETTINGS.fullmatch, settings)):
         return Purpose.CONFIGURED
-    is_fast = any(_gbits(port) >= _FAST_ETHERNET_GBITS for port in device.ports)
+    is_fast = any(
+        gigabits_of(x) >= _FAST_ETHERNET_GBITS for x in ([port] if port else device.ports)
+    )
     return Purpose.PERHAPS if is_fast else Purpose.NONE
 
 
@@ -69,6 +72,6 @@ def provider_of(device: Device) -> str | None:
     return next((name for start, name in _PROVIDERS.items() if driver.startswith(start)), None)
 
 
-def _gbits(port: Port) -> int:
+def gigabits_of(port: Port) -> int:
     found = re.match(r"\d{1,6}", port.rate or "")
     return int(found.group()) if found else 0

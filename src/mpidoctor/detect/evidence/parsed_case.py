@@ -13,6 +13,7 @@ from mpidoctor.detect.evidence.directives import syntax_of
 from mpidoctor.detect.evidence.job_memory import JobMemory, memory_of
 from mpidoctor.detect.evidence.messages import Message, interpret
 from mpidoctor.detect.evidence.refusals import Aftermath, LastWords, Refusal, refusals_of
+from mpidoctor.detect.evidence.route.of_case import Routed, checked_nodes, watched_nodes
 from mpidoctor.detect.evidence.standstill import Standstill, standstill_of
 from mpidoctor.detect.evidence.traits import group_nodes
 from mpidoctor.detect.evidence.transport import Carriage, carriage_of
@@ -23,6 +24,9 @@ from mpidoctor.record.diagnosis import NodeGroup
 from mpidoctor.record.log import Complaint
 from mpidoctor.record.nodesets import short_name
 from mpidoctor.record.record import Record
+
+# A message that points to one of these comes from an RDMA library.
+_OF_RDMA = frozenset({"memlock-limit", "device-unavailable", "driver-mismatch", "adapter-limit"})
 
 
 class JobEnd(NamedTuple):
@@ -75,6 +79,14 @@ class ParsedCase:
     def carriages(self) -> list[Carriage]:
         """One for each of `jobs`."""
         return [carriage_of(job.record.watches) for job in self.jobs]
+
+    @cached_property
+    def routed(self) -> list[Routed]:
+        """Every node that gave a report, with its routes."""
+        is_told = any(_OF_RDMA & each.causes.keys() for each in self.messages)
+        was_on_rdma = self.is_log_and_check and is_told
+        nodes = [each for record in self.checks for each in checked_nodes(record, was_on_rdma)]
+        return nodes + [x for pair in zip(self.jobs, self.carriages) for x in watched_nodes(*pair)]
 
     @cached_property
     def memories(self) -> list[JobMemory | None]:

@@ -1,17 +1,16 @@
-"""Which RDMA ports and GID a job's stack would use, under the settings in effect."""
+"""The ports and GID of a job's route, for the test of paths between nodes."""
 
 from __future__ import annotations
 
 import re
 from dataclasses import replace
-from fnmatch import fnmatchcase
 
-from mpidoctor.detect.evidence.software import (
-    chosen_providers,
-    network_in_use,
-    release,
-    settings_in_effect,
-)
+from mpidoctor.detect.evidence.choices import Settings
+from mpidoctor.detect.evidence.route.choose import job_on, mpi_route
+from mpidoctor.detect.evidence.route.model import Job, Route
+from mpidoctor.detect.evidence.route.nccl import nccl_route
+from mpidoctor.detect.evidence.route.ports import ETHERNET, INFINIBAND, FastPort
+from mpidoctor.detect.evidence.software import release
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.rdma_paths import (
     IPV4,
@@ -22,30 +21,30 @@ from mpidoctor.probe.records.rdma_paths import (
     RdmaPaths,
     RdmaPort,
 )
-from mpidoctor.probe.records.stack import Stack
 
 _MOST_PORTS = 4
-_UCX_RDMA = re.compile(r"(?:^|,)\\?(?:all|ib|rc|ud|dc|srd)")
 _OPENIB = "OMPI_MCA_btl_openib_"
 _MTUS = (256, 512, 1024, 2048, 4096)
-
-_Settings = dict[str, str]
 
 
 def rdma_choice(node: NodeReport, ports: list[RdmaPort]) -> RdmaChoice | None:
     """None if the job would not use RDMA, or nothing says that it would."""
-    stack, settings = node.stack or Stack(), settings_in_effect(node)
-    network = network_in_use(stack, settings)
-    choice = None
-    if network == "ucx":
-        choice = _of_ucx(stack, settings, ports)
-    elif network == "libfabric":
-        choice = _of_libfabric(stack, settings, ports)
-    elif network == "mrail":
-        choice = _of_mvapich(stack, settings, ports)
-    elif stack.mpi and stack.mpi.product == "openmpi":
-        choice = _of_openmpi(stack, release(stack.mpi.version), settings, ports)
-    return choice or _of_nccl(stack, settings, ports)
+    job = job_on(node)
+    if interface := job.settings.get("FI_VERBS_IFACE"):
+        ports = [x for x in ports if any(gid.interface == interface for gid in x.gids)] or ports
+    known = {each.name: each for each in job.ports}
+    job = job._replace(ports=[_as_fast_port(each, known) for each in ports])
+    for route in filter(None, (mpi_route(job), nccl_route(job))):
+        # One that is down counts only if all are.
+        taken = [each for each in route.ports if each.is_up] or route.ports
+        if taken and (choice := _of_route(route, job)):
+            return replace(
+                choice,
+                ports=[each.name for each in taken[:_MOST_PORTS]],
+                port_setting=route.port_setting,
+                asked_ports=job.settings.get(route.port_setting or ""),
+            )
+    return None
 
 
 def gids_by_preference(port: RdmaPort) -> list[Gid]:
@@ -71,143 +70,68 @@ def port_pairs(node: RdmaPaths, peer: RdmaPaths) -> list[tuple[RdmaPort, RdmaPor
     return [(x, y) for x, y in pairs or zip(ours, theirs) if x.is_roce == y.is_roce]
 
 
-def _of_ucx(stack: Stack, settings: _Settings, ports: list[RdmaPort]) -> RdmaChoice | None:
-    tls, asked = settings.get("UCX_TLS") or "all", settings.get("UCX_NET_DEVICES") or "all"
-    names = tls.lstrip("^").split(",")
-    if tls.startswith("^"):
-        has_rdma = "ib" not in names and not {"rc", "ud"} <= set(names)
-        has_tcp = "tcp" not in names
-    else:
-        has_rdma, has_tcp = bool(_UCX_RDMA.search(tls)), bool({"tcp", "all"} & set(names))
-    built = stack.ucx.transports if stack.ucx else None
-    if not has_rdma or (built and not any(map(_UCX_RDMA.match, built))):
-        return None
-    is_listed = asked != "all" and not asked.startswith("^")
-    devices = asked.split(",")
-    if is_listed and not any(":" in each for each in devices):
-        return None
-    has_tcp = has_tcp and not (is_listed and all(":" in each for each in devices))
+def _as_fast_port(port: RdmaPort, known: dict[str, FastPort]) -> FastPort:
+    device, _, number = port.name.rpartition(":")
+    fabric = ETHERNET if port.is_roce else INFINIBAND
+    found = known.get(port.name) or FastPort(device, _number(number), fabric, driver=device)
+    return found._replace(is_up=port.is_active, gigabits=port.gigabits)
+
+
+def _of_route(route: Route, job: Job) -> RdmaChoice | None:
+    settings = job.settings
+    choice = RdmaChoice(
+        route.library or "", is_certain=route.is_certain, is_required=route.is_required
+    )
+    if route.library == "ucx" or route.provider in ("mlx", "ucx"):
+        return _with_gid(_of_ucx(choice, job), settings, "UCX_IB_GID_INDEX")
+    if route.library == "openib":
+        mtu = _number(settings.get(f"{_OPENIB}mtu"))
+        choice = replace(choice, mtu_bytes=_MTUS[mtu - 1] if mtu and mtu <= len(_MTUS) else None)
+        return _with_gid(choice, settings, f"{_OPENIB}gid_index")
+    if route.provider in ("verbs", "efa"):
+        # Its connections take their GID from the IP address. Only datagrams follow the index.
+        is_certain = route.is_certain and "FI_VERBS_GID_IDX" not in settings
+        return _with_gid(replace(choice, is_certain=is_certain), settings, "FI_VERBS_GID_IDX")
+    if route.provider == "psm3":
+        # It chooses its GID in a way that is not followed here.
+        return replace(choice, is_certain=False)
+    if route.library == "mrail":
+        is_old = release(job.stack.mpi.version if job.stack.mpi else None) < (3,)
+        prefix, component = ("MV2", "mvapich2") if is_old else ("MVP", "mvapich")
+        return _with_gid(
+            replace(choice, component=component), settings, f"{prefix}_DEFAULT_GID_INDEX"
+        )
+    if route.library == "nccl":
+        level, traffic_class = (_number(settings.get(f"NCCL_IB_{x}")) or 0 for x in ("SL", "TC"))
+        choice = replace(choice, service_level=level, traffic_class=traffic_class)
+        return _with_gid(choice, settings, "NCCL_IB_GID_INDEX")
+    return None
+
+
+def _of_ucx(choice: RdmaChoice, job: Job) -> RdmaChoice:
+    settings, ucx = job.settings, job.stack.ucx
     # These choose the GID in ways that are not followed here.
     is_unusual = any(
         re.fullmatch(r"UCX_(?:(?!IB_)\w*GID_INDEX|\w*ROCE_SUBNET_LIST)", x) for x in settings
     )
     mtu = _number(settings.get("UCX_IB_PATH_MTU"))
     pkey = re.fullmatch(r"0x[0-9a-fA-F]{1,4}", settings.get("UCX_IB_PKEY", ""))
-    choice = RdmaChoice(
-        "ucx",
-        is_certain=not is_unusual,
-        is_required=not has_tcp,
-        needs_route=release(stack.ucx.version if stack.ucx else None) >= (1, 19)
+    return replace(
+        choice,
+        component="ucx",
+        is_certain=choice.is_certain and not is_unusual,
+        needs_route=release(ucx.version if ucx else None) >= (1, 19)
         and settings.get("UCX_IB_ROCE_REACHABILITY_MODE") != "all",
         mtu_bytes=mtu if mtu in _MTUS else None,
         pkey=int(pkey.group(), 16) if pkey else None,
         service_level=_number(settings.get("UCX_IB_SL")) or 0,
         traffic_class=_number(settings.get("UCX_IB_TRAFFIC_CLASS")) or 0,
     )
-    return _under(settings, choice, ports, "UCX_NET_DEVICES", "UCX_IB_GID_INDEX")
 
 
-def _of_openmpi(
-    stack: Stack, version: tuple[int, ...], settings: _Settings, ports: list[RdmaPort]
-) -> RdmaChoice | None:
-    """Left alone it takes UCX for the devices on a list, and before release 5 otherwise openib."""
-    listed = (settings.get(f"OMPI_MCA_{x}_ucx_devices") for x in ("pml", "opal_common"))
-    patterns = next(filter(None, listed), "mlx*").replace("any", "*").split(",")
-    is_for_ucx = any(fnmatchcase(port.name, each) for port in ports for each in patterns)
-    if stack.ucx and is_for_ucx and _allows(settings.get("OMPI_MCA_pml", ""), "ucx"):
-        choice = _of_ucx(stack, settings, ports)
-        return choice and replace(choice, is_required=False)
-    btl = settings.get("OMPI_MCA_btl", "")
-    is_named = "openib" in btl and not btl.startswith("^")
-    if version >= (5,) or not _allows(btl, "openib") or not (is_named or version < (4,)):
-        return None
-    if excluded := settings.get(f"{_OPENIB}if_exclude"):
-        ports = [each for each in ports if not _is_listed(each, excluded)]
-    mtu = _number(settings.get(f"{_OPENIB}mtu"))
-    choice = RdmaChoice(
-        "openib",
-        is_certain=is_named,
-        is_required=not _allows(btl, "tcp"),
-        mtu_bytes=_MTUS[mtu - 1] if mtu and mtu <= len(_MTUS) else None,
-    )
-    return _under(settings, choice, ports, f"{_OPENIB}if_include", f"{_OPENIB}gid_index")
-
-
-def _of_libfabric(stack: Stack, settings: _Settings, ports: list[RdmaPort]) -> RdmaChoice | None:
-    provider = chosen_providers(stack, settings).partition(";")[0]
-    offered = (stack.libfabric.providers or []) if stack.libfabric else []
-    is_free = not provider or provider.startswith("^")
-    if provider in ("mlx", "ucx") or (not provider and "mlx" in offered):
-        choice = _of_ucx(stack, settings, ports)
-        return choice and replace(choice, is_certain=choice.is_certain and not is_free)
-    if provider not in ("verbs", "efa") and not (is_free and {"verbs", "efa"} & set(offered)):
-        return None
-    if interface := settings.get("FI_VERBS_IFACE"):
-        ports = [x for x in ports if any(gid.interface == interface for gid in x.gids)] or ports
-    # Its connections take their GID from the IP address. Only datagrams follow the index.
-    is_certain = not is_free and "FI_VERBS_GID_IDX" not in settings
-    choice = RdmaChoice("libfabric", is_certain=is_certain, is_required=not is_free)
-    return _under(settings, choice, ports, "FI_VERBS_DEVICE_NAME", "FI_VERBS_GID_IDX")
-
-
-def _of_mvapich(stack: Stack, settings: _Settings, ports: list[RdmaPort]) -> RdmaChoice | None:
-    is_old = release(stack.mpi.version if stack.mpi else None) < (3,)
-    prefix, component = ("MV2", "mvapich2") if is_old else ("MVP", "mvapich")
-    choice = RdmaChoice(component, is_required=True)
-    return _under(settings, choice, ports, f"{prefix}_IBA_HCA", f"{prefix}_DEFAULT_GID_INDEX")
-
-
-def _of_nccl(stack: Stack, settings: _Settings, ports: list[RdmaPort]) -> RdmaChoice | None:
-    """Python loads it late, and then only its settings show, which a site may give every job."""
-    is_linked = any("libnccl" in name for name in stack.libraries)
-    is_set = not stack.mpi and any(name.startswith("NCCL_IB_") for name in settings)
-    net = settings.get("NCCL_NET", "IB").upper()
-    if not (is_linked or is_set) or settings.get("NCCL_IB_DISABLE") == "1" or net != "IB":
-        return None
-    choice = RdmaChoice(
-        "nccl",
-        is_certain=is_linked,
-        is_required="NCCL_NET" in settings,
-        service_level=_number(settings.get("NCCL_IB_SL")) or 0,
-        traffic_class=_number(settings.get("NCCL_IB_TC")) or 0,
-    )
-    return _under(settings, choice, ports, "NCCL_IB_HCA", "NCCL_IB_GID_INDEX")
-
-
-def _under(
-    settings: _Settings, choice: RdmaChoice, ports: list[RdmaPort], of_ports: str, of_gid: str
-) -> RdmaChoice | None:
-    """Add the fastest ports that the settings allow. One that is down counts only if all are."""
-    asked = "" if settings.get(of_ports) == "all" else settings.get(of_ports, "")
-    by_prefix = choice.component in ("nccl", "libfabric") and "=" not in asked
-    is_excluding = asked.startswith("^")
-    allowed = [x for x in ports if not asked or _is_listed(x, asked, by_prefix) != is_excluding]
-    if not allowed:
-        return None
-    usable = [each for each in allowed if each.is_active] or allowed
-    fastest = max(each.gigabits for each in usable)
-    index = _number(settings.get(of_gid))
-    return replace(
-        choice,
-        ports=[each.name for each in usable if each.gigabits == fastest][:_MOST_PORTS],
-        port_setting=of_ports if asked else None,
-        asked_ports=asked or None,
-        gid_setting=None if index is None else of_gid,
-        gid_index=index,
-    )
-
-
-def _is_listed(port: RdmaPort, listed: str, by_prefix: bool = False) -> bool:
-    device, _, number = port.name.rpartition(":")
-    entries = re.findall(r"([A-Za-z][^:,\s]*)(?::(\d+))?", listed)
-    return any(
-        (device.startswith(name) if by_prefix else device == name) and wanted in ("", number)
-        for name, wanted in entries
-    )
-
-
-def _allows(listed: str, name: str) -> bool:
-    return not listed or (name in listed.lstrip("^").split(",")) != listed.startswith("^")
+def _with_gid(choice: RdmaChoice, settings: Settings, setting: str) -> RdmaChoice:
+    index = _number(settings.get(setting))
+    return replace(choice, gid_setting=None if index is None else setting, gid_index=index)
 
 
 def _number(text: str | None) -> int | None:

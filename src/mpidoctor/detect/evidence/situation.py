@@ -8,6 +8,7 @@ from mpidoctor.detect.evidence.devices import rdma_components
 from mpidoctor.detect.evidence.directives import allocation_of, syntax_of
 from mpidoctor.detect.evidence.fabrics import fabric_components
 from mpidoctor.detect.evidence.messages import Message, inferred_versions
+from mpidoctor.detect.evidence.route.choose import job_on, routes_of
 from mpidoctor.detect.evidence.software import settings_in_effect, stack_components
 from mpidoctor.detect.evidence.traits import node_facts
 from mpidoctor.detect.evidence.watched_job import WatchedJob
@@ -15,6 +16,7 @@ from mpidoctor.knowledge import values
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.knowledge.settings import MCA, is_noise
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.record import Record
 
 
@@ -44,7 +46,7 @@ def recorded_in(records: list[Record], jobs: list[WatchedJob]) -> Recorded:
             for name, value in settings_in_effect(node).items():
                 if not (name.startswith(MCA) and is_noise(name)):
                     found.settings[name] = value
-            found.uses.extend([*stack_components(node), *rdma_components(node)])
+            found.uses.extend([*stack_components(node), *_route_components(node)])
             found.uses.extend(fabric_components(node))
             if node.container or submission.container:
                 found.uses.append("container")
@@ -83,6 +85,14 @@ def without_software(recorded: Recorded, knowledge: Knowledge) -> Recorded:
         {},
         [name for name in recorded.uses if components[name].layer in ("adapter", "scheduler")],
     )
+
+
+def _route_components(node: NodeReport) -> list[str]:
+    """The adapter, and a provider that has its network to itself."""
+    route = routes_of(job_on(node))[0]
+    is_sure = route.is_certain and route.is_of_known_job and route.ports
+    provider = [route.provider] if is_sure and route.provider in ("efa", "cxi", "opx") else []
+    return [*filter(None, provider), *rdma_components(route.devices(node))]
 
 
 def _is_other_mpi(name: str, logged: Situation) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 
 from mpidoctor.knowledge.values import normalise
 from mpidoctor.probe.records.node import NodeReport
@@ -67,7 +68,7 @@ def release(version: str | None) -> tuple[int, ...]:
     return tuple(map(int, found.group().split("."))) if found else ()
 
 
-def network_in_use(stack: Stack, settings: dict[str, str]) -> str | None:
+def network_in_use(stack: Stack, settings: Mapping[str, str]) -> str | None:
     """The component that carries the messages, where the build or a setting decides it."""
     if not stack.mpi:
         return None
@@ -88,8 +89,14 @@ def network_in_use(stack: Stack, settings: dict[str, str]) -> str | None:
     return {"ofi": "libfabric", "ucx": "ucx"}.get(netmod)
 
 
-def chosen_providers(stack: Stack, settings: dict[str, str]) -> str:
-    """libfabric's provider filter, in lower case."""
+def provider_setting(stack: Stack, settings: Mapping[str, str]) -> str:
+    """The variable that filters libfabric's providers."""
     is_intel = stack.mpi and stack.mpi.product == "intelmpi"
-    intel_choice = settings.get("I_MPI_OFI_PROVIDER") if is_intel else None
-    return (intel_choice or settings.get("FI_PROVIDER", "")).lower()
+    return (
+        "I_MPI_OFI_PROVIDER" if is_intel and settings.get("I_MPI_OFI_PROVIDER") else "FI_PROVIDER"
+    )
+
+
+def chosen_providers(stack: Stack, settings: Mapping[str, str]) -> str:
+    """libfabric's provider filter, in lower case."""
+    return settings.get(provider_setting(stack, settings), "").lower()

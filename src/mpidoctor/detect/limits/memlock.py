@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.devices import devices_in_use, failed_steps
+from mpidoctor.detect.evidence.devices import failed_steps, has_no_link
+from mpidoctor.detect.evidence.route.model import Route
 from mpidoctor.detect.limits.origins import origin_of
 from mpidoctor.detect.signal import Grade, Signal, signal
 from mpidoctor.probe.records.node import UNLIMITED, NodeReport
@@ -22,10 +23,10 @@ _LOW_BYTES = 128 << 20
 _KERNEL_DEFAULT_BYTES = 8 << 20
 
 
-def check_memlock(node: NodeReport, submission: Submission) -> Iterator[Signal]:
+def check_memlock(node: NodeReport, submission: Submission, route: Route) -> Iterator[Signal]:
     if MEMLOCK.name not in node.limits:
         return
-    limit, devices = node.limits[MEMLOCK.name].soft, devices_in_use(node)
+    limit, devices = node.limits[MEMLOCK.name].soft, route.devices(node)
     registered = max((x.trial.registered_bytes for x in devices if x.trial), default=0)
     is_lowered = limit != UNLIMITED and limit < _KERNEL_DEFAULT_BYTES
     if limit == UNLIMITED:
@@ -37,13 +38,18 @@ def check_memlock(node: NodeReport, submission: Submission) -> Iterator[Signal]:
         verdicts = [(Grade.SUPPORTS, "memlock-and-unknown-devices")]
     elif not devices:
         key = "memlock-without-link" if node.rdma.devices else "memlock-without-device"
+        if route.ports or not all(map(has_no_link, node.rdma.devices)):
+            key = "memlock-without-rdma"
         verdicts = [(Grade.NOTE, key)] if is_lowered else []
     elif registered > limit:
         verdicts = [(Grade.CLEARS, "memlock-not-applied")]
     elif limit >= _LOW_BYTES:
         verdicts = [(Grade.SUPPORTS, "memlock-enough-to-start")]
+    elif route.weigh(Grade.STRONG) is Grade.SUPPORTS:
+        verdicts = [(Grade.SUPPORTS, "memlock-if-rdma")]
     elif any(hit_memlock(node, device) for device in devices):
-        verdicts = [(Grade.PROOF if limit < START_BYTES else Grade.STRONG, "memlock-refused")]
+        grade = route.weigh(Grade.PROOF if limit < START_BYTES else Grade.STRONG)
+        verdicts = [(grade, "memlock-refused")]
     else:
         verdicts = [(Grade.STRONG, "memlock-low")]
     for grade, key in verdicts:
@@ -54,6 +60,7 @@ def check_memlock(node: NodeReport, submission: Submission) -> Iterator[Signal]:
             limit_bytes=limit,
             registered_bytes=registered,
             needed_bytes=START_BYTES,
+            devices=tuple(device.name for device in devices),
             origin=origin_of(MEMLOCK, node, submission),
         )
 

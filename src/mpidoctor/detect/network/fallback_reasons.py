@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.choices import admits, choosing_tcp
 from mpidoctor.detect.evidence.devices import steps_of
 from mpidoctor.detect.evidence.fast_network import is_up, provider_of
+from mpidoctor.detect.evidence.route.openmpi import is_ucx_driver, ucx_drivers
 from mpidoctor.detect.evidence.software import mpi_title, network_in_use, release
 from mpidoctor.detect.limits.memlock import START_BYTES
 from mpidoctor.detect.limits.origins import origin_of
@@ -148,12 +148,8 @@ def _of_ucx_lists(
     settings: dict[str, str], version: tuple[int, ...], devices: list[Device]
 ) -> Iterator[Phrase]:
     """The ucx PML ranks itself below ob1 unless a device's driver is on its list."""
-    if version < (4, 0, 6) or version[:3] == (4, 1, 0):
-        return
-    names = ("OMPI_MCA_opal_common_ucx_devices", "OMPI_MCA_pml_ucx_devices")
-    listed = next(filter(None, map(settings.get, names)), "mlx*")
-    drivers = [device.driver for device in devices if device.driver]
-    if listed != "any" and not any(fnmatchcase(x, y) for x in drivers for y in listed.split(",")):
+    listed = ucx_drivers(settings, version)
+    if not any(is_ucx_driver(device.driver or "", listed) for device in devices):
         yield phrase("slow-ucx-withdrew", listed=listed, device=devices[0].name)
 
 

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.devices import (
     component_of,
-    devices_in_use,
     failed_steps,
     has_spare,
     is_infiniband,
     steps_of,
 )
+from mpidoctor.detect.evidence.route.model import Route
 from mpidoctor.detect.limits.memlock import PIN_REFUSALS, hit_memlock
 from mpidoctor.detect.network.psm3 import would_use_affected_psm3
 from mpidoctor.detect.signal import Grade, Phrase, Signal, note, phrase, signal
@@ -38,33 +38,33 @@ _ENDINGS = {"timeout": "step-hung", "died": "step-died", "failed": "step-failed"
 _CRASHES = ("SIGSEGV", "SIGBUS", "SIGABRT", "SIGILL")
 
 
-def check_verbs_trials(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
+def check_verbs_trials(node: NodeReport, _submission: Submission, route: Route) -> Iterator[Signal]:
     """For each device, the first failure that memlock does not explain. Later ones follow it."""
-    devices = devices_in_use(node)
+    devices = route.devices(node) if route.uses_verbs else []
     for device in devices:
         explained = PIN_REFUSALS if hit_memlock(node, device) else ()
         failure = next((pair for pair in failed_steps(device) if pair[1] not in explained), None)
         if failure and device.trial:
-            yield _of_failure(*failure, device, device.trial, has_spare(device, devices))
+            proof = Grade.SUPPORTS if has_spare(device, devices) else route.weigh(Grade.PROOF)
+            yield _of_failure(*failure, device, device.trial, proof)
 
 
-def check_qkey(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
+def check_qkey(node: NodeReport, _submission: Submission, route: Route) -> Iterator[Signal]:
     # The privileged key is tried only after the ordinary one was accepted.
-    outcomes = {steps_of(x).get("privileged_qkey") for x in devices_in_use(node)} - {None}
+    outcomes = {steps_of(x).get("privileged_qkey") for x in route.devices(node)} - {None}
     if outcomes == {"ok"}:
         yield signal(Grade.CLEARS, "privileged-qkey", "qkey-accepted")
-    elif "EPERM" in outcomes and (is_affected := would_use_affected_psm3(node)):
-        yield signal(Grade.PROOF, "privileged-qkey", "qkey-refused-and-needed")
-    elif "EPERM" in outcomes:
+    elif "EPERM" in outcomes and (is_affected := would_use_affected_psm3(node, route)):
+        yield signal(route.weigh(Grade.PROOF), "privileged-qkey", "qkey-refused-and-needed")
+    elif "EPERM" in outcomes and (is_affected is None or not route.is_of_known_job):
         key = "qkey-refused" if is_affected is None else "qkey-refused-and-unneeded"
         yield note("privileged-qkey-refused", key)
 
 
-def _of_failure(
-    step: str, outcome: str, device: Device, trial: VerbsTrial, is_spared: bool
-) -> Signal:
+def _of_failure(step: str, outcome: str, device: Device, trial: VerbsTrial, proof: Grade) -> Signal:
+    """`proof` is the most that a failure on this device can show."""
     failure = _failure(step, outcome)
-    proof, strong = (Grade.SUPPORTS, Grade.SUPPORTS) if is_spared else (Grade.PROOF, Grade.STRONG)
+    strong = Grade.STRONG if proof.raises else proof
     if step in ("start", "load"):
         return note("verbs-untested", "verbs-untested", why=trial.load_error or failure)
     if (step, outcome) == ("find", "ENODEV"):

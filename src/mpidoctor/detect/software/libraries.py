@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.devices import rdma_facts
 from mpidoctor.detect.evidence.software import is_certain, mpi_title, release
 from mpidoctor.detect.signal import Grade, Signal, note, phrase, signal
+from mpidoctor.probe.libraries import prefixes
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.stack import Mpi, Stack
 from mpidoctor.record.submission import Submission
@@ -76,13 +78,22 @@ def _launcher(mpi: Mpi, submission: Submission, may_clear: bool) -> Iterator[Sig
     launcher, version = _LAUNCHERS.get(submission.launcher or ""), submission.launcher_version
     if not (mpi.product and launcher):
         return
+    # PRRTE starts Open MPI 5 under its own name, and counts its own releases.
+    is_prrte = submission.launcher_product == "PRRTE"
+    launcher = "PRRTE" if is_prrte else launcher
     pair = phrase("mpi-and-launcher", mpi=mpi_title(mpi), launcher=launcher, version=version)
-    ours, theirs = release(mpi.version), release(version)
+    ours, theirs = release(mpi.version), () if is_prrte else release(version)
     if (mpi.product == "openmpi") != (submission.launcher == "openmpi"):
         # An MPICH that was built for PMIx can start under Open MPI's mpirun.
         if mpi.product == "openmpi" or (mpi.pmi and not {"pmix", "libpmi"} & set(mpi.pmi)):
             yield signal(Grade.PROOF, CAUSE, "foreign-launcher", pair=pair)
     elif mpi.product == "openmpi" and ours and theirs and ours[0] != theirs[0]:
         yield signal(Grade.STRONG, CAUSE, "launcher-of-another-version", pair=pair)
-    elif may_clear and ours and ours == theirs:
+    elif may_clear and ((ours and ours == theirs) or _is_installed_with(mpi, submission)):
         yield signal(Grade.CLEARS, CAUSE, "own-launcher", pair=pair)
+
+
+def _is_installed_with(mpi: Mpi, submission: Submission) -> bool:
+    """Whether the launcher lies in the library's own prefix. /usr may hold several MPIs."""
+    prefix = os.path.dirname(os.path.dirname(submission.launcher_path or ""))
+    return prefix not in ("", "/", "/usr", "/usr/local") and prefix in prefixes(mpi.path)

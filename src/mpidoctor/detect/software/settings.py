@@ -5,11 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from mpidoctor.detect.evidence.route.model import Route
 from mpidoctor.detect.evidence.software import (
     chosen_providers,
     is_certain,
     network_in_use,
-    settings_in_effect,
+    provider_setting,
 )
 from mpidoctor.detect.signal import Grade, Signal, Value, note, phrase, signal
 from mpidoctor.probe.records.node import NodeReport
@@ -35,20 +36,21 @@ _NOT_UCX_TRANSPORTS = ("all", "rdmacm", "sockcm")
 _LIBRARIES = {"OMPI": "Open MPI", "UCX": "UCX"}
 
 
-def check_settings(node: NodeReport, _submission: Submission) -> Iterator[Signal]:
+def check_settings(node: NodeReport, _submission: Submission, route: Route) -> Iterator[Signal]:
     stack = node.stack
     if not stack:
         return
-    settings = settings_in_effect(node)
+    settings = route.settings
     network = network_in_use(stack, settings)
     grade = Grade.PROOF if network and is_certain(stack) else Grade.SUPPORTS
-    if stack.libfabric and stack.libfabric.providers and network in ("libfabric", None):
+    # Open MPI, left to choose, passes over a library that cannot start.
+    taken = network or (route.library if route.ports and route.is_certain else None)
+    if stack.libfabric and stack.libfabric.providers and taken in ("libfabric", None):
         offered, choice = stack.libfabric.providers, chosen_providers(stack, settings)
-        is_plain = choice == settings.get("FI_PROVIDER", "").lower()
-        variable = "FI_PROVIDER" if is_plain else "I_MPI_OFI_PROVIDER"
+        variable = provider_setting(stack, settings)
         present = {name: _has_provider(name, offered) for name in _included(choice)}
         yield from _choice(variable, present, stack.libfabric.path, offered, grade)
-    if stack.ucx and stack.ucx.transports and network in ("ucx", None):
+    if stack.ucx and stack.ucx.transports and taken in ("ucx", None):
         offered, choice = stack.ucx.transports, settings.get("UCX_TLS", "")
         present = {name: _has_transport(name, offered) for name in _included(choice)}
         yield from _choice("UCX_TLS", present, stack.ucx.path, offered, grade)

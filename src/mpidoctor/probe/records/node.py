@@ -95,6 +95,8 @@ class NodeReport:
     # The listed families of variables only, and none that looks like a secret.
     environment: dict[str, str] = field(default_factory=dict)
     rdma: Optional[Rdma] = None
+    # The names of the IP interfaces, up or down.
+    interfaces: Optional[list[str]] = None
     stack: Optional[Stack] = None
     # All that a live rank had mapped, with links resolved.
     mapped_libraries: list[str] = field(default_factory=list)

@@ -10,6 +10,7 @@ from mpidoctor.knowledge.values import counted, format_size
 from mpidoctor.record.reports import SIGNATURE
 from mpidoctor.render.diagnosis import headline_without_finding
 from mpidoctor.render.memory import memory_sentences
+from mpidoctor.render.routes import route_lines
 from mpidoctor.render.terminal import printable
 from mpidoctor.report.contents import Contents
 from mpidoctor.report.lead import nodes_in_short
@@ -30,7 +31,9 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters.update(size=format_size, counted=counted, in_short=nodes_in_short)
+    environment.filters.update(
+        size=format_size, counted=counted, in_short=nodes_in_short, route_lines=route_lines
+    )
     records, knowledge = contents.case.records, contents.knowledge
     memory = contents.diagnosis.memory
     return environment.get_template("page.html").render(

@@ -1,0 +1,1 @@
+"""The component, provider and ports that a job takes, chosen as its libraries choose them."""
