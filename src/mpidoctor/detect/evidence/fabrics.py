@@ -40,6 +40,17 @@ def fabric_traits(node: NodeReport) -> dict[str, str]:
     return {name: " + ".join(parts) for name, parts in traits.items() if parts}
 
 
+def is_on_one_node(node: NodeReport) -> bool:
+    """Whether the launcher's variables say that this node has all of the job's ranks."""
+    names = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+    size = next(filter(None, map(node.environment.get, names)), None)
+    return size == str(node.local_ranks)
+
+
+def is_on(value: str | None) -> bool:
+    return (value or "").lower() in ("1", "y", "yes", "on", "true")
+
+
 def held_files(watch: Watch) -> list[str]:
     return watch.traffic.devices if watch.traffic else []
 

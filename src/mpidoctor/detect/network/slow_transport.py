@@ -11,6 +11,7 @@ from mpidoctor.detect.evidence.choices import (
     is_shared_memory_off,
     settings_of_ranks,
 )
+from mpidoctor.detect.evidence.fabrics import cxi_devices
 from mpidoctor.detect.evidence.fast_network import (
     Purpose,
     best_purpose,
@@ -21,6 +22,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.software import settings_in_effect
 from mpidoctor.detect.evidence.transport import Carriage, runs_mpi
 from mpidoctor.detect.network.fallback_reasons import RankView, excluding_mtl, reasons_on
+from mpidoctor.detect.network.slingshot_jobs import reason_for_tcp
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
 from mpidoctor.logs.commands import read_settings
 from mpidoctor.probe.records.node import NodeReport
@@ -81,6 +83,9 @@ def _judged(
     record: Record, views: list[RankView], carriage: Carriage, used: Phrase
 ) -> Iterator[Signal]:
     purpose = max((best_purpose(x.node, x.settings) for x in views), default=Purpose.NONE)
+    if purpose < Purpose.CONFIGURED and views and all(cxi_devices(x.node) for x in views):
+        yield from _beside_slingshot(record, views, carriage, used)
+        return
     if purpose is Purpose.NONE:
         return
     nodes = [_Node(x, devices_with_purpose(x.node, x.settings, purpose)) for x in views]
@@ -114,6 +119,25 @@ def _judged(
         # The program may have chosen TCP itself, where we cannot see it.
         everywhere = (node.view.node.name for node in nodes)
         yield signal(Grade.STRONG, CAUSE, "tcp-unexplained", fact=fact).on(*everywhere)
+
+
+def _beside_slingshot(
+    record: Record, views: list[RankView], carriage: Carriage, used: Phrase
+) -> Iterator[Signal]:
+    typed = read_settings(shell.join(record.manifest.submission.command))
+    is_mtl_off = any(
+        not admits({**typed, **x.own_settings}.get("OMPI_MCA_mtl"), "ofi") for x in views
+    )
+    if not carriage.is_seen or is_mtl_off or any(_has_asked(_Node(x, []), typed) for x in views):
+        return
+    names = tuple(device.name for device in cxi_devices(views[0].node)[:2])
+    reasons = {x.node.name: reason for x in views if (reason := reason_for_tcp(x))}
+    fact = phrase("tcp-beside-slingshot", used=used, devices=names)
+    for name, reason in reasons.items():
+        yield signal(Grade.PROOF, CAUSE, "tcp-because", fact=fact, reason=reason).on(name)
+    if not (reasons or carriage.has_rdma_too):
+        found = signal(Grade.STRONG, CAUSE, "tcp-unexplained", fact=fact)
+        yield found.on(*(view.node.name for view in views))
 
 
 def _has_asked(node: _Node, typed: dict[str, str]) -> bool:

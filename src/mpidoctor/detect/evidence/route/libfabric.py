@@ -80,8 +80,8 @@ def libfabric_route(
         return route._replace(is_certain=False)
     # A provider may be missing from the list because its ports are down.
     route = next((x for x in (_of_provider(job, name) for name in allowed) if x.is_blocked), route)
-    # Older records do not list Slingshot's devices.
-    if routes and "cxi" not in allowed:
+    # Older records list neither Slingshot's devices nor the interfaces.
+    if routes and ("cxi" not in allowed or job.node.interfaces):
         route = route._replace(lacks=(Lack("adapter", setting, tuple(allowed)),))
     return route._replace(
         provider=allowed[0], transport="rdma" if routes else None, is_required=True
