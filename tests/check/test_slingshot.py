@@ -50,7 +50,7 @@ def test_a_healthy_node_whatever_its_memlock(tmp_path, stack, settings, services
         tmp_path, settings, stack=stack, limits={"memlock": Limit(8 << 20, 8 << 20)}
     )
     assert (causes(diagnosis), note_ids(diagnosis)) == ([], [])
-    assert diagnosis.node_groups[0].traits["slingshot"] == "cxi0 up 200 Gb/s + cxi1 up 200 Gb/s"
+    assert diagnosis.node_groups[0].traits["rdma"] == "cxi0 up 200 Gb/s + cxi1 up 200 Gb/s"
 
 
 FAULTS = [
@@ -82,6 +82,16 @@ def test_the_cxi_provider_on_a_node_without_slingshot(tmp_path):
     assert graded(checked(tmp_path, "FI_PROVIDER=cxi", interfaces=["eth0"])) == UNAVAILABLE
     # A record from before the adapters were read cannot tell.
     assert causes(checked(tmp_path, "FI_PROVIDER=cxi")) == []
+
+
+def test_a_packaged_libfabric_would_pass_slingshot_by(tmp_path):
+    add_cxi(tmp_path)
+    packaged = trees.stack(providers=["efa", "verbs", "tcp"])
+    diagnosis = checked(tmp_path, stack=packaged)
+    assert (causes(diagnosis), note_ids(diagnosis)) == ([], ["slow-transport"])
+    assert "has no cxi provider" in told(diagnosis)
+    assert note_ids(checked(tmp_path, "FI_PROVIDER=tcp", stack=packaged)) == []
+    assert causes(checked(tmp_path, "FI_PROVIDER=cxi", stack=packaged)) == ["wrong-provider"]
 
 
 def test_a_file_that_cannot_be_opened(tmp_path):

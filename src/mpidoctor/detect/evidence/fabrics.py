@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from mpidoctor.detect.evidence.devices import rdma_summary
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.slingshot import CxiDevice
 from mpidoctor.record.watch import Watch
@@ -32,8 +33,9 @@ def fabric_components(node: NodeReport) -> list[str]:
 def fabric_traits(node: NodeReport) -> dict[str, str]:
     """What should be the same on every node, and a port's state does not show."""
     devices = node.rdma.devices if node.rdma else []
+    adapters = [f"{x.name} {_link(x.has_link, x.megabits)}" for x in cxi_devices(node)]
     traits = {
-        "slingshot": [f"{x.name} {_link(x.has_link, x.megabits)}" for x in cxi_devices(node)],
+        "rdma": adapters and adapters + ([rdma_summary(node) or ""] if devices else []),
         "efa": sorted({x.pci_id for x in devices if x.driver == "efa" and x.pci_id}),
         "contexts": [str(x.contexts.total) for x in devices if x.contexts],
     }
@@ -69,7 +71,8 @@ def hides_pinning(watch: Watch) -> bool:
     if held_files(watch):
         return holds_slingshot(watch)
     node = watch.report
-    return bool(node and (has_slingshot(node) or names_slingshot(watch)))
+    has_no_other = node and has_slingshot(node) and not (node.rdma and node.rdma.devices)
+    return bool(has_no_other) or names_slingshot(watch)
 
 
 def names_slingshot(watch: Watch) -> bool:

@@ -1,15 +1,17 @@
-"""What Slingshot means for a job that ran: memlock is not its fault, and TCP is not its way."""
+"""On Slingshot, memlock is no cause of a failure, and TCP is not the way between nodes."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.choices import admits
+from mpidoctor.detect.evidence.choices import Settings, admits, choosing_tcp
 from mpidoctor.detect.evidence.fabrics import cxi_devices, held_files, holds_slingshot, is_on
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.software import mpi_title, network_in_use
-from mpidoctor.detect.network.fallback_reasons import RankView
+from mpidoctor.detect.evidence.route.model import Route
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.record.submission import Submission
 from mpidoctor.detect.network.slingshot import fault_of
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
 
@@ -32,9 +34,21 @@ def detect_ignored_memlock(parsed: ParsedCase) -> Iterator[Signal]:
         yield signal(Grade.EXCLUDES, _MEMLOCK, "cxi-ignores-memlock")
 
 
-def reason_for_tcp(view: RankView) -> Phrase | None:
+def check_way_to_slingshot(
+    node: NodeReport, _submission: Submission, route: Route
+) -> Iterator[Signal]:
+    """A note for a job that would pass the adapters by. Only a run shows that it does."""
+    names = tuple(device.name for device in cxi_devices(node)[:2])
+    is_asked = choosing_tcp(node.environment, ())
+    if names and route.transport == "tcp" and route.is_of_known_job and not is_asked:
+        fact = phrase("tcp-beside-slingshot", used=phrase("job-would-use-tcp"), devices=names)
+        if not route.is_seen and (reason := reason_for_tcp(node, route.settings)):
+            yield signal(Grade.SUPPORTS, "slow-transport", "tcp-because", fact=fact, reason=reason)
+
+
+def reason_for_tcp(node: NodeReport, settings: Settings) -> Phrase | None:
     """What kept a node's ranks from its Slingshot adapters, if that can be told."""
-    node, stack = view.node, view.node.stack
+    stack = node.stack
     faults = tuple(fault_of(device, node) for device in cxi_devices(node))
     if faults and all(faults):
         return phrase("no-cxi-adapter", first=faults[0], rest=faults[1:])
@@ -44,8 +58,8 @@ def reason_for_tcp(view: RankView) -> Phrase | None:
     if stack.libfabric and offered and "cxi" not in offered:
         return phrase("slow-libfabric-without-cxi", library=stack.libfabric.path)
     built = stack.fast_paths.openmpi_components if stack.fast_paths else None
-    if network_in_use(stack, view.settings) == "ucx" or (built and "mtl_ofi" not in built):
+    if network_in_use(stack, dict(settings)) == "ucx" or (built and "mtl_ofi" not in built):
         return phrase("slow-mpi-without-libfabric", mpi=mpi_title(stack.mpi))
-    if stack.mpi.product == "openmpi" and not admits(view.settings.get("OMPI_MCA_mtl"), "ofi"):
+    if stack.mpi.product == "openmpi" and not admits(settings.get("OMPI_MCA_mtl"), "ofi"):
         return phrase("slow-ofi-mtl-off")
     return None

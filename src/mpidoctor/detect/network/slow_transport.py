@@ -131,7 +131,7 @@ def _beside_slingshot(
     if not carriage.is_seen or is_mtl_off or any(_has_asked(_Node(x, []), typed) for x in views):
         return
     names = tuple(device.name for device in cxi_devices(views[0].node)[:2])
-    reasons = {x.node.name: reason for x in views if (reason := reason_for_tcp(x))}
+    reasons = {x.node.name: reason for x in views if (reason := reason_for_tcp(x.node, x.settings))}
     fact = phrase("tcp-beside-slingshot", used=used, devices=names)
     for name, reason in reasons.items():
         yield signal(Grade.PROOF, CAUSE, "tcp-because", fact=fact, reason=reason).on(name)
