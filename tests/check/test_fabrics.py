@@ -8,7 +8,7 @@ from mpidoctor import explain_text
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.knowledge.loader import load_knowledge
-from mpidoctor.probe import verbs
+from mpidoctor.probe import efa, verbs
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.rdma import VerbsTrial
 from mpidoctor.record.case import Case
@@ -71,7 +71,7 @@ def test_an_efa_device_is_asked_for_rdma_read(tmp_path, monkeypatch):
     library = str(tmp_path / "libefa.so")
     build = ["cc", "-shared", "-fPIC", "-o", library, "-xc", "-"]
     subprocess.run(build, input=source, text=True, check=True)
-    monkeypatch.setattr(verbs, "EFA_LIBRARY", library)
+    monkeypatch.setattr(efa, "LIBRARY", library)
     trials = verbs.try_devices({"healthy": 1, "limited": 1}, library)
     assert [each.has_rdma_read for each in trials.values()] == [True, False]
 

@@ -88,7 +88,10 @@ DETECTORS = [
     Detector(OnEachRoute(slingshot.check_adapters), ("device-unavailable",)),
     Detector(OnEachRoute(slingshot.check_services), ("device-unavailable",)),
     Detector(OnEachRoute(slingshot.check_room, with_watched=False), ("adapter-limit",)),
-    Detector(OnEachRoute(slingshot_jobs.check_way_to_slingshot, with_watched=False), (slow_transport.CAUSE,)),
+    Detector(
+        OnEachRoute(slingshot_jobs.check_way_to_slingshot, with_watched=False),
+        (slow_transport.CAUSE,),
+    ),
     Detector(slingshot_jobs.detect_ignored_memlock, (memlock.CAUSE,)),
     Detector(OnEachRoute(omni_path.check_files), ("device-unavailable",)),
     Detector(OnEachRoute(omni_path.check_contexts), ("adapter-limit",)),

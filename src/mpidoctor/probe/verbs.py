@@ -14,13 +14,14 @@ from ctypes import POINTER, byref, c_char_p, c_int, c_size_t, c_void_p
 from dataclasses import replace
 from typing import Any, NoReturn
 
+from . import efa
 from . import verbs_layout as layout
 from .records.decoding import from_json
 from .records.encoding import to_json
 from .records.rdma import VerbsTrial
 from .system import errno_name
 
-LIBRARY, EFA_LIBRARY = "libibverbs.so.1", "libefa.so.1"
+LIBRARY = "libibverbs.so.1"
 TIMEOUT_SECONDS = 10.0
 REGISTER_BYTES = 128 << 20
 # The kernel charges every registration anew, even of the same pages. So one small buffer, shared
@@ -30,9 +31,6 @@ _QUEUE_DEPTH = 16
 _QKEYS = {"ordinary_qkey": 0x7F00FF00, "privileged_qkey": 0xFF00FF00}
 _LIMITS = ("max_qp", "max_qp_wr", "max_cq", "max_cqe", "max_mr", "max_pd", "max_srq", "max_ah")
 _UNFINISHED = "unfinished"
-_AMAZON = 0x1D0F
-# Of struct efadv_device_attr: its length in words, and where device_caps is.
-_EFA_WORDS, _EFA_CAPS, _EFA_RDMA_READ = 8, 6, 1
 # The result's type, then the arguments'.
 _PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ibv_get_device_list": (POINTER(c_void_p), c_void_p),
@@ -120,17 +118,6 @@ def load(library: str) -> ctypes.CDLL:
     return verbs
 
 
-def _efa_has_rdma_read(context: int) -> bool | None:
-    attributes = (ctypes.c_uint32 * _EFA_WORDS)()
-    try:
-        query = ctypes.CDLL(EFA_LIBRARY).efadv_query_device
-    except (OSError, AttributeError):
-        return None
-    if query(c_void_p(context), attributes, ctypes.sizeof(attributes)):
-        return None
-    return bool(attributes[_EFA_CAPS] & _EFA_RDMA_READ)
-
-
 def _read_all(pipes: list[int], deadline: float) -> tuple[dict[int, bytes], set[int]]:
     """What came through each pipe, and the pipes that were still open at the deadline."""
     outputs, still_open = dict.fromkeys(pipes, b""), set(pipes)
@@ -187,8 +174,8 @@ class _Trial:
         if self._call("query", "ibv_query_device", context, byref(attributes)):
             limits = {limit: getattr(attributes, limit) for limit in _LIMITS}
             self._report = replace(self._report, limits=limits)
-        if attributes.vendor_id == _AMAZON:
-            self._report = replace(self._report, has_rdma_read=_efa_has_rdma_read(context))
+        if attributes.vendor_id == efa.VENDOR:
+            self._report = replace(self._report, has_rdma_read=efa.has_rdma_read(context))
         domain = self._create("alloc_pd", "ibv_alloc_pd", context)
         if not domain:
             return

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from mpidoctor.detect.evidence.choices import choosing_tcp, settings_of_ranks
 from mpidoctor.detect.evidence.devices import rdma_summary
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.slingshot import CxiDevice
@@ -82,6 +83,26 @@ def names_slingshot(watch: Watch) -> bool:
         name for name in settings if re.search(r"(?:FI|USE)_PROVIDER$|provider_include$", name)
     )
     return any(settings[name].lower() == "cxi" for name in lists)
+
+
+def has_chosen_tcp(watch: Watch) -> bool:
+    """The cxi provider opens every device for a moment, whichever provider is asked for."""
+    chosen = choosing_tcp(settings_of_ranks(watch), [])
+    # A list of BTLs says nothing against an MTL, and the rest are other libraries' settings.
+    return any("provider" in name.lower() or name == "OMPI_MCA_pml" for name in chosen)
+
+
+def passed_with_only_cxi(watch: Watch) -> bool:
+    """Whether a job too short to be seen with its device had no other way than cxi."""
+    node = watch.report
+    mpi = node and node.stack and node.stack.mpi
+    if not (node and mpi and watch.exits) or any(x.code != 0 for x in watch.exits.values()):
+        return False
+    if mpi.product == "openmpi":
+        # It falls back to ob1 when libfabric has nothing.
+        return settings_of_ranks(watch).get("OMPI_MCA_pml") == "cm" and names_slingshot(watch)
+    is_cray = mpi.product == "craympich" and has_slingshot(node) and not has_chosen_tcp(watch)
+    return is_cray or (names_slingshot(watch) and "ucx" not in (mpi.device or ""))
 
 
 def _link(is_up: bool | None, megabits: int | None) -> str:

@@ -5,14 +5,16 @@ from __future__ import annotations
 from collections import Counter
 from typing import NamedTuple
 
-from mpidoctor.detect.evidence.choices import choosing_tcp, is_shared_memory_off, settings_of_ranks
+from mpidoctor.detect.evidence.choices import is_shared_memory_off, settings_of_ranks
 from mpidoctor.detect.evidence.devices import has_no_link
 from mpidoctor.detect.evidence.fabrics import (
+    has_chosen_tcp,
     has_slingshot,
     held_files,
     holds_context,
     holds_slingshot,
     names_slingshot,
+    passed_with_only_cxi,
 )
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.record.diagnosis import Transport
@@ -94,7 +96,7 @@ def _over_the_network(watches: list[Watch], connections: _Connections) -> Carria
         return Carriage("tcp", True, sent) if is_left_out else Carriage("rdma")
     if connections.exist:
         return Carriage("tcp", True, sent)
-    if runs_mpi(watches) and all(map(_passed_with_only_fabric, watches)):
+    if runs_mpi(watches) and all(map(passed_with_only_cxi, watches)):
         return Carriage("rdma")
     # Two of a scheduler's nodes can be one machine.
     hosts = {watch.report.host for watch in watches if watch.report}
@@ -162,32 +164,12 @@ def _has_other_network(watch: Watch) -> bool:
 
 def _is_on_uncounted_fabric(watch: Watch) -> bool:
     """Whether the ranks held Slingshot, or Omni-Path or EFA with ports that count nothing."""
-    if _has_chosen_tcp(watch):
+    if has_chosen_tcp(watch):
         return False
     devices = watch.report.rdma.devices if watch.report and watch.report.rdma else []
     holds_efa = any(x.driver == "efa" and x.uverbs in held_files(watch) for x in devices)
     is_counted = _rise(watch, "rdma_packets") is not None
     return holds_slingshot(watch) or (not is_counted and (holds_context(watch) or holds_efa))
-
-
-def _has_chosen_tcp(watch: Watch) -> bool:
-    """The cxi provider opens every device for a moment, whichever provider is asked for."""
-    chosen = choosing_tcp(settings_of_ranks(watch), [])
-    # A list of BTLs says nothing against an MTL, and the rest are other libraries' settings.
-    return any("provider" in name.lower() or name == "OMPI_MCA_pml" for name in chosen)
-
-
-def _passed_with_only_fabric(watch: Watch) -> bool:
-    """Whether a job too short to be seen with its device had no other way than cxi."""
-    node = watch.report
-    mpi = node and node.stack and node.stack.mpi
-    if not (node and mpi and watch.exits) or any(x.code != 0 for x in watch.exits.values()):
-        return False
-    if mpi.product == "openmpi":
-        # It falls back to ob1 when libfabric has nothing.
-        return settings_of_ranks(watch).get("OMPI_MCA_pml") == "cm" and names_slingshot(watch)
-    is_cray = mpi.product == "craympich" and has_slingshot(node) and not _has_chosen_tcp(watch)
-    return is_cray or (names_slingshot(watch) and "ucx" not in (mpi.device or ""))
 
 
 def _holds_adapter(watch: Watch) -> bool:
@@ -200,7 +182,7 @@ def _is_pinned(watch: Watch) -> bool:
 
 def _used_rdma(watch: Watch) -> bool:
     """Libraries open a device that they may not use, so its ports must have counted packets too."""
-    if holds_context(watch) and not _has_chosen_tcp(watch):
+    if holds_context(watch) and not has_chosen_tcp(watch):
         return True
     packets = _rise(watch, "rdma_packets")
     if packets is None:

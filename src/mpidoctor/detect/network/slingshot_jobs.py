@@ -8,12 +8,12 @@ from collections.abc import Iterator
 from mpidoctor.detect.evidence.choices import Settings, admits, choosing_tcp
 from mpidoctor.detect.evidence.fabrics import cxi_devices, held_files, holds_slingshot, is_on
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.evidence.software import mpi_title, network_in_use
 from mpidoctor.detect.evidence.route.model import Route
-from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.record.submission import Submission
+from mpidoctor.detect.evidence.software import mpi_title, network_in_use
 from mpidoctor.detect.network.slingshot import fault_of
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
+from mpidoctor.probe.records.node import NodeReport
+from mpidoctor.record.submission import Submission
 
 _MEMLOCK = "memlock-limit"
 # These obey the limit on any network.
