@@ -101,13 +101,27 @@ def impi(folder):
 
 
 def openib(folder):
-    """Only after `lab/setup openib`, which takes ten minutes."""
-    prefix = lab_part("stacks/openib")
+    """Debian's Open MPI 4.1, with an openib component that has rdmacm."""
     return Stack(
-        prefix,
+        Path("/usr"),
         folder,
-        "mpirun -np 2 --oversubscribe --mca pml ob1 --mca btl openib,self"
-        " --mca btl_openib_allow_ib 1 --mca btl_openib_cpc_include rdmacm"
-        " --mca btl_openib_gid_index 1",
-        {"OPAL_PREFIX": str(prefix), "LD_LIBRARY_PATH": f"{prefix}/lib"},
+        f"mpirun.openmpi -np 2 --oversubscribe {openib_options()}",
+        {"HWLOC_PLUGINS_PATH": "/none"},
+        "mpicc.openmpi",
     )
+
+
+def openib_options():
+    parameters = {
+        "mca_base_component_path": lab_part("stacks/openib"),
+        "pml": "ob1",
+        "btl": "openib,self",
+        # The others would open the device too.
+        "osc": "pt2pt",
+        "mtl": "^ofi,psm,psm2",
+        "btl_openib_allow_ib": 1,
+        "btl_openib_cpc_include": "rdmacm",
+        "btl_openib_gid_index": 1,
+        "btl_openib_warn_no_device_params_found": 0,
+    }
+    return " ".join(f"--mca {name} {value}" for name, value in parameters.items())
