@@ -1,6 +1,6 @@
 """Measure real stacks in the guest beside `plan`'s predictions, and save them for the tests.
 
-Run `lab/setup openib` first, then: python -m benchmarks.capacity
+Run `lab/setup` first, then: python -m benchmarks.capacity
 """
 
 import json
@@ -26,7 +26,13 @@ CASES = [
     ("openib", "openib", 3, {QUEUES: "P,4096,32:P,65536,16"}),
     ("openib", "openib", 5, {QUEUES: "P,256,64:S,65536,512,256,16,300"}),
     ("openib", "openib", 3, {QUEUES: "P,128,256,192,128:S,2048,1024,1008,64:S,65536,1024,1008,64"}),
+    ("openib", "openib", 4, {QUEUES: "P,128,256,192,128:P,65536,64,48,32"}),
+    ("openib", "openib", 6, {QUEUES: "P,128,64,32,32:P,12288,32,24,4:P,65536,8,6,2"}),
+    ("openib", "openib", 3, {QUEUES: "P,12288,16,12,4,20:P,65536,40,30,20,30"}),
+    ("openib", "openib", 2, {QUEUES: "P,128,64,32,32:S,65536,128,64,32"}),
     ("mvapich", "ucx-rc", 2, {}),
+    ("ompi5", "ucx-rc", 3, {"UCX_IB_NUM_PATHS": "2"}),
+    ("ompi5", "ucx-rc", 2, {"UCX_IB_NUM_PATHS": "4"}),
     ("ompi5", "ucx-rc", 5, {}),
     ("ompi5", "ucx-rc", 3, {"UCX_IB_RX_QUEUE_LEN": "512"}),
     ("ompi5", "ucx-rc", 2, {"UCX_RC_VERBS_SEG_SIZE": "16384"}),

@@ -1,5 +1,3 @@
-import json
-
 import pytest
 
 import mpidoctor
@@ -14,24 +12,11 @@ from tests.plan.measuring import measured_cases, predict
 TWO_QUEUES = "S,12288,128,64,32:S,65536,128,64,32"
 
 
-@pytest.fixture
-def plan(capsys):
-    def run(transport, nodes, each, *options):
-        sizes = ["--nodes", str(nodes), "--ranks-per-node", str(each)]
-        status = main(
-            ["plan", "--json", *["--transport", transport] * bool(transport), *sizes, *options]
-        )
-        printed = capsys.readouterr()
-        return status, json.loads(printed.out) if printed.out else printed.err
-
-    return run
-
-
 @pytest.mark.parametrize("case", measured_cases(), ids=lambda case: case["job"]["transport"])
 def test_the_models_match_real_stacks(case):
     queue_pairs, pinned_bytes = predict(**case["job"])
     assert queue_pairs == case["queue_pairs"]
-    assert pinned_bytes == pytest.approx(case["pinned_bytes"], rel=0.15)
+    assert pinned_bytes == pytest.approx(case["pinned_bytes"], rel=0.05)
 
 
 def test_two_nodes_of_48_stay_within_qib_and_four_do_not(plan):
@@ -73,7 +58,7 @@ def test_the_largest_job_is_the_last_that_fits(plan):
     assert statuses == [0, 1]
 
 
-@pytest.mark.parametrize("transport", MODELS)
+@pytest.mark.parametrize("transport", [name for name in MODELS if not MODELS[name].adapter])
 def test_need_grows_with_the_job_and_shrinks_with_few_peers(plan, transport):
     _, huge = plan(transport, 10_000, 100)
     _, sparse = plan(transport, 10_000, 100, "--peers", "6")

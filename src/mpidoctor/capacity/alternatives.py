@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from mpidoctor.capacity.openib import MCA, RECEIVE_QUEUES
+from mpidoctor.capacity.cxi import match_mode
+from mpidoctor.capacity.openib import MCA, RECEIVE_QUEUES, is_over_rdmacm
 from mpidoctor.capacity.setup import Setup
 
 
@@ -46,7 +47,12 @@ def _changes(setup: Setup) -> Iterator[tuple[str, str, dict[str, str]]]:
             yield text, "ucx-ud", {**switch, "UCX_TLS": f"ud{local}"}
     if setup.transport.startswith("ucx"):
         yield "Post fewer receive buffers.", setup.transport, {"UCX_IB_RX_QUEUE_LEN": "512"}
-    if setup.transport.startswith("ofi"):
+        if setup.bond_ports > 1:
+            text = "Use one port of the bond for each peer, with less bandwidth to it."
+            yield text, setup.transport, {"UCX_IB_NUM_PATHS": "1"}
+    for text, settings in _native_changes(setup):
+        yield text, setup.transport, settings
+    if setup.transport.startswith("ofi-rxm"):
         yield "Share the receive buffers.", "ofi-rxm-srx", {"FI_OFI_RXM_USE_SRX": "1"}
         yield "Post fewer receive buffers.", setup.transport, {"FI_OFI_RXM_MSG_RX_SIZE": "32"}
     if setup.transport.startswith("mvapich2"):
@@ -58,9 +64,27 @@ def _changes(setup: Setup) -> Iterator[tuple[str, str, dict[str, str]]]:
         yield "Use UD beyond 64 peers (a build with --enable-hybrid).", "mvapich2-hybrid", hybrid
 
 
+def _native_changes(setup: Setup) -> Iterator[tuple[str, dict[str, str]]]:
+    """Those of Slingshot, EFA and Omni-Path."""
+    if setup.transport == "ofi-cxi":
+        sizes = {"FI_CXI_OFLOW_BUF_SIZE": "2097152"}
+        if match_mode(setup) != "hardware":
+            sizes["FI_CXI_REQ_BUF_SIZE"] = "2097152"
+        yield "Use smaller buffers for early messages; a burst then stalls its senders.", sizes
+    if setup.transport == "ofi-efa":
+        yield "Keep fewer packet buffers.", {"FI_EFA_RX_SIZE": "1024", "FI_EFA_TX_SIZE": "1024"}
+    if setup.transport == "ofi-opx" and not setup.is_before("2.2"):
+        yield "Let ranks share contexts, which slows them.", {"FI_OPX_CONTEXT_SHARING": "1"}
+    if setup.transport == "psm2":
+        sharing = {"PSM2_SHAREDCONTEXTS": "1"}
+        if "PSM2_RANKS_PER_CONTEXT" in setup.settings:
+            sharing["PSM2_RANKS_PER_CONTEXT"] = "8"
+        yield "Let ranks share contexts, which slows them.", sharing
+
+
 def _openib_changes(setup: Setup) -> Iterator[tuple[str, str, dict[str, str]]]:
     # rdmacm needs a P queue first.
-    needs_p = "rdmacm" in setup.settings.get(f"{MCA}cpc_include", "") or setup.adapter.id == "rxe"
+    needs_p = is_over_rdmacm(setup)
     first = "P,128,64,32,32" if needs_p else "S,12288,128,64,32"
     largest = setup.number(65536, f"{MCA}max_send_size")
     options = [("Use two queues, with shared buffers.", f"{first}:S,{largest},128,64,32")]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mpidoctor.capacity.setup import KIB, Part, Setup, fixed, queue_pairs, ring_bytes
+from mpidoctor.capacity.setup import KIB, Part, Setup, fixed, per_peer, queue_pairs, ring_bytes
 
 _SMALL_VBUFS = 256 + 5120
 _FAST_PATH_BUFFERS, _FAST_PATH_BYTES = 16, 5120
@@ -13,7 +13,8 @@ def mvapich2_parts(setup: Setup, warnings: list[str]) -> list[Part]:
     if setup.version and not setup.is_before("3"):
         warnings.append("From MVAPICH 3.0 the network is UCX's or libfabric's; plan for those.")
     mode, peers = setup.transport.removeprefix("mvapich2-"), setup.network_peers
-    threshold = setup.number(1024, "MV2_HYBRID_ENABLE_THRESHOLD")
+    is_older = setup.is_before("2.3.6")
+    threshold = setup.number(1024 if is_older else 512, "MV2_HYBRID_ENABLE_THRESHOLD")
     is_only_ud = mode == "hybrid" and setup.is_on(False, "MV2_USE_ONLY_UD")
     if mode == "hybrid" and setup.ranks < threshold and not is_only_ud:
         warnings.append(f"Below MV2_HYBRID_ENABLE_THRESHOLD ({threshold} ranks) the job uses RC.")
@@ -23,18 +24,26 @@ def mvapich2_parts(setup: Setup, warnings: list[str]) -> list[Part]:
     if mode == "hybrid":
         peers = 0 if is_only_ud else min(peers, setup.number(64, "MV2_HYBRID_MAX_RC_CONN"))
     has_srq = mode == "xrc" or setup.is_on(True, "MV2_USE_SRQ")
-    ring = ring_bytes(setup.adapter, 64, 0 if has_srq else 128, is_inline=True)
+    ring = ring_bytes(setup, 64, 0 if has_srq else 128, is_inline=True)
     count = setup.peer_nodes if mode == "xrc" else peers
-    parts = [queue_pairs(setup, f"{'XRC' if mode == 'xrc' else 'RC'} queue pairs", count, ring)]
+    name = f"{'XRC' if mode == 'xrc' else 'RC'} queue pairs"
+    parts = [queue_pairs(setup, name, count, ring)._replace(is_per_peer=mode == "rc")]
     if setup.network_peers:
         parts += _buffers(setup, peers, has_srq, is_lean=not is_only_ud)
     if mode == "hybrid":
-        parts.append(
-            queue_pairs(setup, "UD queue pair", 1, ring_bytes(setup.adapter, 2048, 4096, True))
-        )
+        sends = setup.number(2048 if is_older else 256, "MV2_UD_MAX_SEND_WQE")
+        ring = ring_bytes(setup, sends, setup.number(4096, "MV2_UD_MAX_RECV_WQE"), is_inline=True)
+        parts.append(queue_pairs(setup, "UD queue pair", 1, ring))
         pool = setup.number(8192, "MV2_UD_VBUF_POOL_SIZE") * setup.number(_UD_MTU, "MV2_UD_MTU")
         parts.append(Part("UD vbufs", pool, None, mappings=1))
     return parts
+
+
+def _most_posted(setup: Setup) -> int:
+    """The default of MV2_SRQ_MAX_SIZE."""
+    if setup.is_before("2.3.3") or setup.is_on(False, "MV2_USE_RDMA_CM"):
+        return 4096
+    return 32767 if setup.is_before("2.3.7") else 8192
 
 
 def _buffers(setup: Setup, peers: int, has_srq: bool, is_lean: bool) -> list[Part]:
@@ -45,14 +54,13 @@ def _buffers(setup: Setup, peers: int, has_srq: bool, is_lean: bool) -> list[Par
     parts = [Part("vbuf pools", count * (_SMALL_VBUFS + 2 * size), None, mappings=4)]
     if has_srq:
         posted = setup.number(80 if is_lean else 256, "MV2_SRQ_SIZE")
-        most = max(posted, setup.number(32767, "MV2_SRQ_MAX_SIZE"))
+        most = max(posted, setup.number(_most_posted(setup), "MV2_SRQ_MAX_SIZE"))
         beyond_pool = [max(0, buffers - count) * size for buffers in (posted, most)]
         parts.append(Part("shared receive queue", beyond_pool[0], beyond_pool[1]))
     else:
         depth = setup.number(64, "MV2_PREPOST_DEPTH")
-        parts.append(
-            fixed(f"receive buffers, {depth} a peer", peers * depth * size, mappings=peers)
-        )
+        buffers = fixed(f"receive buffers, {depth} a peer", peers * depth * size, mappings=peers)
+        parts.append(per_peer(buffers))
     if setup.is_on(True, "MV2_USE_RDMA_FAST_PATH"):
         busy = min(peers, setup.number(64, "MV2_POLLING_SET_LIMIT"))
         each = setup.number(_FAST_PATH_BUFFERS, "MV2_NUM_RDMA_BUFFER")

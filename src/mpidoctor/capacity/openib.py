@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.capacity.receive_queues import Queue, QueueError, parse_queues
-from mpidoctor.capacity.setup import PAGE, Part, Setup, fixed, queue_pairs, ring_bytes, round_up
+from mpidoctor.capacity.setup import Part, Setup, fixed, per_peer, queue_pairs, ring_bytes, round_up
 from mpidoctor.errors import InputError
 
 MCA = "OMPI_MCA_btl_openib_"
@@ -27,7 +27,10 @@ def openib_parts(setup: Setup, warnings: list[str]) -> list[Part]:
     warnings += _unusable(setup, queues)
     parts = [_connections(setup, queues)]
     for queue in queues if setup.network_peers else []:
-        parts += _buffers(setup, queue)
+        parts += _buffers(setup, queue, queues)
+    if is_over_rdmacm(setup):
+        greeting = setup.in_pages(_buffer_bytes(_credit_queue(queues).size))
+        parts.append(per_peer(fixed("clear-to-send buffers", setup.network_peers * greeting)))
     if setup.is_on(setup.adapter.id != "rxe", f"{MCA}use_eager_rdma"):
         peers = min(setup.network_peers, setup.number(16, f"{MCA}max_eager_rdma"))
         each = setup.number(16, f"{MCA}eager_rdma_num") * _buffer_bytes(_eager_limit(setup))
@@ -51,30 +54,37 @@ def _connections(setup: Setup, queues: list[Queue]) -> Part:
     if queues[0].kind == "X":
         sends = sum(queue.sends for queue in queues)
         part = queue_pairs(
-            setup, "XRC queue pairs", setup.peer_nodes, ring_bytes(setup.adapter, sends, 0, True)
+            setup, "XRC queue pairs", setup.peer_nodes, ring_bytes(setup, sends, 0, True)
         )
         # One receiving queue pair for each remote process serves the whole node.
         senders = min(
             setup.network_peers * setup.ranks_per_node, setup._replace(peers=None).network_peers
         )
         return part._replace(node_queue_pairs=part.node_queue_pairs + senders)
-    per_peer = [queue for queue in queues if queue.kind == "P"]
-    credit = queues.index(per_peer[0]) if per_peer else len(queues) - 1
+    p_queues = [queue for queue in queues if queue.kind == "P"]
     rings = 0
     for place, queue in enumerate(queues):
         sends, receives = (queue.num, queue.num) if queue.kind == "P" else (queue.sends, 0)
-        if place == credit:
-            sends += len(per_peer)
-            receives += sum(each.reserve for each in per_peer)
-        rings += ring_bytes(setup.adapter, sends, receives, place in (0, len(queues) - 1))
-    count = setup.network_peers * len(queues)
-    part = queue_pairs(setup, f"queue pairs, {len(queues)} a peer", count, 0)
-    return part._replace(
-        pinned_bytes=setup.network_peers * rings, ceiling_bytes=setup.network_peers * rings
-    )
+        if queue is _credit_queue(queues):
+            sends += len(p_queues)
+            receives += sum(each.reserve for each in p_queues)
+        rings += ring_bytes(setup, sends, receives, place in (0, len(queues) - 1))
+    name = f"queue pairs, {len(queues)} a peer"
+    return per_peer(queue_pairs(setup, name, setup.network_peers, rings, len(queues)))
 
 
-def _buffers(setup: Setup, queue: Queue) -> list[Part]:
+def _credit_queue(queues: list[Queue]) -> Queue:
+    """The one that carries the flow control of all."""
+    return next((queue for queue in queues if queue.kind == "P"), queues[-1])
+
+
+def is_over_rdmacm(setup: Setup) -> bool:
+    """RoCE has no other connection manager."""
+    is_roce = setup.adapter.id == "rxe" or setup.bond_ports > 1
+    return is_roce or setup.settings.get(f"{MCA}cpc_include") == "rdmacm"
+
+
+def _buffers(setup: Setup, queue: Queue, queues: list[Queue]) -> list[Part]:
     first, step = (
         setup.number(8, f"{MCA}free_list_num"),
         setup.number(32, f"{MCA}free_list_inc") or 1,
@@ -84,16 +94,18 @@ def _buffers(setup: Setup, queue: Queue) -> list[Part]:
     def list_bytes(buffers: int) -> int:
         """A free list starts small and grows in steps, each registered by itself."""
         steps = round_up(max(0, buffers - first), step) // step
-        return round_up(first * each, PAGE) + steps * round_up(step * each, PAGE)
+        return setup.in_pages(first * each) + steps * setup.in_pages(step * each)
 
     if queue.kind == "P":
-        posted = full = setup.network_peers * (queue.num + queue.reserve)
+        # Every queue's reserve is posted on the credit queue, and so takes buffers of its size.
+        reserve = sum(x.reserve for x in queues) if queue is _credit_queue(queues) else 0
+        posted = full = setup.network_peers * (queue.num + reserve)
     else:
         posted, full = queue.initial, queue.num
     name = f"{queue.kind},{queue.size}"
     receiving = fixed(f"{name} receive buffers", list_bytes(posted), mappings=1 + posted // step)
     return [
-        receiving._replace(ceiling_bytes=list_bytes(full)),
+        receiving._replace(ceiling_bytes=list_bytes(full), is_per_peer=queue.kind == "P"),
         Part(f"{name} send buffers", list_bytes(0), list_bytes(most) if most else None, mappings=1),
     ]
 
@@ -123,7 +135,7 @@ def _unusable(setup: Setup, queues: list[Queue]) -> list[str]:
     # XRC was withdrawn in 2.0.4, 2.1.2 and 3.0.0.
     has_xrc = setup.is_before("2.0.4") or (setup.is_before("2.1.2") and not setup.is_before("2.1"))
     needs_p = not setup.is_before("2.0") and queues[0].kind != "P"
-    is_rdmacm = managers == {"rdmacm"} or setup.adapter.id == "rxe"
+    is_rdmacm = is_over_rdmacm(setup)
     checks = [
         (has_version and not setup.is_before("5"), "Open MPI 5 has no openib BTL."),
         (is_xrc and not has_xrc, "X queues are gone from Open MPI 2.0.4, 2.1.2 and 3.0 on."),

@@ -6,12 +6,12 @@ from typing import Literal, Optional
 from msgspec import Struct
 
 from mpidoctor.capacity.alternatives import alternatives
-from mpidoctor.capacity.limits import KINDS, Known, Limits, exceeded, most_nodes
-from mpidoctor.capacity.models import MODELS, Demand, demand_of
+from mpidoctor.capacity.assumptions import assumed, with_adapter_limits
+from mpidoctor.capacity.limits import GIVEN, KINDS, Known, Limits, exceeded, most_nodes
+from mpidoctor.capacity.models import MODELS, Demand, can_carry, demand_of
 from mpidoctor.capacity.setup import Setup
 from mpidoctor.errors import InputError
 
-_QUEUE_PAIR_NUMBERS = 1 << 24
 _SELDOM_EXCEEDED = {"queue-pairs": 1 << 18, "node-memory": 256 << 30, "mappings": 65530}
 
 
@@ -27,6 +27,10 @@ class Figures(Struct, frozen=True, kw_only=True):
     address_bytes_per_rank: int
     # Known limits only.
     exceeded: list[str]
+    # Pinned or not.
+    memory_bytes_per_rank: int = 0
+    # Of Slingshot and Omni-Path. Where ranks can share them, the fewest that will do.
+    contexts_per_node: int = 0
 
 
 class PartFigures(Struct, frozen=True):
@@ -58,6 +62,10 @@ class Alternative(Struct, frozen=True):
 class Plan(Figures, frozen=True, kw_only=True):
     schema: Literal[1] = 1
     adapter: str
+    adapters_per_node: int = 1
+    bond_ports: int = 1
+    page_bytes: int = 4096
+    is_measured: bool = False
     # Null without a watched record. They are parts of the needs in `limits`.
     program_bytes_per_node: Optional[int]
     program_address_bytes_per_rank: Optional[int]
@@ -75,11 +83,11 @@ class Plan(Figures, frozen=True, kw_only=True):
 
 def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
     demand = demand_of(setup)
-    limits = _with_adapter_limit(demand, stated)
+    limits = with_adapter_limits(demand, stated)
     checks = [
         _check(name, demand, limits.get(name))
-        for name in KINDS
-        if name != "mlx4-table" or setup.adapter.has_translation_table
+        for name, kind in KINDS.items()
+        if kind.applies(demand)
     ]
     binding = min(
         (check for check in checks if check.most_nodes is not None),
@@ -87,11 +95,18 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
         default=None,
     )
     own, program = _figures(demand, limits), setup.program
-    is_all_known = "queue-pairs" in stated and all(check.status != "unknown" for check in checks)
+    # A driver's default is no measurement, but the number of event queues is the hardware's.
+    is_all_known = all(
+        check.name in stated or (check.name == "event-queues" and check.limit) for check in checks
+    )
     counts = {1, 2, *(max(1, setup.nodes * factor // 4) for factor in (1, 2, 4, 8, 16, 64))}
     return Plan(
         **{name: getattr(own, name) for name in Figures.__struct_fields__},
         adapter=setup.adapter.id,
+        adapters_per_node=setup.adapters,
+        bond_ports=setup.bond_ports,
+        page_bytes=setup.page_bytes,
+        is_measured=MODELS[setup.transport].is_measured,
         program_bytes_per_node=program.node_bytes if program else None,
         program_address_bytes_per_rank=program.address_bytes if program else None,
         verdict="exceeds"
@@ -103,8 +118,8 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
         limits=checks,
         binds_first=binding.name if binding else None,
         most_nodes=binding.most_nodes if binding else None,
-        assumptions=assumptions + _assumptions(setup, stated),
-        warnings=demand.warnings + _unusual_needs(checks),
+        assumptions=assumptions + assumed(setup, {check.name for check in checks} - stated.keys()),
+        warnings=demand.warnings + _unusual_needs(checks) + _idle_limits(demand, stated),
         alternatives=_alternatives(demand, limits) if own.exceeded else [],
         growth=[_figures(demand_of(setup._replace(nodes=n)), limits) for n in sorted(counts)],
         transports=[
@@ -115,17 +130,6 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
     )
 
 
-def _with_adapter_limit(demand: Demand, stated: Limits) -> Limits:
-    adapter = demand.setup.adapter
-    if adapter.queue_pairs is not None:
-        default = Known(adapter.queue_pairs, f"the {adapter.id} driver's default")
-    elif demand.total("node_queue_pairs") > _QUEUE_PAIR_NUMBERS:
-        default = Known(_QUEUE_PAIR_NUMBERS, "queue-pair numbers have 24 bits")
-    else:
-        return stated
-    return {"queue-pairs": default, **stated}
-
-
 def _unusual_needs(checks: list[LimitCheck]) -> list[str]:
     return [
         f"The limit on {KINDS[check.name].words} is not known, but few machines allow this much."
@@ -134,8 +138,19 @@ def _unusual_needs(checks: list[LimitCheck]) -> list[str]:
     ]
 
 
+def _idle_limits(demand: Demand, stated: Limits) -> list[str]:
+    setup = demand.setup
+    return [
+        f"--{name} has no bearing on {setup.transport} on {setup.adapter.id}."
+        for name, known in stated.items()
+        if known.source == GIVEN and not KINDS[name].applies(demand)
+    ]
+
+
 def _with_transport(setup: Setup, name: str) -> Setup:
     """Another library's version and settings say nothing about this one."""
+    if not MODELS[name].adapter:
+        setup = setup._replace(adapters=1)
     if MODELS[name].library == MODELS[setup.transport].library:
         kept = {k: v for k, v in setup.settings.items() if k != "FI_OFI_RXM_USE_SRX"}
         return setup if name == setup.transport else setup._replace(transport=name, settings=kept)
@@ -144,7 +159,7 @@ def _with_transport(setup: Setup, name: str) -> Setup:
 
 def _is_possible(name: str, setup: Setup) -> bool:
     needs = {"ucx-dc": setup.adapter.has_dc, "mvapich2-xrc": setup.adapter.has_xrc}
-    return name == setup.transport or needs.get(name, True)
+    return name == setup.transport or needs.get(name, can_carry(setup.adapter, name))
 
 
 def _figures(demand: Demand, limits: Limits) -> Figures:
@@ -160,6 +175,8 @@ def _figures(demand: Demand, limits: Limits) -> Figures:
         mappings_per_rank=demand.total("mappings"),
         address_bytes_per_rank=demand.address_bytes,
         exceeded=exceeded(demand, limits),
+        memory_bytes_per_rank=demand.memory_bytes,
+        contexts_per_node=demand.total("node_contexts"),
     )
 
 
@@ -171,7 +188,7 @@ def _parts(demand: Demand) -> list[PartFigures]:
             part.pinned_bytes,
             part.ceiling_bytes,
             part.mappings,
-            part.pinned_bytes + part.unpinned_bytes + part.address_bytes,
+            part.pinned_bytes + part.unpinned_bytes + part.heap_bytes + part.address_bytes,
         )
         for part in demand.parts
     ]
@@ -202,19 +219,3 @@ def _alternatives(demand: Demand, limits: Limits) -> list[Alternative]:
         if all(KINDS[n].need(other) < KINDS[n].need(demand) for n in exceeded(demand, limits)):
             found.append(Alternative(option.text, option.settings, _figures(other, limits)))
     return sorted(found, key=lambda each: len(each.figures.exceeded))
-
-
-def _assumptions(setup: Setup, stated: Limits) -> list[str]:
-    model = MODELS[setup.transport]
-    has_default = setup.adapter.queue_pairs is not None and "queue-pairs" not in stated
-    on_top = "The program's own memory and registered buffers come on top."
-    if setup.program:
-        on_top = "The program's registered buffers and mappings count against no limit here."
-    candidates = [
-        (setup.peers is None, "Every rank talks to every other (see --peers)."),
-        (setup.version is None, f"The defaults of the latest {model.library} (see --version)."),
-        (has_default, f"The {setup.adapter.id} driver has its default number of queue pairs."),
-        (True, f"One adapter port. {on_top}"),
-        (not model.is_measured, "This model rests on source alone, and was never measured."),
-    ]
-    return [text for applies, text in candidates if applies]

@@ -9,7 +9,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.knowledge import values
 from mpidoctor.knowledge.schema import Adapter
 
-KIB, MIB, PAGE = 1 << 10, 1 << 20, 4096
+KIB, MIB = 1 << 10, 1 << 20
 
 
 class Program(NamedTuple):
@@ -36,6 +36,11 @@ class Setup(NamedTuple):
     settings: Mapping[str, str] = {}
     # None unless a run of it was measured.
     program: Program | None = None
+    page_bytes: int = 4 * KIB
+    # A node's adapters, of which each rank takes one.
+    adapters: int = 1
+    # The ports of a RoCE bond.
+    bond_ports: int = 1
 
     @property
     def ranks(self) -> int:
@@ -49,6 +54,9 @@ class Setup(NamedTuple):
     @property
     def peer_nodes(self) -> int:
         return min(self.network_peers, self.nodes - self.shared_memory)
+
+    def in_pages(self, size_bytes: int) -> int:
+        return round_up(size_bytes, self.page_bytes)
 
     def is_before(self, version: str) -> bool:
         return self.version is not None and values.compare("version", self.version, version) < 0
@@ -77,7 +85,7 @@ class Setup(NamedTuple):
 
 
 class Part(NamedTuple):
-    """For one rank, but for the queue pairs, which a node's ranks can share."""
+    """For one rank, but for the adapter's objects, which a node's ranks can share."""
 
     name: str
     pinned_bytes: int = 0
@@ -88,10 +96,15 @@ class Part(NamedTuple):
     # Memory and address space beyond what is pinned.
     unpinned_bytes: int = 0
     address_bytes: int = 0
+    # Beyond those too: the rank's private memory, which a record counts as the program's.
+    heap_bytes: int = 0
+    node_contexts: int = 0
+    node_event_queues: int = 0
+    is_per_peer: bool = False
 
 
-def fixed(name: str, pinned_bytes: int, **more: int) -> Part:
-    return Part(name, pinned_bytes, pinned_bytes, **more)
+def fixed(name: str, pinned_bytes: int, mappings: int = 0) -> Part:
+    return Part(name, pinned_bytes, pinned_bytes, mappings=mappings)
 
 
 def round_up(number: float, step: int) -> int:
@@ -102,21 +115,31 @@ def power_of_two(number: int) -> int:
     return 1 << max(number - 1, 0).bit_length()
 
 
-def ring_bytes(adapter: Adapter, sends: int, receives: int, is_inline: bool) -> int:
-    """What one queue pair pins. Software drivers keep their rings in the kernel."""
-    entry = 256 if is_inline else 64
-    if adapter.rings is None:
+def ring_bytes(setup: Setup, sends: int, receives: int, is_inline: bool) -> int:
+    """What the rings of one queue pair take in the rank."""
+    layout, entry = setup.adapter.rings, 256 if is_inline else 64
+    if layout is None:
         return 0
-    if adapter.rings == "mlx4":
+    if layout == "rxe":
+        # Each ring is a mapping of its own, with a header and one entry that stays empty.
+        rings = [(sends, 512), (receives, 64)] if receives else [(sends, 512)]
+        return sum(setup.in_pages(1 + power_of_two(count + 1) * size) for count, size in rings)
+    if layout == "mlx4":
         # The adapter reads 2 KiB ahead of the ring's tail.
         sending = power_of_two(sends + 2048 // entry + 1) * entry
     else:
         sending = power_of_two(sends * entry)
-    return round_up(sending + (power_of_two(receives) * 16 if receives else 0), PAGE)
+    return setup.in_pages(sending + (power_of_two(receives) * 16 if receives else 0))
 
 
-def queue_pairs(setup: Setup, name: str, count: int, each_bytes: int) -> Part:
-    """`count` of them in each rank."""
-    return fixed(
-        name, count * each_bytes, node_queue_pairs=count * setup.ranks_per_node, mappings=count
-    )
+def queue_pairs(setup: Setup, name: str, count: int, each_bytes: int, group: int = 1) -> Part:
+    """`count` groups of them in each rank, where a group's rings take `each_bytes`."""
+    part = Part(name, node_queue_pairs=count * group * setup.ranks_per_node, mappings=count * group)
+    total = count * each_bytes
+    if setup.adapter.rings == "rxe":  # The kernel's memory, which is mapped and not pinned.
+        return part._replace(unpinned_bytes=total)
+    return part._replace(pinned_bytes=total, ceiling_bytes=total)
+
+
+def per_peer(part: Part) -> Part:
+    return part._replace(is_per_peer=True)

@@ -5,11 +5,12 @@ from __future__ import annotations
 from mpidoctor.capacity.setup import (
     KIB,
     MIB,
-    PAGE,
     Part,
     Setup,
+    per_peer,
     power_of_two,
     queue_pairs,
+    ring_bytes,
     round_up,
 )
 
@@ -33,13 +34,14 @@ def ucx_parts(setup: Setup, warnings: list[str]) -> list[Part]:
     # RC and DC set their connections up over UD.
     parts = [queue_pairs(setup, "UD queue pair", 1, _ring(setup, "UD", 256)), *_pools(setup, "UD")]
     if kind == "RC":
-        # A rank also connects to itself.
-        count = setup.network_peers + 1
-        parts.append(
-            queue_pairs(setup, "RC queue pairs, one a peer", count, _ring(setup, "RC", 256))
-        )
+        paths = _paths(setup, kind)
+        name = f"RC queue pairs, {paths if paths > 1 else 'one'} a peer"
+        rings = paths * _ring(setup, "RC", 256)
+        parts.append(per_peer(queue_pairs(setup, name, setup.network_peers, rings, paths)))
+        parts.append(queue_pairs(setup, "RC queue pairs to itself", 1, rings, paths))
     elif kind == "DC":
-        initiators = _setting(setup, "DC", "NUM_DCI", 8 if setup.is_before("1.17") else 32)
+        initiators = _setting(setup, "DC", "NUM_DCI", 8 if setup.is_before("1.18") else 32)
+        initiators *= _paths(setup, kind)
         parts.append(queue_pairs(setup, "DC queue pairs", initiators + 1, _ring(setup, "DC", 128)))
     if kind != "UD":
         parts += _pools(setup, kind)
@@ -54,9 +56,19 @@ def _setting(setup: Setup, kind: str, name: str, default: int) -> int:
     return setup.number(default, *_names(kind, name), f"UCX_{name}")
 
 
+def _paths(setup: Setup, kind: str) -> int:
+    """One for each port of a bond. Before its second protocols, UCX used at most so many rails."""
+    paths = max(1, _setting(setup, kind, "NUM_PATHS", setup.bond_ports))
+    if kind == "RC" and not setup.is_on(not setup.is_before("1.16"), "UCX_PROTO_ENABLE"):
+        return min(paths, max(1, setup.number(2, "UCX_MAX_RNDV_RAILS")))
+    return paths
+
+
 def _ring(setup: Setup, kind: str, default_length: int) -> int:
     length = _setting(setup, kind, "TX_QUEUE_LEN", default_length)
-    return power_of_two(4 * length) * 64 if setup.adapter.rings else 0
+    if setup.adapter.rings == "rxe":
+        return ring_bytes(setup, length, 0, is_inline=True)
+    return setup.in_pages(power_of_two(4 * length) * 64) if setup.adapter.rings else 0
 
 
 def _pools(setup: Setup, kind: str) -> list[Part]:
@@ -64,7 +76,7 @@ def _pools(setup: Setup, kind: str) -> list[Part]:
     each = (min(segment, _UD_MTU) if kind == "UD" else segment) + _BUFFER_HEADER
     length = _setting(setup, kind, "RX_QUEUE_LEN", 4096 if kind == "UD" else 4095)
     receiving = max(length * 11 // 10, _SEND_CHUNK) if length >= _SEND_CHUNK else _SEND_CHUNK
-    first = round_up(_UD_FIRST_BUFFERS * each, PAGE) if kind == "UD" else 0
+    first = setup.in_pages(_UD_FIRST_BUFFERS * each) if kind == "UD" else 0
     parts = []
     for way, word, buffers, more in (
         ("RX", "receive", receiving, first),
@@ -83,7 +95,8 @@ def _shared_memory(setup: Setup) -> list[Part]:
         return []
     slots = setup.number(64 if setup.is_before("1.16") else 256, "UCX_MM_FIFO_SIZE")
     chunk = setup.number(512, "UCX_MM_RX_BUFS_GROW") * (setup.number(8256, "UCX_MM_SEG_SIZE") + 128)
-    own, peers = 4 * KIB + slots * 128 + round_up(chunk, PAGE), setup.ranks_per_node - 1
+    own = setup.in_pages(4 * KIB + slots * 128) + setup.in_pages(chunk)
+    peers = setup.ranks_per_node - 1
     return [
         Part(
             "shared-memory segments",

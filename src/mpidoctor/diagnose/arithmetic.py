@@ -2,40 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 
+from mpidoctor.capacity.choice import adapter_in, setup_in, transport_in
+from mpidoctor.capacity.measured import Hardware
 from mpidoctor.capacity.models import MODELS, demand_of
 from mpidoctor.capacity.openib import RECEIVE_QUEUES
-from mpidoctor.capacity.setup import Setup
 from mpidoctor.errors import InputError
 from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.values import format_size
 from mpidoctor.record.diagnosis import Evidence
-
-# From about here UCX prefers DC to RC, and from the second it gives RC up.
-_DC_RANKS, _RC_RANKS = 64, 256
-
-
-def transport_in(situation: Situation, ranks: int) -> str | None:
-    uses, settings = situation.uses, situation.settings
-    if "openib" in uses or any(name.startswith("OMPI_MCA_btl_openib_rec") for name in settings):
-        return "openib"
-    if "mrail" in uses:
-        return "mvapich2-xrc" if settings.get("MV2_USE_XRC") == "1" else "mvapich2-rc"
-    if "rxm" in uses or "verbs" in settings.get("FI_PROVIDER", "").partition("^")[0]:
-        return "ofi-rxm-srx" if settings.get("FI_OFI_RXM_USE_SRX") == "1" else "ofi-rxm"
-    if "ucx" not in uses:
-        return None
-    allowed = set(re.findall(r"\b(rc|dc|ud)", settings.get("UCX_TLS", "").partition("^")[0]))
-    allowed = allowed or {"rc", "ud", *["dc"] * ("mlx5" in uses)}
-    if "dc" in allowed and (ranks >= _DC_RANKS or "rc" not in allowed):
-        return "ucx-dc"
-    return "ucx-rc" if "rc" in allowed and (ranks <= _RC_RANKS or "ud" not in allowed) else "ucx-ud"
-
-
-def adapter_in(situation: Situation) -> str | None:
-    return next((name for name in situation.knowledge.adapters if name in situation.uses), None)
 
 
 def connection_arithmetic(situation: Situation) -> list[Evidence]:
@@ -45,13 +21,10 @@ def connection_arithmetic(situation: Situation) -> list[Evidence]:
     each = each or (nodes and -(-ranks // nodes))
     nodes = nodes or (each and -(-ranks // each))
     transport = transport_in(situation, nodes * each)
-    if not (nodes and each and transport):
+    if not (nodes and each and transport) or MODELS[transport].adapter:
         return []
     adapters, seen = situation.knowledge.adapters, adapter_in(situation)
-    version = situation.facts.get(MODELS[transport].library)
-    setup = Setup(
-        transport, nodes, each, adapters[seen or "mlx5"], True, None, version, situation.settings
-    )
+    setup = setup_in(situation, Hardware(seen), transport, nodes, each)
     try:
         demand, unshared = demand_of(setup), demand_of(setup._replace(shared_memory=False))
     except InputError:
@@ -62,7 +35,13 @@ def connection_arithmetic(situation: Situation) -> list[Evidence]:
         f"a node ({most:,} without shared memory), and pin "
         f"{format_size(demand.pinned_bytes)} a rank."
     )
-    for adapter in [adapters[seen]] if seen else adapters.values():
+    if peer := demand.each_peer:
+        text += (
+            f" Each of a rank's {setup.network_peers:,} peers takes {peer.queue_pairs} of them"
+            f" and {format_size(peer.memory_bytes)}."
+        )
+    usual = [each for each in adapters.values() if not each.transports]
+    for adapter in [adapters[seen]] if seen else usual:
         if adapter.queue_pairs and (seen or adapter.queue_pairs < most):
             whose = (
                 f"The {adapter.id} driver"

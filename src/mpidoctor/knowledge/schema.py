@@ -195,12 +195,20 @@ class Experiment(Entry, frozen=True, kw_only=True):
 class Adapter(Entry, frozen=True, kw_only=True):
     drivers: list[Text]
     source: Text
-    # How it lays out the rings that it pins; None when they live in the kernel.
-    rings: Optional[Literal["mlx4", "mlx5"]] = None
+    # How it lays out a queue pair's rings; None when they stay in the kernel.
+    rings: Optional[Literal["mlx4", "mlx5", "rxe"]] = None
     queue_pairs: Optional[Annotated[int, Meta(gt=0)]] = None
     has_dc: bool = False
     has_xrc: bool = False
     has_translation_table: bool = False
+    # Those that need this adapter, the usual one first. With `has_rc` it carries verbs as well.
+    transports: list[Text] = []
+    has_rc: bool = True
+    # The driver's default, or where that depends on the node, all that the hardware has.
+    contexts: Optional[Annotated[int, Meta(gt=0)]] = None
+    most_contexts: Optional[Annotated[int, Meta(gt=0)]] = None
+    event_queues: Optional[Annotated[int, Meta(gt=0)]] = None
+    ignores_memlock: bool = False
 
 
 class Knowledge(Struct, frozen=True):

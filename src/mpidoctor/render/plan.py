@@ -8,8 +8,6 @@ from mpidoctor.knowledge.values import format_size
 from mpidoctor.launchers.families import spell
 from mpidoctor.render.terminal import Screen
 
-_COLUMNS = ["QPs a node", "pinned a rank", "pinned a node", "exceeds"]
-
 
 def show_plan(screen: Screen, plan: Plan) -> None:
     job = f"{plan.nodes:,} x {plan.ranks_per_node:,} ranks over {plan.transport} on {plan.adapter}"
@@ -41,22 +39,26 @@ def show_plan(screen: Screen, plan: Plan) -> None:
     if plan.alternatives:
         screen.heading("Alternatives")
     for each in plan.alternatives:
-        qps, pinned, _, over = _row(each.figures)
-        figures = f"{qps} QPs a node, {pinned} a rank" + (f"; still exceeds {over}" if over else "")
+        count, pinned, _, over = _row(each.figures)
+        figures = f"{count} {_counted(each.figures)} a node, {pinned} a rank" + (
+            f"; still exceeds {over}" if over else ""
+        )
         screen.paragraph(f"{each.text} ({figures})", indent=2, label="- ")
         for line in spell(
             each.settings, "openmpi" if plan.transport == "openib" else None
         ).splitlines():
             screen.line(line, "green", 6)
+    columns = [f"{_counted(plan)} a node", "pinned a rank", "pinned a node", "exceeds"]
     screen.heading("With more nodes")
     screen.table(
-        [["nodes", *_COLUMNS], *([f"{each.nodes:,}", *_row(each)] for each in plan.growth)],
+        [["nodes", *columns], *([f"{each.nodes:,}", *_row(each)] for each in plan.growth)],
         left=(4,),
     )
-    screen.heading("Transports side by side")
-    screen.table(
-        [["", *_COLUMNS], *([each.transport, *_row(each)] for each in plan.transports)], left=(0, 4)
-    )
+    alike = [each for each in plan.transports if _counted(each) == _counted(plan)]
+    if len(alike) > 1:
+        screen.heading("Transports side by side")
+        rows = [[each.transport, *_row(each)] for each in alike]
+        screen.table([["", *columns], *rows], left=(0, 4))
     screen.heading("Assumed")
     for text in plan.assumptions:
         screen.paragraph(text, indent=2, label="- ")
@@ -97,9 +99,13 @@ def _show_parts(screen: Screen, plan: Plan) -> None:
     )
 
 
+def _counted(figures: Figures) -> str:
+    return "contexts" if figures.contexts_per_node else "QPs"
+
+
 def _row(figures: Figures) -> list[str]:
     return [
-        f"{figures.queue_pairs_per_node:,}",
+        f"{figures.contexts_per_node or figures.queue_pairs_per_node:,}",
         format_size(figures.pinned_bytes_per_rank),
         format_size(figures.pinned_bytes_per_node),
         ", ".join(figures.exceeded),
