@@ -13,6 +13,7 @@ from mpidoctor.detect.gpus import peaks as gpu_peaks
 from mpidoctor.detect.gpus.refusals import CAUSE as GPU_MEMORY
 from mpidoctor.detect.growth import blame, handles, sampled, traced
 from mpidoctor.detect.limits import (
+    connections,
     exhaustion,
     kills,
     memlock,
@@ -65,7 +66,7 @@ DETECTORS = [
     Detector(ending.detect_first_failure, (PROGRAM, OUTSIDE)),
     Detector(ending.detect_accounts, (kills.CAUSE, OUTSIDE)),
     Detector(output.detect_remarks, ANY),
-    Detector(exhaustion.detect_exhaustion, exhaustion.CAUSES),
+    Detector(exhaustion.detect_exhaustion, (*exhaustion.CAUSES, connections.CAUSE)),
     Detector(request.detect_exceeded_request, (kills.CAUSE,)),
     Detector(stack.detect_stack_overflows, stack.CAUSES),
     Detector(oversized.detect_oversized_requests, oversized.CAUSES),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.limits.connections import ARITHMETIC
 from mpidoctor.detect.signal import GROWTH, MEASUREMENT, OUTPUT, WAITS, Signal
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate
@@ -39,7 +40,8 @@ def write_finding(
     evidence += lines[:_MOST_LINES]
     for each in (each for each in stated if each.log_odds > 0):
         evidence += [Evidence(write(each.phrase, knowledge)), *each.lines]
-    if cause.counts_connections and leading[0].phrase.key != "often-behind":
+    is_counted = any(x.key == ARITHMETIC for each in deciding for x in each.details)
+    if cause.counts_connections and not is_counted and leading[0].phrase.key != "often-behind":
         from mpidoctor.diagnose.arithmetic import connection_arithmetic
 
         evidence += connection_arithmetic(parsed.situation)

@@ -174,7 +174,8 @@ def _refusals(
         lead = knowledge.causes.get(message.leading_cause or "")
         is_failed_call = message.role in ("fault", "hint") or message.hit.call is not None
         is_sized = message.hit.size_bytes is not None
-        is_refused = lead and (lead.kind == "limit" or (lead.id == OVERSIZED and is_sized))
+        is_limit = lead and (lead.kind == "limit" or lead.counts_connections)
+        is_refused = is_limit or (lead and lead.id == OVERSIZED and is_sized)
         if is_refused and is_failed_call and not message.hit.debug_level:
             signature = knowledge.signatures.get(message.hit.signature or "")
             is_librarys = bool(signature and signature.uses)

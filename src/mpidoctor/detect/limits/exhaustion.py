@@ -15,6 +15,7 @@ from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.refusals import Aftermath, Refusal
 from mpidoctor.detect.evidence.watched_job import Manner
+from mpidoctor.detect.limits import connections
 from mpidoctor.detect.limits.origins import origin_of
 from mpidoctor.detect.signal import POINTS_TO, Grade, Phrase, Signal, phrase, signal
 from mpidoctor.probe.resources import (
@@ -61,9 +62,9 @@ def detect_exhaustion(parsed: ParsedCase) -> Iterator[Signal]:
         if end.job.failure.manner is Manner.STOPPED and not end.refusals:
             # All ranks are in question then, and only to show how near a limit any was.
             ranks = [rank for _, own in end.job.by_node for rank in fullest_ranks(own)]
-        found = [each for rank in ranks for each in _of_rank(rank, end)]
+        found = [each for rank in ranks for each in _of_rank(rank, end, parsed)]
         if gauge := launcher_gauge(end.job):
-            found += _refused([gauge], None, end)
+            found += _refused([gauge], None, end, parsed)
             if gauge.room <= gauge.near:
                 found.append(_signal(Grade.SUPPORTS, gauge, None, end, "near-at-death"))
         doubted = {each.cause for each in found if each.grade is not Grade.CLEARS}
@@ -78,9 +79,9 @@ def detect_exhaustion(parsed: ParsedCase) -> Iterator[Signal]:
         yield from gravest.values()
 
 
-def _of_rank(rank: RankProcess, end: JobEnd) -> Iterator[Signal]:
+def _of_rank(rank: RankProcess, end: JobEnd, parsed: ParsedCase) -> Iterator[Signal]:
     # A rank that was told of a refusal may free what it has before it exits.
-    yield from _refused(list(gauges_at_death(rank, rank.peak)), rank, end)
+    yield from _refused(list(gauges_at_death(rank, rank.peak)), rank, end, parsed)
     for gauge in gauges_at_death(rank, rank.last):
         if gauge.resource is MEMLOCK and not gauge.used and gauge.limit < math.inf:
             if gauge.unit == "pinned" and hides_pinning(rank.watch):
@@ -94,7 +95,9 @@ def _of_rank(rank: RankProcess, end: JobEnd) -> Iterator[Signal]:
             yield _signal(grade, gauge, rank, end, key)
 
 
-def _refused(gauges: list[Gauge], rank: RankProcess | None, end: JobEnd) -> Iterator[Signal]:
+def _refused(
+    gauges: list[Gauge], rank: RankProcess | None, end: JobEnd, parsed: ParsedCase
+) -> Iterator[Signal]:
     """A signal for each refusal that a gauge's numbers fit."""
     for refusal in end.refusals:
         is_theirs = refusal.may_be_of(rank) if rank else refusal.message is not None
@@ -111,11 +114,20 @@ def _refused(gauges: list[Gauge], rank: RankProcess | None, end: JobEnd) -> Iter
                 grade = Grade.FITS
             else:
                 grade = Grade.STRONG if rank and not rank.is_exact else Grade.PROOF
-            yield _signal(grade, fit.gauge, rank, end, "refused-at-limit", refusal)
+            found = _signal(grade, fit.gauge, rank, end, "refused-at-limit", refusal)
+            if rank:
+                yield from connections.with_connections(
+                    found, fit.gauge, refusal, rank, end, parsed
+                )
+            else:
+                yield found
 
 
 def _fit(gauge: Gauge, refusal: Refusal, rank: RankProcess | None) -> Fit | None:
-    is_memory = gauge.cause in _REFUSE_MEMORY and bool(_REFUSE_MEMORY & refusal.causes.keys())
+    # A queue pair's rings are allocated and mapped before they are pinned.
+    is_ring = refusal.causes.get(connections.CAUSE, 0) >= POINTS_TO
+    is_allocation = is_ring or bool(_REFUSE_MEMORY & refusal.causes.keys())
+    is_memory = gauge.cause in _REFUSE_MEMORY and is_allocation
     if gauge.limit == math.inf or not (gauge.cause in refusal.causes or is_memory):
         return None
     if gauge.resource is MEMLOCK and not gauge.used:
