@@ -42,13 +42,15 @@ NodeName=n1 NodeHostname={host} NodeAddr={address} Port={ports[1]} CPUs=4 RealMe
 NodeName=n2 NodeHostname={host} NodeAddr={address} Port={ports[2]} CPUs=4 RealMemory=4096
 PartitionName=main Nodes=n1,n2 Default=YES State=UP
 """
-CLIENT_VARIABLES = ("SLURM", "SRUN_", "SBATCH_", "SALLOC_", "SQUEUE_", "SINFO_", "SCANCEL_")
+CLIENT_VARIABLES = ("SLURM", "SRUN_", "SBATCH_", "SALLOC_", "SQUEUE", "SINFO", "SCANCEL", "SACCT")
 PATIENCE_S = 60
 
 
 class Slurm:
     def __init__(self, folder):
         self.folder = folder
+        # prlimit's options for each node's slurmd, whose hard limits no job there can pass.
+        self.limits = {"n1": [], "n2": [f"--memlock={64 * 1024}"]}
         self._daemons = []
         self._cluster = contextlib.ExitStack()
 
@@ -68,10 +70,8 @@ class Slurm:
     def reconfigured(self, **settings):
         """Other lines in slurm.conf for a while. Entering and leaving both end all jobs."""
         original = (self.folder / "slurm.conf").read_text()
-        lines = [line for line in original.splitlines() if line.partition("=")[0] not in settings]
-        lines += [f"{name}={value}" for name, value in settings.items()]
         try:
-            self._restart("\n".join(lines) + "\n")
+            self._restart(with_settings(original, settings))
             yield
         finally:
             self._restart(original)
@@ -82,14 +82,23 @@ class Slurm:
         (self.folder / "slurm.conf").write_text(configuration)
         self.start()
 
+    def program(self, name, package=None):
+        return needs.program(name, package or name)
+
+    def configure(self):
+        write_configuration(self.folder)
+
+    def start_services(self, stack):
+        """Starts what outlasts a restart of the cluster. Closing the stack ends it."""
+        munged, munge_socket = needs.program("munged", "munge"), self.folder / "munge.socket"
+        files = [f"--{kind}-file={self.folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
+        stack.enter_context(self.daemon("munged", munged, "-F", "-S", munge_socket, *files))
+        self.wait_until(munge_socket.exists, "start munged")
+
     def start(self):
-        low_memlock = ["prlimit", f"--memlock={64 * 1024}"]
-        slurmd = needs.program("slurmd", "slurmd")
-        for name, *command in (
-            ("slurmctld", needs.program("slurmctld", "slurmctld"), "-D"),
-            ("n1", slurmd, "-D", "-N", "n1"),
-            ("n2", *low_memlock, slurmd, "-D", "-N", "n2"),
-        ):
+        slurmd = [self.program("slurmd"), "-D", "-d", self.program("slurmstepd", "slurmd")]
+        nodes = [(x, "prlimit", *limits, *slurmd, "-N", x) for x, limits in self.limits.items()]
+        for name, *command in [("slurmctld", self.program("slurmctld"), "-D"), *nodes]:
             self._cluster.enter_context(self.daemon(name, *command))
             self.wait_until(lambda name=name: "started on" in self._log(name), f"start {name}")
         self.wait_until(
@@ -142,6 +151,11 @@ class Slurm:
                 process.wait()
 
 
+def with_settings(configuration, settings):
+    lines = [line for line in configuration.splitlines() if line.partition("=")[0] not in settings]
+    return "\n".join([*lines, *(f"{name}={value}" for name, value in settings.items()), ""])
+
+
 def own_loopback_address():
     """Slurm binds either to every address or to that of the host's name."""
     host = socket.gethostname()
@@ -178,21 +192,16 @@ def write_configuration(folder):
 
 
 @contextlib.contextmanager
-def running_slurm():
-    munged = needs.program("munged", "munge")
+def running_slurm(new_cluster=Slurm):
     needs.program("srun", "slurm-client")
     with contextlib.ExitStack() as stack:
         # munged wants a socket that everyone can reach, which rules out pytest's own folders.
         temporary = tempfile.TemporaryDirectory(prefix="mpidoctor-slurm-", dir="/tmp")
         folder = Path(stack.enter_context(temporary))
         folder.chmod(0o755)
-        write_configuration(folder)
-        slurm = Slurm(folder)
-
-        files = [f"--{kind}-file={folder}/munge.{kind}" for kind in ("key", "pid", "seed")]
-        munge_socket = folder / "munge.socket"
-        stack.enter_context(slurm.daemon("munged", munged, "-F", "-S", munge_socket, *files))
-        slurm.wait_until(munge_socket.exists, "start munged")
+        slurm = new_cluster(folder)
+        slurm.configure()
+        slurm.start_services(stack)
         stack.callback(slurm.stop)
         slurm.start()
         yield slurm
