@@ -66,6 +66,8 @@ class NodeState:
     ip_bytes: Optional[int] = None
     rdma_objects: Optional[dict[str, int]] = None
     cgroup_memory: Optional[CgroupMemory] = None
+    # Whether `cgroup_oom_kills` covers every rank. In older records it may be one task's count.
+    cgroup_has_all_ranks: Optional[bool] = None
 
 
 class Row:

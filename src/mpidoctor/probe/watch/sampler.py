@@ -129,6 +129,7 @@ class Sampler:
     def count(self, process: WatchedProcess) -> None:
         """Read what costs more: a process's mappings, descriptors and limits."""
         self._meter.cgroup.check_member(process.pid)
+        self._meter.kills.check_member(process.pid)
         mappings = Mappings(process.pid)
         if process.usage:
             process.usage = _with_counts(process.usage, mappings, usage.descriptors(process.pid))

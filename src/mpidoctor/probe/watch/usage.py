@@ -13,6 +13,7 @@ from ..records.watch import MappingGroup, NodeState, Usage
 from ..system import System
 from ..system import read_bytes as read_bytes
 from .footprint import CgroupMeter
+from .kills import KillCounter
 
 _STATUS = re.compile(
     rb"\n(Vm(?:RSS|Size|Data|Pin|Lck|HWM|Peak|PTE|Swap)|Rss(?:Anon|Shmem)"
@@ -136,9 +137,7 @@ class NodeMeter:
         folders = cgroup_folders(self._system, pid)
         self._limited = list(dict.fromkeys(c.path for c in cgroup_limits(self._system, folders)))
         self.cgroup = CgroupMeter(folders, pid)
-        names = ("memory.events", "memory.oom_control")
-        events = (f"{folder}/{name}" for folder in folders for name in names)
-        self._events = next(filter(os.path.exists, events), None)
+        self.kills = KillCounter(self._system, folders, pid)
         devices = (f"{_DEVICES}/{name}/ports" for name in self._system.names(_DEVICES))
         self._ports = [f"{each}/{port}" for each in devices for port in self._system.names(each)]
         counters = (f"{port}/{name}" for port in self._ports for name in _PORT_COUNTERS)
@@ -150,6 +149,7 @@ class NodeMeter:
         meminfo = procfs.table(system.text("/proc/meminfo"))
         kib = {name: size >> 10 for name, size in meminfo.items()}
         has_rdma = in_full and self._counters
+        kills = procfs.table(system.text("/proc/vmstat")).get("oom_kill") if in_full else None
         return NodeState(
             available_kib=kib.get("MemAvailable"),
             committed_kib=kib.get("Committed_AS"),
@@ -159,16 +159,14 @@ class NodeMeter:
             shared_kib=kib.get("Shmem"),
             shm_free_kib=_shm_free_kib(),
             cgroups=cgroup_limits(system, self._limited),
-            cgroup_oom_kills=self._oom_kills(self._events) if self._events else None,
-            oom_kills=self._oom_kills("/proc/vmstat") if in_full else None,
+            cgroup_oom_kills=self.kills.read(kills),
+            oom_kills=kills,
             rdma_packets=self.rdma_packets() if has_rdma else None,
             rdma_objects=_rdma_objects() if has_rdma else None,
             ip_bytes=self._ip_bytes() if in_full else None,
             cgroup_memory=self.cgroup.read(),
+            cgroup_has_all_ranks=self.kills.has_all_ranks if in_full else None,
         )
-
-    def _oom_kills(self, path: str) -> int | None:
-        return procfs.table(self._system.text(path)).get("oom_kill")
 
     def rdma_packets(self) -> int | None:
         return self._sum(self._counters)
