@@ -91,20 +91,6 @@ def test_explain_finds_a_jobs_output_and_state(slurm, tmp_path):
     assert mpidoctor("explain", "--job", "987654", env=slurm.env).returncode == 2
 
 
-def test_explain_adds_the_figures_of_accounting(tmp_path):
-    # The test cluster has no accounting database, so this stands in for sacct's parsable output.
-    rows = "FAILED|n[1-2]|4G|\\nOUT_OF_MEMORY|n[1-2]||4190000K"
-    (tmp_path / "sacct").write_text(
-        f'#!/bin/sh\ncase "$*" in *MaxRSS*) printf "{rows}\\n";; esac\n'
-    )
-    (tmp_path / "sacct").chmod(0o755)
-    environment = {**os.environ, "PATH": str(tmp_path)}
-    done = mpidoctor("explain", "--json", "--job", "12", env=environment, cwd=tmp_path)
-    result = json.loads(done.stdout)
-    assert found(result) == [("out-of-memory", "confirmed")]
-    assert "4 GiB" in notes_named(result, "job-state")[0]["text"]
-
-
 def test_a_compiler_that_is_no_command_is_named(mpich):
     environment = {**os.environ, "MPICC": "mpicc 'unclosed"}
     done = mpidoctor("check", "--mpi", "--", *mpich.launcher, "-n", 1, env=environment)

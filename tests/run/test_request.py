@@ -12,7 +12,7 @@ from mpidoctor.probe.records.node import CgroupLimit
 from mpidoctor.record.case import Case
 from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.terminal import Screen
-from mpidoctor.schedulers import slurm
+from mpidoctor.schedulers import slurm, slurm_jobs
 from tests.run.sized import KILLS_BY_SUM, MIB, node, record, sample
 from tests.support import note_ids
 
@@ -151,19 +151,18 @@ def test_a_forecast_runs_to_the_request_unless_that_is_not_enforced(requested, l
 
 @pytest.fixture
 def accounted(monkeypatch, tmp_path):
-    """The lab has no accounting database, so rows in sacct's parsable form stand in for one."""
+    """Rows in sacct's parsable form, for releases and launchers that the lab's cluster lacks."""
 
     def run(state, requested, steps, output=""):
-        rows = [("7", "job", 2, "", 16, ""), *steps]
-        states = [f"{state}|n[1-2]|{requested}|", *(f"{state}|n[1-2]||{x[5]}" for x in steps)]
+        columns = ("JobID", "JobName", "NNodes", "NTasks", "NCPUS", "MaxRSS")
+        shared = {"JobIDRaw": 7, "State": state, "NodeList": "n[1-2]", "ReqMem": requested}
+        rows = [shared | dict(zip(columns, row)) for row in [("7", "job", 2, "", 16, ""), *steps]]
 
         def answer(command):
-            wide = "\n".join("|".join(map(str, row)) for row in rows)
-            return (
-                wide if "NTasks" in command[-1] else "\n".join(states) * ("ReqMem" in command[-1])
-            )
+            wanted = command[-1].split(",")
+            return "\n".join("|".join(str(row.get(x, "")) for x in wanted) for row in rows)
 
-        monkeypatch.setattr(slurm, "tool_output", answer)
+        monkeypatch.setattr(slurm_jobs, "tool_output", answer)
         monkeypatch.chdir(tmp_path)
         return judged(account=slurm.Slurm().find_job("7").accounting, output=output)
 

@@ -19,6 +19,7 @@ from mpidoctor.detect.signal import (
     phrase,
     signal,
 )
+from mpidoctor.probe.cpu_lists import fold_numbers
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.nodesets import expand_nodes
 
@@ -57,11 +58,31 @@ def detect_accounts(parsed: ParsedCase) -> Iterator[Signal]:
         requested=account.requested_memory,
     )
     yield state._replace(cause=OUTSIDE if account.outside_ending else None).on(*nodes)
+    if account.part_states:
+        yield _other_parts(account)
     if account.ran_out_of_memory:
         kill = signal(
             Grade.PROOF, "out-of-memory", "scheduler-recorded-kill", **_figures(parsed, account)
         )
         yield kill._replace(is_about_failure=True).on(*nodes)
+
+
+def _other_parts(account: JobAccount) -> Signal:
+    """Return a note on the array or heterogeneous job of which one part is explained."""
+    separator = "+" if "+" in account.id else "_"
+    job = account.id.partition(separator)[0]
+    by_state: dict[str, list[str]] = {}
+    for name, state in account.part_states.items():
+        by_state.setdefault(state, []).append(name.partition(separator)[2].strip("[]"))
+    states = "; ".join(f"{_folded(parts)} {state}" for state, parts in by_state.items())
+    key = "heterogeneous-job" if separator == "+" else "job-array"
+    return note(key, key, job=job, part=account.id, states=states)
+
+
+def _folded(parts: list[str]) -> str:
+    """Tasks that never began are a range already."""
+    numbers = fold_numbers(int(each) for each in parts if each.isdecimal())
+    return ",".join(filter(None, [numbers, *(each for each in parts if not each.isdecimal())]))
 
 
 def _figures(parsed: ParsedCase, account: JobAccount) -> dict[str, Value]:

@@ -18,6 +18,7 @@ _KEPT = re.compile(
     r"|SLURM_(?:JOB_ID|STEP_ID|MPI_TYPE|NTASKS|STEP_NUM_TASKS|STEP_NODELIST|MEM_PER_NODE|MEM_PER_CPU)"
     r"|SLURM_(?:MEM_PER_GPU|GPUS_ON_NODE|CPUS_ON_NODE|JOB_CPUS_PER_NODE)"
     r"|PBS_ENVIRONMENT|PBS_NUM_PPN|LSB_JOBID|SGE_TASK_STEPSIZE|FLUX_JOB_SIZE"
+    r"|SLURM_(?:MEM_PER_(?:NODE|CPU|GPU)|JOB_CPUS_PER_NODE|JOB_NODELIST)_HET_GROUP_\d+"
 )
 # The addresses of a launcher's daemons, and its copies of the job's command, such as I_MPI_CMD.
 _LEFT_OUT = re.compile(r"_uri|_(?:cmd|cmd_?line|argv)$", re.I)

@@ -36,6 +36,8 @@ class JobAccount(Struct, frozen=True, kw_only=True):
     # Of all the job's processes together, as it counts them.
     total_resident_bytes: Optional[int] = None
     total_virtual_bytes: Optional[int] = None
+    # If this is one task of an array or one component that stands for its job: all of them, by id.
+    part_states: dict[str, str] = {}
 
     @property
     def has_failed(self) -> Optional[bool]:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-import glob
-import math
 import os
 import re
 import shutil
 from typing import TYPE_CHECKING
 
 from mpidoctor.errors import InputError
-from mpidoctor.knowledge.values import parse_amount
 from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.tools import tool_output
 
 # These need msgspec, for which a job's start would wait.
 if TYPE_CHECKING:
-    from mpidoctor.record.job import JobAccount
     from mpidoctor.record.submission import Submission
 
 # Whether Slurm itself ends a job that holds more than it asked for, and how it counts.
@@ -29,7 +25,6 @@ _SETTINGS = (
     *_ACCOUNTING,
 )
 _JOB_ID = re.compile(r"\d+(?:[_+]\d+)?(?:\.\w+)?", re.ASCII)
-_JOB_FIELD = re.compile(r"\b(JobState|NodeList|mem)=([^\s,][^\s]*?)(?=,[a-z]+=|\s)")
 _CONFIGURATION_FILES = (
     "/etc/slurm/slurm.conf",
     "/etc/slurm-llnl/slurm.conf",
@@ -43,44 +38,51 @@ class Slurm(Scheduler):
     launchers = ("srun",)
 
     def find_job(self, job_id: str) -> FoundJob:
+        from mpidoctor.schedulers.slurm_account import telling_part
+        from mpidoctor.schedulers.slurm_jobs import jobs_with_id
+        from mpidoctor.schedulers.slurm_output import files_named_after, output_files
+
         job_id = _without_step(job_id)
-        shown = tool_output(["scontrol", "show", "job", job_id]) or ""
-        fields = dict(_JOB_FIELD.findall(shown))
-        paths = re.findall(r"^\s*Std(?:Out|Err)=(.+)", shown, re.M)
-        folders = [*re.findall(r"^\s*WorkDir=(.+)", shown, re.M), "."]
-        rows = _sacct(job_id, "State,NodeList,ReqMem,MaxRSS")
-        if rows and not paths:
-            folders += [row[0] for row in _sacct(job_id, "WorkDir")[:1]]
-            # Only Slurm 24.05 and later keep these.
-            files = _sacct(job_id, "StdOut,StdErr", "--expand-patterns")
-            paths = files[0] if files else []
-        found = [path for path in dict.fromkeys(paths) if os.path.isfile(path)]
-        found = found or _files_named_after(job_id, folders)
-        accounting = _accounting(job_id, fields, rows)
-        if accounting is None and not found:
+        jobs = jobs_with_id(job_id)
+        if job_id == os.environ.get("SLURM_JOB_ID"):
+            # One task has the number of its whole array, and its script or epilog means the task.
+            jobs = [job for job in jobs if job.number == job_id or not job.task]
+        if not jobs:
+            if found := files_named_after(job_id, ["."]):
+                return FoundJob(None, found)
             reason = (
                 "Slurm does not know it" if shutil.which("scontrol") else "Slurm is not on PATH"
             )
             raise InputError(f"job {job_id}: {reason}, and no slurm-{job_id}.out is in this folder")
-        return FoundJob(accounting, found)
+        job, account = telling_part(jobs)
+        # The script of a heterogeneous job runs in its first component.
+        writers = jobs_with_id(f"{job.parent}+0")[:1] if job.is_component else [job]
+        return FoundJob(account, [path for each in writers for path in output_files(each)])
 
     def find_running_job(self, job_id: str) -> RunningJob:
         wanted = _without_step(job_id)
-        answer = tool_output(["squeue", "--noheader", f"--jobs={wanted}", "--format=%A %T %D %U"])
-        rows = [line.split() for line in (answer or "").splitlines()]
-        if not rows or len(rows[0]) != 4:
+        rows = _queued(wanted, "%i %A %T %D %U")
+        if "+" in wanted:  # squeue lists all components, whichever is named.
+            rows = [row for row in rows if row[0] == wanted]
+        if not rows:
             raise InputError(f"job {wanted} is not running; for a past job use: explain --job")
-        if len(rows) > 1:
-            raise InputError(f"job {wanted} is an array; name one task, such as {wanted}_0")
-        number, state, nodes, user = rows[0]
+        shown, number, state, _, user = rows[0]
+        if len(rows) > 1 and "+" not in shown:
+            task = next((row[0] for row in rows if row[2] == "RUNNING"), f"{wanted}_0")
+            raise InputError(f"job {wanted} is an array; name one task, such as {task}")
         if state != "RUNNING":
             raise InputError(f"job {wanted} is {state.lower()}, not running")
         if user != str(os.getuid()):
             raise InputError(f"job {wanted} belongs to another user")
         # A step of its own, so that ending it leaves the job's steps alone.
-        step = ["srun", f"--jobid={number}", "--overlap", f"--nodes={nodes}", f"--ntasks={nodes}"]
-        step += ["--ntasks-per-node=1", "--cpus-per-task=1", "--mpi=none", "--job-name=mpidoctor"]
-        return RunningJob(number, step)
+        options = ["--overlap", "--ntasks-per-node=1", "--cpus-per-task=1", "--job-name=mpidoctor"]
+        parts: list[str] = []
+        for name, _, _, nodes, _ in rows:
+            group = [f"--het-group={name.partition('+')[2]}"] if "+" in name else []
+            parts += [":", *group, f"--nodes={nodes}", f"--ntasks={nodes}", *options]
+        # srun takes only the first component's number.
+        number = shown.partition("+")[0] if "+" in shown else number
+        return RunningJob(number, ["srun", f"--jobid={number}", "--mpi=none", *parts[1:]])
 
     def is_outside_allocation(self) -> bool:
         files = [os.environ.get("SLURM_CONF", ""), *_CONFIGURATION_FILES]
@@ -91,8 +93,9 @@ class Slurm(Scheduler):
         job_id = os.environ.get("SLURM_JOB_ID")
         if not job_id:
             return None
-        text = tool_output(["squeue", "--noheader", "--job", job_id, "--format=%L"], 5)
-        left = re.match(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)\s", text or "")
+        # The number of one task also selects the rest of its array.
+        text = next((left for number, left in _queued(job_id, "%A %L", 5) if number == job_id), "")
+        left = re.fullmatch(r"(?:(\d+)-)?(?:(\d+):)?(\d+):(\d+)", text)
         if not left:
             return None
         days, hours, minutes, seconds = (int(part or 0) for part in left.groups())
@@ -141,45 +144,11 @@ def _pmi_types(srun: str) -> list[str]:
 def _without_step(text: str) -> str:
     """Return the job's part of an id such as 1234_5.0. Raise InputError if it is no id."""
     if not _JOB_ID.fullmatch(text):
-        raise InputError(f"{text!r} is not a Slurm job id, such as 1234 or 1234_5")
+        raise InputError(f"{text!r} is not a Slurm job id, such as 1234, 1234_5 or 1234+1")
     return text.partition(".")[0]
 
 
-def _sacct(job_id: str, columns: str, *options: str) -> list[list[str]]:
-    command = ["sacct", "-nP", "-j", job_id, "-o", columns, *options]
-    rows = [line.split("|") for line in (tool_output(command) or "").splitlines()]
-    return [row for row in rows if len(row) == columns.count(",") + 1]
-
-
-def _files_named_after(job_id: str, folders: list[str]) -> list[str]:
-    name = re.compile(rf"(?<!\d){re.escape(job_id)}(?!\d)")
-    paths = (path for folder in folders for path in glob.glob(f"{glob.escape(folder)}/*{job_id}*"))
-    named = (path for path in paths if name.search(os.path.basename(path)) and os.path.isfile(path))
-    return sorted({os.path.realpath(path) for path in named})
-
-
-def _accounting(job_id: str, fields: dict[str, str], rows: list[list[str]]) -> JobAccount | None:
-    from mpidoctor.record.job import JobAccount
-    from mpidoctor.record.nodesets import expand_nodes
-    from mpidoctor.schedulers import slurm_memory
-
-    if not rows and "JobState" not in fields:
-        return None
-    state, nodes, requested, _ = rows[0] if rows else ("", "", "", "")
-    peaks = [int(peak) for row in rows if 0 < (peak := parse_amount(row[3]) or 0) < math.inf]
-    nodes = nodes or fields.get("NodeList", "")
-    nodes = "" if nodes in ("(null)", "None assigned") else nodes
-    steps = _sacct(job_id, slurm_memory.COLUMNS) if rows else []
-    count = len(expand_nodes(nodes))
-    requested = requested or fields.get("mem", "")
-    return JobAccount(
-        id=job_id,
-        state=state.partition(" ")[0] or fields.get("JobState", ""),
-        step_states=[row[0].partition(" ")[0] for row in rows[1:]],
-        nodes=nodes or None,
-        requested_memory=requested or None,
-        peak_resident_bytes=max(peaks, default=None),
-        requested_bytes_per_node=slurm_memory.request_per_node(requested, count, steps),
-        peak_bytes_per_node=slurm_memory.peak_per_node(steps),
-        peak_bytes_largest_rank=slurm_memory.largest_rank(steps),
-    )
+def _queued(job_id: str, fields: str, timeout: float = 20) -> list[list[str]]:
+    command = ["squeue", "--noheader", f"--jobs={job_id}", f"--format={fields}"]
+    rows = [line.split() for line in (tool_output(command, timeout) or "").splitlines()]
+    return sorted(row for row in rows if len(row) == len(fields.split()))

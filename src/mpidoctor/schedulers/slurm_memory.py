@@ -6,49 +6,54 @@ import math
 from typing import NamedTuple
 
 from mpidoctor.knowledge.values import parse_amount
+from mpidoctor.schedulers.slurm_jobs import SlurmJob
 
-# Of the rows that the functions below take: the job's own first, then one for each step.
-COLUMNS = "JobID,JobName,NNodes,NTasks,NCPUS,MaxRSS"
 # The daemons that other launchers start with srun, each with a node's ranks below it.
 _DAEMONS = ("orted", "prted", "hydra_", "pmi_proxy", "mpispawn")
 
 
-class _Step(NamedTuple):
+class _Peaks(NamedTuple):
     is_batch: bool
     is_of_ranks: bool
-    tasks_per_node: int
     largest_task_bytes: int
+    node_bytes: int
 
 
-def request_per_node(text: str, nodes: int, rows: list[list[str]]) -> int | None:
-    """From ReqMem: the whole job's, or before Slurm 21.08 with "n" a node's and "c" a CPU's."""
+def request_per_node(job: SlurmJob, nodes: int) -> int | None:
+    """ReqMem is the whole job's, or before Slurm 21.08 with "n" a node's and with "c" a CPU's."""
+    text = job.allocated_memory or job.requested_memory
     size = _amount(text.rstrip("nc"))
     if text.endswith("c"):
-        size *= _amount(rows[0][4]) if rows else 0
+        size *= _amount(job.cpus)
     return (size if text.endswith("n") else size // nodes if nodes else 0) or None
 
 
-def peak_per_node(rows: list[list[str]]) -> int | None:
+def peak_per_node(job: SlurmJob) -> int | None:
     """Steps are taken to follow each other, and srun's to run beside the batch script."""
-    steps = _steps(rows)
-    script = max((each.largest_task_bytes for each in steps if each.is_batch), default=0)
-    sizes = (x.largest_task_bytes * x.tasks_per_node + script * x.is_of_ranks for x in steps)
-    return max(sizes, default=None)
+    steps = _peaks(job)
+    script = max((each.node_bytes for each in steps if each.is_batch), default=0)
+    return max((each.node_bytes + script * each.is_of_ranks for each in steps), default=None)
 
 
-def largest_rank(rows: list[list[str]]) -> int | None:
-    return max((x.largest_task_bytes for x in _steps(rows) if x.is_of_ranks), default=None)
+def largest_rank(job: SlurmJob) -> int | None:
+    return max((x.largest_task_bytes for x in _peaks(job) if x.is_of_ranks), default=None)
 
 
-def _steps(rows: list[list[str]]) -> list[_Step]:
-    steps = []
-    for step, name, nodes, tasks, _, peak in rows:
-        kind = step.partition(".")[2]
-        if kind not in ("", "extern") and _amount(peak) and _amount(nodes) and _amount(tasks):
-            is_of_ranks = kind.isdecimal() and not name.startswith(_DAEMONS)
-            tasks_per_node = math.ceil(_amount(tasks) / _amount(nodes))
-            steps.append(_Step(kind == "batch", is_of_ranks, tasks_per_node, _amount(peak)))
-    return steps
+def largest_task(job: SlurmJob) -> int | None:
+    return max((_amount(step.largest_task) for step in job.steps), default=0) or None
+
+
+def _peaks(job: SlurmJob) -> list[_Peaks]:
+    found = []
+    for step in job.steps:
+        largest, nodes, tasks = map(_amount, (step.largest_task, step.nodes, step.tasks))
+        if step.id != "extern" and largest and nodes and tasks:
+            is_of_ranks = step.id[:1].isdecimal() and not step.name.startswith(_DAEMONS)
+            # Where one task is much the largest, the sum over all nodes is the closer bound.
+            most = largest * math.ceil(tasks / nodes)
+            on_node = min(most, max(_amount(step.all_tasks), largest)) if step.all_tasks else most
+            found.append(_Peaks(step.id == "batch", is_of_ranks, largest, on_node))
+    return found
 
 
 def _amount(text: str) -> int:

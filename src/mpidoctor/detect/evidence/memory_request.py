@@ -10,6 +10,7 @@ from typing import NamedTuple
 from mpidoctor.detect.evidence.directives import directive, syntax_of
 from mpidoctor.probe.system import parse_count
 from mpidoctor.record.allocation import Allocation
+from mpidoctor.record.nodesets import expand_nodes
 from mpidoctor.record.watch import Watch
 
 _MIB, _GIB = 1 << 20, 1 << 30
@@ -35,8 +36,7 @@ class Request(NamedTuple):
 
 def request_of(watch: Watch, allocation: Allocation | None) -> Request | None:
     """Return what the job asked for, or else the limit of a cgroup that holds only the job."""
-    stated = _slurms_request(watch.report.environment, watch) if watch.report else None
-    stated = stated or allocated_request(allocation)
+    stated = _slurms_request(_of_component(watch), watch) or allocated_request(allocation)
     limit = cgroup_limit(watch)
     return stated or (Request(limit, None) if limit else None)
 
@@ -98,6 +98,21 @@ def polling_seconds(settings: Mapping[str, str]) -> int:
     """From "30" or "energy=60,task=30"."""
     stated = re.search(r"(?:^|task=)([0-9]{1,6})", settings.get("JobAcctGatherFrequency", ""))
     return int(stated[1]) if stated else 30
+
+
+def _of_component(watch: Watch) -> Mapping[str, str]:
+    """Return this node's variables. In a heterogeneous job the plain ones are the first part's."""
+    variables = watch.report.environment if watch.report else {}
+    lists = [name for name in variables if name.startswith("SLURM_JOB_NODELIST_HET_GROUP_")]
+    if not lists:
+        return variables
+    own = [name for name in lists if watch.name in expand_nodes(variables[name])]
+    # Components that share a node have a limit each, and the watcher does not tell them apart.
+    if len(own) != 1:
+        return {}
+    suffix = own[0].removeprefix("SLURM_JOB_NODELIST")
+    shared = {name: value for name, value in variables.items() if name.endswith("_ON_NODE")}
+    return shared | {k.removesuffix(suffix): v for k, v in variables.items() if k.endswith(suffix)}
 
 
 def _slurms_request(variables: Mapping[str, str], watch: Watch) -> Request | None:

@@ -144,6 +144,9 @@ def _unwatched(said: list[Message], parsed: ParsedCase, is_seen_to_fail: bool) -
     is_proved = is_seen_to_fail or bool(account and account.has_failed)
     if not (is_proved or counted):
         return
+    nodes = expand_nodes(account.nodes or "") if account else []
+    if account and "+" in account.id and limit != account.requested_bytes_per_node:
+        nodes = []  # It was another component of the job, which has the same output.
     yield signal(
         Grade.PROOF if is_proved else Grade.SUPPORTS,
         CAUSE,
@@ -151,4 +154,4 @@ def _unwatched(said: list[Message], parsed: ParsedCase, is_seen_to_fail: bool) -
         used_bytes=counted or None,
         limit_bytes=limit or None,
         retry=advice_unwatched(counted, limit),
-    ).on(*expand_nodes(account.nodes or "" if account else ""))
+    ).on(*nodes)

@@ -56,6 +56,7 @@ _SURE = [
     (ACCOUNT, rf"(?:#SBATCH|#PBS|sbatch|salloc|srun|qsub)\b[^\n]{{0,400}}? -A ?{_CODE}"),
     (ACCOUNT, rf"(?:#BSUB|#PBS|#\$) -P {_CODE}"),
     (SITE, rf"(?:(?:CLUSTER_NAME|ClusterName|LMOD_SYSTEM_NAME){_IS}|in cluster <){_NAME}"),
+    (HOST, rf"NODELIST_(?:HET|PACK)_GROUP_\d+{_IS}{_LIST}"),
     (HOST, rf"(?:NODELIST|NODENAME|HOSTNAME|(?:SUBMIT|_O|SUB)_HOST|Node(?:List|Name)){_IS}{_LIST}"),
     (HOST, rf"(?:BatchHost|AllocNode:Sid|exec_host){_IS}{_LIST}"),
     (HOST, rf"(?:<\d+\*|/\d+(?:\*\d+)?\+|PBS_JOBID=\d+\.|resolve hostname |y added '){_NAME}"),
