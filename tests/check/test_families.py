@@ -29,7 +29,7 @@ def test_a_stated_launcher_must_be_a_family():
     knowledge = load_knowledge()
     for family in FAMILIES:
         assert read_stated(knowledge, {"launcher": family}, [], []).facts == {"launcher": family}
-    with pytest.raises(InputError, match="'acme' is none of hydra, mpirun_rsh, openmpi"):
+    with pytest.raises(InputError, match="'acme' is none of flux, hydra, mpirun_rsh, openmpi"):
         read_stated(knowledge, {"launcher": "acme"}, [], [])
 
 

@@ -27,7 +27,7 @@ def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a log, a folder of logs, a record, a bundle, or - for standard input",
     )
-    add("--job", metavar="ID", help="find a Slurm job's output and accounts")
+    add("--job", metavar="ID", help="find a batch job's output and accounts")
     add(
         "--fact",
         action="append",
@@ -55,7 +55,7 @@ def _refuse_slip(path: str, verb: str) -> None:
     if path == STANDARD_INPUT or os.path.lexists(path):
         return
     if re.fullmatch(r"\d+(_\d+)?", path):
-        hint = f"for a Slurm job give --job {path}"
+        hint = f"for a batch job give --job {path}"
     elif verb == "report" and (form := _FORMS.get(os.path.splitext(path)[1])):
         hint = f"to write it give --{form} {shell.quote(path)}"
     elif " " in path and "/" not in path:

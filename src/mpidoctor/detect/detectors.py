@@ -13,6 +13,7 @@ from mpidoctor.detect.gpus import peaks as gpu_peaks
 from mpidoctor.detect.gpus.refusals import CAUSE as GPU_MEMORY
 from mpidoctor.detect.growth import blame, handles, sampled, traced
 from mpidoctor.detect.limits import (
+    allocated,
     connections,
     exhaustion,
     kills,
@@ -65,6 +66,7 @@ DETECTORS = [
     Detector(output.detect_other_failures, (PROGRAM, OUTSIDE)),
     Detector(ending.detect_first_failure, (PROGRAM, OUTSIDE)),
     Detector(ending.detect_accounts, (kills.CAUSE, OUTSIDE)),
+    Detector(allocated.detect_allocated_limits, allocated.CAUSES),
     Detector(output.detect_remarks, ANY),
     Detector(exhaustion.detect_exhaustion, (*exhaustion.CAUSES, connections.CAUSE)),
     Detector(request.detect_exceeded_request, (kills.CAUSE,)),

@@ -46,7 +46,7 @@ def detect_first_failure(parsed: ParsedCase) -> Iterator[Signal]:
 
 def detect_accounts(parsed: ParsedCase) -> Iterator[Signal]:
     account = parsed.case.account
-    if account is None:
+    if account is None or account.allocation:
         return
     nodes = expand_nodes(account.nodes or "")
     state = note(

@@ -56,6 +56,8 @@ def inferred_situation(parsed: ParsedCase) -> Situation:
             in_turn.append([mpi])
     if situation.facts.get("launcher") == "srun":
         in_turn.append(["slurm"])
+    if situation.facts.get("launcher") == "flux":
+        in_turn.append(["flux"])
     for names in in_turn:
         situation = _unless_ruled_out(names, situation)
     return situation

@@ -44,6 +44,8 @@ class Launcher(NamedTuple):
     ask_if: Optional[str] = None
     contents: list[str] = []
     like: Optional[str] = None
+    # The word that stands between the launcher's name and its options.
+    subcommand: Optional[str] = None
     bundles: bool = False
     abbreviates: bool = False
     options: LauncherOptions = LauncherOptions()

@@ -8,6 +8,7 @@ from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.launchers import Launcher, Launchers, with_inherited_options
 from mpidoctor.knowledge.settings import ULIMIT
 from mpidoctor.launchers.family import Family, UnknownFamily
+from mpidoctor.launchers.flux import FluxRun
 from mpidoctor.launchers.hydra import Hydra
 from mpidoctor.launchers.mpirun_rsh import MpirunRsh
 from mpidoctor.launchers.openmpi import OpenMpi
@@ -16,7 +17,7 @@ from mpidoctor.launchers.srun import Srun
 from mpidoctor.record.shell import quote
 
 FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Srun(), OpenMpi(), Hydra(), Pals(), MpirunRsh())
+    family.name: family for family in (Srun(), OpenMpi(), Hydra(), Pals(), MpirunRsh(), FluxRun())
 }
 _UNKNOWN = UnknownFamily()
 

@@ -19,7 +19,7 @@ ANSWER_SECONDS = 20.0
 ANSWER_BYTES = 1 << 16
 LARGEST_LAUNCHER_BYTES = 16 << 20
 # We cannot read their options, but must not take them for plain programs.
-OTHER_LAUNCHERS = ("charmrun", "flux", "ibrun", "jsrun", "lrun", "prun")
+OTHER_LAUNCHERS = ("charmrun", "ibrun", "jsrun", "lrun", "prun")
 ALL_ARGUMENTS = ("$@", "${@}", "$*", "${1+$@}")
 
 

@@ -48,6 +48,8 @@ def read_options(
 ) -> tuple[list[Option], list[str]]:
     """Return the options that the words begin with, and the words after them."""
     options: list[Option] = []
+    if launcher and words[:1] == [launcher.subcommand]:
+        options, words = [Option(words[:1], words[0])], words[1:]
     while launcher and words and words[0].startswith("-"):
         if words[0] == "--":
             return [*options, Option(words[:1])], words[1:]

@@ -24,10 +24,11 @@ _ULIMIT = re.compile(r"\bulimit\s+(?:-[SH]\s+)?-[SH]?([lvdnus])\s+(unlimited|har
 _PROMPT = r"(?:(?:[^\n]{0,80}?[$%#>]|\++)\s+)?"
 _COMMAND = re.compile(
     rf"{_PROMPT}(?:(?:env|time|exec|\w+=\S*)\s+)*"
-    r"(?:(?P<launcher>(?:\S*/)?(?:mpirun|mpiexec|orterun|prterun|srun|aprun)(?:[._]\w+)?)\s+[^:\s]"
+    r"(?:(?P<launcher>(?:\S*/)?(?:mpirun|mpiexec|orterun|prterun|srun|aprun|flux run)"
+    r"(?:[._]\w+)?)\s+[^:\s]"
     rf"|export\s|setenv\s|#SBATCH\s|(?:{_FAMILIES})_\w+=\S*\s*$)"
 )
-_MENTION = re.compile(rf"mpirun|mpiexec|terun|srun |aprun|#SBATCH|(?:{_FAMILIES})_\w+[= ]")
+_MENTION = re.compile(rf"mpirun|mpiexec|terun|srun |aprun|flux run|#SBATCH|(?:{_FAMILIES})_\w+[= ]")
 _SUGGESTION = re.compile(r"\b(?:try|you (?:can|could|may|might|should)|for example)\b.*:\s*$", re.I)
 _STATED = re.compile(
     rf"^[-*\u2022] +(?=`?(?:export )?(?:{_FAMILIES})_\w+=)"
@@ -121,6 +122,8 @@ def read_command(text: str, launcher: str, where: Evidence, evidence: LogEvidenc
     is_slurm = launcher.endswith("srun") or "#SBATCH" in text
     if launcher.endswith("srun"):
         evidence.facts["launcher"] = "srun"
+    elif launcher.endswith("flux run"):
+        evidence.facts["launcher"] = "flux"
     elif launcher.endswith("mpirun_rsh"):
         evidence.facts["launcher"] = "mpirun_rsh"
     elif launcher.endswith(("terun", ".openmpi")) or (launcher and _OPENMPI_OPTION.search(text)):

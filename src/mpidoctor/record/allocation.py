@@ -4,6 +4,8 @@ from typing import Optional
 
 from msgspec import Struct
 
+from mpidoctor.probe.resources import ADDRESS_SPACE
+
 
 class MemoryOption(Struct, frozen=True, kw_only=True, omit_defaults=True):
     # As the scheduler calls it, such as h_vmem or -M.
@@ -35,6 +37,10 @@ class Allocation(Struct, frozen=True, omit_defaults=True):
     @property
     def resident_option(self) -> Optional[MemoryOption]:
         return next((each for each in self.options if each.is_resident), None)
+
+    @property
+    def virtual_option(self) -> Optional[MemoryOption]:
+        return next((each for each in self.options if ADDRESS_SPACE.name in each.limits), None)
 
     def option(self, name: Optional[str]) -> Optional[MemoryOption]:
         return next((each for each in self.options if each.name == name), None)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.directives import stated
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose.judge import diagnosis_of
 from mpidoctor.knowledge.schema import Knowledge
@@ -99,6 +100,8 @@ def _launcher_lines(case: Case) -> list[str]:
             )
             lines.append(f"Launcher: {title} ({submission.launcher_path})")
         lines += [f"  {name}={value}" for name, value in submission.slurm.items()]
+        if allocation := submission.allocation:
+            lines += [f"  {stated(allocation, option)}" for option in allocation.options]
     return list(dict.fromkeys(lines))
 
 

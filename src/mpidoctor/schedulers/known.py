@@ -2,53 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from typing import TypeVar
+import os
+from typing import TYPE_CHECKING
 
 from mpidoctor.errors import InputError
+from mpidoctor.schedulers.flux import Flux
+from mpidoctor.schedulers.gridengine import GridEngine
+from mpidoctor.schedulers.lsf import Lsf
+from mpidoctor.schedulers.pbs import Pbs, Torque
 from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.slurm import Slurm
 
-SCHEDULERS: list[Scheduler] = [Slurm()]
+if TYPE_CHECKING:
+    from mpidoctor.record.submission import Submission
 
-_T = TypeVar("_T")
+_SLURM, _FLUX = Slurm(), Flux()
+# Slurm stands before PBS, whose commands and variables it can imitate.
+SCHEDULERS: list[Scheduler] = [_SLURM, Pbs(), Torque(), Lsf(), GridEngine(), _FLUX]
 
 
-def scheduler_with_submitter(command: str) -> Scheduler | None:
-    """Return the scheduler to which a command such as sbatch belongs."""
-    return next((each for each in SCHEDULERS if command in each.submitters), None)
+def enclosing_schedulers() -> list[Scheduler]:
+    """Return those whose job we run in, the innermost first: Flux can run in another's job."""
+    inside = [each for each in SCHEDULERS if each.is_inside()]
+    return [_FLUX, inside[0]] if _FLUX in inside[1:] else inside[:1]
+
+
+def submitter_in(words: list[str]) -> str | None:
+    """Return the name of the submitter, such as sbatch or flux batch, that starts these words."""
+    name = os.path.basename(words[0]) if words else ""
+    known = {submitter for each in SCHEDULERS for submitter in each.submitters}
+    return next((each for each in (name, " ".join([name, *words[1:2]])) if each in known), None)
+
+
+def scheduler_for(submitter: str | None, script: str) -> Scheduler | None:
+    """Return the one with this submitter, or else the one that the script addresses."""
+    owners = [each for each in SCHEDULERS if submitter is None or submitter in each.submitters]
+    addressed = [each for each in owners if each.read_directives(script)]
+    # A portable script addresses several.
+    here = [each for each in addressed if each.is_inside() or each.is_outside_allocation()]
+    return next(iter(here + addressed + (owners if submitter else [])), None)
 
 
 def find_job(job_id: str) -> FoundJob:
-    return _first_success(lambda scheduler: scheduler.find_job(job_id))
+    """Return the first answer with an account, or else the first with files."""
+    files, reasons = None, []
+    installed = _installed()
+    # Away from the cluster, any of them may know its files.
+    for scheduler in installed or SCHEDULERS:
+        try:
+            found = scheduler.find_job(job_id)
+        except InputError as error:
+            reasons.append(str(error))
+            continue
+        if found.accounting:
+            return found
+        files = files or found
+    if files:
+        return files
+    raise InputError("; ".join(reasons) if installed else reasons[0])
 
 
 def find_running_job(job_id: str) -> RunningJob:
-    return _first_success(lambda scheduler: scheduler.find_running_job(job_id))
+    return (_installed() or SCHEDULERS)[0].find_running_job(job_id)
 
 
 def is_outside_allocation() -> bool:
-    return any(scheduler.is_outside_allocation() for scheduler in SCHEDULERS)
+    return not enclosing_schedulers() and any(x.is_outside_allocation() for x in SCHEDULERS)
 
 
 def seconds_left() -> float | None:
-    return _first_known(scheduler.seconds_left() for scheduler in SCHEDULERS)
+    answers = (scheduler.seconds_left() for scheduler in enclosing_schedulers())
+    return min((left for left in answers if left is not None), default=None)
 
 
 def allocated_nodes() -> int | None:
-    return _first_known(scheduler.allocated_nodes() for scheduler in SCHEDULERS)
+    return next(filter(None, (each.allocated_nodes() for each in enclosing_schedulers())), None)
 
 
-def _first_known(answers: Iterable[_T | None]) -> _T | None:
-    return next((answer for answer in answers if answer is not None), None)
+def with_configuration(submission: Submission) -> Submission:
+    """Return the submission with what the scheduler that gave the nodes says of it."""
+    here = enclosing_schedulers()[-1:] or [x for x in SCHEDULERS if x.is_outside_allocation()][:1]
+    # srun has Slurm's settings wherever it is typed.
+    for scheduler in dict.fromkeys([_SLURM, *here]):
+        submission = scheduler.with_configuration(submission)
+    return submission
 
 
-def _first_success(find: Callable[[Scheduler], _T]) -> _T:
-    """Return the first scheduler's answer, or raise InputError with the reasons of all."""
-    reasons = []
-    for scheduler in SCHEDULERS:
-        try:
-            return find(scheduler)
-        except InputError as error:
-            reasons.append(str(error))
-    raise InputError("; ".join(reasons))
+def _installed() -> list[Scheduler]:
+    """Return those whose commands are here, beginning with any whose job we run in."""
+    in_turn = dict.fromkeys([*enclosing_schedulers(), *SCHEDULERS])
+    return [each for each in in_turn if each.is_installed()]

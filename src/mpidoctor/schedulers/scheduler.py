@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import shutil
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -31,6 +33,18 @@ class Scheduler(ABC):
     submitters: tuple[str, ...]
     # The launchers that come with it, which a script that we cannot read may call.
     launchers: tuple[str, ...] = ()
+    # Set inside its jobs, and nowhere else.
+    job_variable: str
+    # Whether a submitter can wait for a job that gets our environment, and so our stand-ins.
+    can_watch_submitted = False
+
+    def is_inside(self) -> bool:
+        """Return whether the environment is that of one of its jobs."""
+        return self.job_variable in os.environ
+
+    def is_installed(self) -> bool:
+        """Return whether the commands on PATH are its own."""
+        return shutil.which(self.batch_command) is not None
 
     @abstractmethod
     def find_job(self, job_id: str) -> FoundJob:
@@ -56,13 +70,13 @@ class Scheduler(ABC):
     def read_directives(self, script: str) -> list[str]:
         """Return the lines of a script that are addressed to the scheduler."""
 
-    @abstractmethod
     def waiting_command(self, words: list[str]) -> list[str]:
         """Return a submitter's command line in the form that waits for the job's end."""
+        return words
 
-    @abstractmethod
     def submitted_job_id(self, output: bytes) -> str | None:
         """Return the job id, if this output of the batch command begins with one."""
+        return None
 
     @abstractmethod
     def with_configuration(self, submission: Submission) -> Submission:

@@ -36,6 +36,8 @@ class Slurm(Scheduler):
     batch_command = "sbatch"
     submitters = ("sbatch", "salloc")
     launchers = ("srun",)
+    job_variable = "SLURM_JOB_ID"
+    can_watch_submitted = True
 
     def find_job(self, job_id: str) -> FoundJob:
         from mpidoctor.schedulers.slurm_account import telling_part

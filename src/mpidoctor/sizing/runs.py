@@ -19,7 +19,7 @@ from mpidoctor.sizing.terms import Shape
 
 _GROWTH = ("heap-growth", "regcache-growth", "shm-space")
 # The most telling first: Slurm's may count a launcher's daemons.
-_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
+_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
 _LEAST_RISE_BYTES, _LEAST_RISE = 4 << 20, 0.05
 
 

@@ -13,11 +13,13 @@ from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.probe.frames import Receiver
+from mpidoctor.probe.watch.notices import ALLOCATION, Notices
 from mpidoctor.record import layout, store
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Ending
 from mpidoctor.record.secrets import hide_in_output
 from mpidoctor.record.summaries import save_summary
+from mpidoctor.schedulers.known import seconds_left
 from mpidoctor.supervise.kept_output import KeptOutput
 from mpidoctor.supervise.late_stack import add_missing_stack
 from mpidoctor.supervise.output_reading import OutputReading
@@ -40,6 +42,9 @@ class JobRecord:
         self._reader, self._receiver = LogReader(load_knowledge()), Receiver()
         self._output = KeptOutput(folder / layout.OUTPUT, self._reader)
         self._script = ScriptRun(script, folder) if script else None
+        # Under Slurm the watchers learn of the time limit by themselves.
+        if self.manifest.submission.allocation and (left := seconds_left()):
+            Notices(folder).post_time_limit(ALLOCATION, time.time() + left)
 
     def reading_of(self, relay: Relay, on_progress: Callable[[LogEvidence], None]) -> OutputReading:
         """Return what keeps the relay's copy, and shows `on_progress` what is in it so far."""

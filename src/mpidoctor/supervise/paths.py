@@ -32,7 +32,7 @@ from mpidoctor.probe.records.paths import (
 from mpidoctor.probe.records.rdma_paths import RdmaPaths
 from mpidoctor.supervise.rdma_paths import dials_towards, ends_towards
 
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE")
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE", "FLUX_JOB_SIZE")
 _MOST_INTERFACES = 4
 # How long after the last answer a stage goes on without the nodes that are missing.
 _PATIENCE_SECONDS = {PRESENT: 5.0, LISTEN: 12.0, CONNECT: 12.0, DIAL: 25.0}

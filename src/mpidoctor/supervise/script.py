@@ -14,12 +14,12 @@ from mpidoctor.launchers import identify, wrappers
 from mpidoctor.launchers.command_line import LaunchLine, read_command_line
 from mpidoctor.launchers.families import known_launchers
 from mpidoctor.launchers.options import MARK, Segment
-from mpidoctor.schedulers.known import SCHEDULERS, scheduler_with_submitter
+from mpidoctor.schedulers.known import scheduler_for, submitter_in
 from mpidoctor.schedulers.scheduler import Scheduler
 
 _SHELLS = ("sh", "bash", "dash", "ksh", "zsh", "csh", "tcsh")
 _LARGEST_BYTES = 1 << 20
-_WORD = re.compile(r"(?<![\w.-])[\w./${}+-]*(?:run|exec|_rsh)[\w.-]*")
+_WORD = re.compile(r"(?<![\w.-])[\w./${}+-]*(?:(?:run|exec|_rsh)[\w.-]*|flux(?= +run\b))")
 
 
 class Script(NamedTuple):
@@ -31,6 +31,12 @@ class Script(NamedTuple):
     directives: list[str]
     # The lines that name a launcher, each from that name on.
     launches: list[str]
+
+    @property
+    def command(self) -> list[str]:
+        """The words that run it, though a script that is only queued need not be executable."""
+        first_line = (_text_of(self.path, b"#!") or "#!bash").partition("\n")[0]
+        return [*first_line[2:].strip().split(None, 1), self.path]
 
     @property
     def launcher_words(self) -> list[str]:
@@ -49,7 +55,7 @@ def read_job(words: list[str], launchers: Launchers, needs_program: bool) -> Lau
     """Read a command line that may start with a submitter, which is then made to wait."""
     leading, rest = wrappers.read_wrappers(words)
     # Before any launcher is identified: sbatch and salloc give the same version text as srun.
-    scheduler = scheduler_with_submitter(os.path.basename(rest[0])) if rest else None
+    scheduler = scheduler_for(submitter_in(rest), script="")
     if scheduler is None or MARK in rest:
         return read_command_line(words, launchers, needs_program)
     return LaunchLine([Segment([], scheduler.waiting_command(rest))], leading)
@@ -61,20 +67,19 @@ def script_of(line: LaunchLine, launchers: Launchers) -> Script | None:
         return None
     first, *rest = line.programs[0]
     name = os.path.basename(first)
-    scheduler = scheduler_with_submitter(name)
-    submitter = name if scheduler else None
+    submitter = submitter_in(line.programs[0])
     paths = rest if submitter or name in _SHELLS else [shutil.which(first) or first]
     for path in filter(os.path.isfile, paths):
-        text = _text_of(path, needs_first_line=name not in _SHELLS)
+        text = _text_of(path, first_line=b"" if name in _SHELLS else b"#" if submitter else b"#!")
         if text is None:
             continue
-        scheduler = scheduler or next((s for s in SCHEDULERS if s.read_directives(text)), None)
+        scheduler = scheduler_for(submitter, text)
         directives = scheduler.read_directives(text) if scheduler else []
         launches = _launches_in(text, launchers)
         if scheduler or launches:
             return Script(path, scheduler, submitter, directives, launches)
         return None
-    return Script(first, scheduler, submitter, [], []) if submitter else None
+    return Script(first, scheduler_for(submitter, ""), submitter, [], []) if submitter else None
 
 
 def _launches_in(text: str, launchers: Launchers) -> list[str]:
@@ -88,13 +93,14 @@ def _launches_in(text: str, launchers: Launchers) -> list[str]:
     ]
 
 
-def _text_of(path: str, needs_first_line: bool) -> str | None:
+def _text_of(path: str, first_line: bytes) -> str | None:
+    """Return the text of a file that begins so. qsub and bsub take a script without #!."""
     try:
         with open(path, "rb") as file:
             content = file.read(_LARGEST_BYTES)
     except OSError:
         return None
-    is_script = b"\0" not in content and (content.startswith(b"#!") or not needs_first_line)
+    is_script = b"\0" not in content and content.startswith(first_line)
     return os.fsdecode(content) if is_script else None
 
 

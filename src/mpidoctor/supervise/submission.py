@@ -21,7 +21,7 @@ from mpidoctor.probe.records.stack import Mpi
 from mpidoctor.probe.system import System
 from mpidoctor.record import shell
 from mpidoctor.record.submission import Container, Submission
-from mpidoctor.schedulers.known import SCHEDULERS, is_outside_allocation
+from mpidoctor.schedulers.known import is_outside_allocation, with_configuration
 
 _URL_PASSWORD = re.compile(r"(?<=://)[^/]*@")
 
@@ -41,9 +41,7 @@ def describe_submission(line: LaunchLine) -> Submission:
         limits=procfs.limits(System()),
         is_outside_allocation=is_outside_allocation(),
     )
-    for scheduler in SCHEDULERS:
-        submission = scheduler.with_configuration(submission)
-    return submission
+    return with_configuration(submission)
 
 
 def _describe_container(line: LaunchLine) -> Container | None:

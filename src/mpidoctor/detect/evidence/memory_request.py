@@ -37,7 +37,10 @@ class Request(NamedTuple):
 def request_of(watch: Watch, allocation: Allocation | None) -> Request | None:
     """Return what the job asked for, or else the limit of a cgroup that holds only the job."""
     stated = _slurms_request(_of_component(watch), watch) or allocated_request(allocation)
-    limit = cgroup_limit(watch)
+    # Many sites take a limit on address space for the request. No resident size can replace it.
+    virtual = allocation.virtual_option if allocation else None
+    limits = [cgroup_limit(watch), virtual.bytes_per_node if virtual else None]
+    limit = min(filter(None, limits), default=None)
     return stated or (Request(limit, None) if limit else None)
 
 

@@ -11,7 +11,7 @@ from mpidoctor.detect.signal import Grade, Signal, note, phrase, signal
 from mpidoctor.probe.records.node import Inside, NodeReport
 from mpidoctor.record.submission import Container, Submission
 
-_JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS")
+_JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
 
 
 def detect_unseen_containers(parsed: ParsedCase) -> Iterator[Signal]:

@@ -7,7 +7,7 @@ import contextlib
 from .clock import Clock
 from .family import environment_of
 from .job_context import JobContext
-from .notices import Notices
+from .notices import ALLOCATION, Notices
 from .survey import output_of
 
 # Slurm ends a job no sooner than its limit.
@@ -48,7 +48,7 @@ class Deadlines:
         environment = environment_of(self._job.like)
         job, told = environment.get("SLURM_JOB_ID", ""), environment.get("SLURM_JOB_END_TIME", "")
         if told.isdecimal() or not job.isdecimal():
-            return int(told) if told.isdecimal() else None
+            return int(told) if told.isdecimal() else self._notices.time_limit(ALLOCATION)
         if may_ask and not self._has_asked:
             self._has_asked = True
             command = ["squeue", "--noheader", f"--jobs={job}", "--format=%e"]

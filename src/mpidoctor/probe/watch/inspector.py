@@ -38,6 +38,7 @@ _SIZE_VARIABLES = (
     "MV2_COMM_WORLD_SIZE",
     "PMI_SIZE",
     "SLURM_STEP_NUM_TASKS",
+    "FLUX_JOB_SIZE",
 )
 
 

@@ -13,6 +13,8 @@ from collections.abc import Iterator
 from ..system import read_bytes
 
 FOLDER = ".notices"
+# In place of a job's id, for the time limit that the host has learnt.
+ALLOCATION = "allocation"
 _TIMEOUT, _LIMIT, _LOOKED, _LOOKING = "timeout", "limit-", "looked", "looking-"
 _LEAD_SHARE, _LEAST_LEAD_SECONDS, _MOST_LEAD_SECONDS = 0.1, 1.5, 10.0
 _GRACE_SECONDS = 5.0
