@@ -93,6 +93,29 @@ def extra_instructions(job, folder):
     return rest / bare, calls / bare
 
 
+def watched_buffers(folder, rounds):
+    """Prints the time that the tracer adds to a send of 64 KiB through a stand-in cache."""
+    source, linked = PROGRAMS / "stand_in_cache.c", []
+    shared = ["-shared", "-fPIC"]
+    for name, options in (
+        ("libibverbs.so.1", ["-DDRIVER", *shared]),
+        ("libmpich.so.12", ["-DLIBRARY", *shared]),
+        ("cache", []),
+    ):
+        output = Path(folder, name)
+        subprocess.run(["gcc", "-O2", "-o", output, source, *linked, *options], check=True)
+        linked = [output]
+    tracer = ["env", f"LD_PRELOAD={tracer_library()}", f"MPIDOCTOR_TRACE_DIR={folder}"]
+    for name, call, sends in (("one buffer", "kept", 500_000), ("a new buffer", "send", 10_000)):
+        job = [output, "lazy", call, str(sends)]
+        pairs = [
+            [processor_seconds([*x, *job], folder) for x in ([], tracer)] for _ in range(rounds)
+        ]
+        bare = statistics.median(pair[0] for pair in pairs) / sends
+        added = statistics.median(pair[1] - pair[0] for pair in pairs) / sends
+        print(f"Sending from {name}: bare {bare * 1e6:.1f} µs, tracer {added * 1e6:+.2f} µs")
+
+
 def main(rounds=15):
     os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     with tempfile.TemporaryDirectory() as folder:
@@ -109,6 +132,7 @@ def main(rounds=15):
         rest, calls = extra_instructions(job, folder)
         met += [rest < 0.03, calls < 0.05]
         print("  the goals are under 3% and under 5%")
+        watched_buffers(folder, max(rounds // 3, 3))
         compare("MPI exchange, 2 ranks", MPIRUN, job, folder, rounds)
     return 0 if all(met) else 1
 

@@ -32,6 +32,12 @@ def run(library, folder, *command, status=0, **variables):
     return [read_trace(path) for path in sorted(folder.glob("*.trace*"))]
 
 
+def shared_library(path, *arguments, source=None):
+    command = ["gcc", "-g", "-shared", "-fPIC", "-o", path, *arguments]
+    subprocess.run(command, input=source, text=True, check=True)
+    return path
+
+
 def functions(frames):
     """The names of the frames that lie in the same module as the innermost."""
     module = frames[0][0]

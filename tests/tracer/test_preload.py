@@ -16,7 +16,7 @@ from mpidoctor.errors import InputError
 from mpidoctor.tracer.build import compile_library, tracer_library
 from mpidoctor.tracer.tables import NATIVE_FILE_BYTES, read_trace
 from tests.facilities import needs, programs
-from tests.tracer.preload import MB, PROGRAMS, environment, functions, held_by, run
+from tests.tracer.preload import MB, PROGRAMS, environment, functions, held_by, run, shared_library
 
 # AddressSanitizer and ThreadSanitizer replace malloc themselves. Valgrind's tools stand in.
 SANITIZERS = [
@@ -39,12 +39,6 @@ def library(request, tmp_path_factory):
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     return programs.build("tracer_heap", tmp_path_factory.mktemp("heap"), ["gcc", "-pthread"])
-
-
-def shared_library(path, *arguments, source=None):
-    command = ["gcc", "-g", "-shared", "-fPIC", "-o", path, *arguments]
-    subprocess.run(command, input=source, text=True, check=True)
-    return path
 
 
 @pytest.mark.parametrize(

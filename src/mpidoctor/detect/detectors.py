@@ -11,7 +11,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.gpus import exhaustion as gpu_exhaustion
 from mpidoctor.detect.gpus import peaks as gpu_peaks
 from mpidoctor.detect.gpus.refusals import CAUSE as GPU_MEMORY
-from mpidoctor.detect.growth import blame, handles, sampled, traced
+from mpidoctor.detect.growth import blame, handles, sampled, stale, traced
 from mpidoctor.detect.limits import (
     allocated,
     connections,
@@ -78,6 +78,7 @@ DETECTORS = [
     Detector(paths.detect_tcp_paths, paths.CAUSES),
     Detector(rdma_paths.detect_rdma_paths, rdma_paths.CAUSES),
     *WAIT_DETECTORS,
+    Detector(stale.detect_stale_registrations, (stale.CAUSE,)),
     *GROWTH_DETECTORS,
     Detector(OnEachNode(container.check_container), ("device-unavailable", "pmi-mismatch")),
     Detector(OnEachRoute(memlock.check_memlock, with_watched=False), (memlock.CAUSE,)),
@@ -123,7 +124,7 @@ DETECTORS = [
     Detector(OnEachNode(pmi.check_pmi), ("pmi-mismatch",)),
     Detector(OnEachNode(libraries.check_ofed), ("driver-mismatch",)),
     Detector(OnEachRoute(settings.check_settings), ("wrong-provider",)),
-    Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch")),
+    Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch", stale.CAUSE)),
     Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
     Detector(shared_cores.detect_shared_cores, (shared_cores.CAUSE,)),
     Detector(reach.detect_unreached_nodes, reach.CAUSES),

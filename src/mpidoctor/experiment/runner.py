@@ -13,17 +13,20 @@ from mpidoctor.errors import InputError
 from mpidoctor.experiment.changes import Configuration, applied, key_of
 from mpidoctor.experiment.paths_after import needs_path_test, with_paths
 from mpidoctor.experiment.search import OutOfBudget, Run
+from mpidoctor.experiment.silent_faults import needs_traced_run
 from mpidoctor.experiment.start_after import with_start_look
 from mpidoctor.experiment.stopper import Stopper
 from mpidoctor.experiment.verdict import Judged, judge_folder, read_run
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.launchers.command_line import LaunchLine
 from mpidoctor.record import layout, store
+from mpidoctor.supervise.preload import preload_code
 from mpidoctor.supervise.script import Script
 from mpidoctor.supervise.watched_run import WatchedRun
 
 # Enough to show that growth has stopped, next to the time in which it showed.
 _SHORT_TRIAL_FACTOR, _SHORTEST_TRIAL_SECONDS = 3, 20
+_TRACED = "traced"
 
 
 class Budget(NamedTuple):
@@ -48,6 +51,7 @@ class Runner:
         self.original: Judged | None = None
         self.script: Script | None = None
         self._short_seconds: float | None = None
+        self._is_traced = False
 
     def run(self, configuration: Configuration, repeat: int) -> Run:
         key = key_of(configuration)
@@ -56,7 +60,9 @@ class Runner:
         line = applied(self._line, configuration)
         judged = self.run_line(line, f"{name}-{repeat + 1}", f"{words} (run {repeat + 1})")
         if self.original is None:
-            self.original = judged
+            if needs_traced_run(judged) and not judged.used_old_pages:
+                judged = self._traced_original(line) or judged
+            self.original, self._is_traced = judged, judged.used_old_pages
             if judged.was_stopped and judged.growth:
                 seconds = _SHORT_TRIAL_FACTOR * judged.seconds
                 self._short_seconds = max(seconds, _SHORTEST_TRIAL_SECONDS)
@@ -64,6 +70,21 @@ class Runner:
         passed = f"  passed, over {run.transport}" if run.transport else "  passed"
         self._tell(f"  failed: {run.failure}" if run.failure else passed)
         return run
+
+    def _traced_original(self, line: LaunchLine) -> Judged | None:
+        """A traced run that used old pages, which takes the place of the first run."""
+        self._is_traced = True
+        try:
+            judged = self.run_line(line, _TRACED, "the job as it is, traced for wrong data")
+        except OutOfBudget:
+            self._tell("  no time is left for that")
+            return None
+        if not judged.used_old_pages:
+            return None
+        trials = self._folder / layout.TRIALS
+        first = trials / f"{layout.ORIGINAL}-1"
+        shutil.rmtree(first)
+        return judge_folder((trials / _TRACED).rename(first), self._knowledge)
 
     def run_line(self, line: LaunchLine, name: str, words: str) -> Judged:
         folder = self._folder / layout.TRIALS / name
@@ -90,6 +111,8 @@ class Runner:
         self._reset_files()
         job = WatchedRun(line, folder, "run")
         job.script = self.script
+        if self._is_traced:
+            job.preload = preload_code(folder, line.programs, job.environment, self._tell)
         job.is_quiet, job.timeout = True, min(self._budget.run_seconds, left)
         job.on_progress = stopper = Stopper(folder, self._knowledge, self._short_seconds)
         ending = job.run()

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.detect.evidence.transport import transport_of
+from mpidoctor.detect.growth import stale
 from mpidoctor.diagnose.judge import judge, remedies_without_finding
 from mpidoctor.experiment import candidates, stopper
 from mpidoctor.experiment.changes import (
@@ -60,6 +61,11 @@ class Judged(NamedTuple):
         return [cause.id for cause in self.sure_causes if cause.kind == "growth"]
 
     @property
+    def used_old_pages(self) -> bool:
+        trace = self.record.trace
+        return bool(trace and any(process.stale_uses for process in trace.processes))
+
+    @property
     def ranks(self) -> int:
         ranks = (rank for watch in self.record.watches for rank in rank_processes(watch))
         return len({(rank.node, rank.process.rank) for rank in ranks})
@@ -78,6 +84,8 @@ class Judged(NamedTuple):
             return "it left no record"
         if any(each.splits_world for each in self.sure_causes) and ending.status == 0:
             return f"every rank ran alone{cause}"
+        if self.used_old_pages:
+            return f"its data may be wrong ({stale.CAUSE})"
         growth = [each for each in self.growth if not (may_fill_heap and each == "heap-growth")]
         if ending.stopped_for == stopper.GROWING or (growth and ending.status == 0):
             return f"memory grew{cause}"
@@ -138,6 +146,8 @@ def _why_not_real(
     expected = line.ranks or original.ranks
     if 0 < judged.ranks < expected:
         return f"only {judged.ranks} of {expected} ranks ran"
+    if original.used_old_pages and _watched_ranks(judged) < _watched_ranks(original):
+        return "the tracer could not watch its buffers"
     ignored = {name for note in judged.diagnosis.notes for name in note.ignored_settings}
     for name, value in settings_of(configuration).items():
         if name in ignored:
@@ -156,6 +166,14 @@ def _why_not_real(
         if any(limit and not _is_raised(limit, kib) for limit in limits):
             return f"the limit {name} was lowered again"
     return None
+
+
+def _watched_ranks(judged: Judged) -> int:
+    """How many ranks the tracer could have seen using old pages."""
+    processes = judged.record.trace.processes if judged.record.trace else []
+    return sum(
+        1 for each in processes if each.calls and (each.watched_buffers or not each.missed_buffers)
+    )
 
 
 def _is_raised(limit: Limit, kib: int | None) -> bool:

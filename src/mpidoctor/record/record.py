@@ -29,6 +29,9 @@ class MpiTrial(Struct, frozen=True, kw_only=True):
     world_size: int
     # How many ranks received over each: rdma, adapter, tcp, other, or none when alone.
     transports: dict[str, int]
+    # By what was done to the buffers before (kept, munmap or free), how many ranks received wrong
+    # data. A step that not all ranks finished is left out, unless one of them did.
+    wrong_data: dict[str, int] = {}
 
 
 class Ending(Struct, frozen=True, kw_only=True):

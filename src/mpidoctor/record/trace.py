@@ -16,6 +16,18 @@ class Frame(Struct, frozen=True, omit_defaults=True):
     line: Optional[int] = None
 
 
+class StaleUse(Struct, frozen=True, kw_only=True):
+    """One call site's transfers through registrations whose memory had been unmapped."""
+
+    function: Optional[str] = None
+    # An index into Trace.sites.
+    site: Optional[int] = None
+    times: int = 1
+    largest_bytes: int = 0
+    # The adapter was seen to write to the old pages.
+    was_written: bool = False
+
+
 class TracedProcess(Struct, frozen=True, kw_only=True):
     node: str = ""
     pid: int = 0
@@ -33,6 +45,12 @@ class TracedProcess(Struct, frozen=True, kw_only=True):
     # None if it made no MPI call that was recorded.
     calls: Optional[RankCalls] = None
     handles: list[Handles] = []
+    stale_uses: list[StaleUse] = []
+    # Whether any registered buffer was watched for that, and whether any could not be.
+    watched_buffers: bool = False
+    missed_buffers: bool = False
+    # The loaded libraries whose verbs calls go past the tracer.
+    unseen_libraries: list[str] = []
 
     @property
     def who(self) -> str:

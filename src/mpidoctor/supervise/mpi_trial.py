@@ -23,6 +23,7 @@ from mpidoctor.supervise.process import Captured
 
 _SOURCE = Path(__file__).with_suffix(".c")
 _RANK = re.compile(rb"@mpidoctor-rank:(\d+):(\d+):(\w+)@")
+_REUSE = re.compile(rb"@mpidoctor-reuse:(\w+):([01])@")
 _KEPT_LINES = 500
 _COMPILE_SECONDS = 120
 _UCX_SHARED_MEMORY = ("sm", "shm", "mm", "posix", "sysv", "xpmem")
@@ -47,12 +48,14 @@ def run_mpi_trial(
     line = line.with_settings(_without_shared_memory(line, node))
     output: list[bytes] = []
     ranks: list[tuple[bytes, bytes, bytes]] = []
+    reuses: list[tuple[bytes, bytes]] = []
     with built_program(line, _SOURCE) as program:
         command = line.with_program(lambda _: [program])
         with Captured(command) as job:
             for text in job.lines(timeout):
                 ranks += _RANK.findall(text)
-                if not _RANK.search(text) and len(output) < _KEPT_LINES:
+                reuses += _REUSE.findall(text)
+                if not (_RANK.search(text) or _REUSE.search(text)) and len(output) < _KEPT_LINES:
                     output.append(text)
     trial = MpiTrial(
         compiler=shlex.join(compiler),
@@ -60,8 +63,16 @@ def run_mpi_trial(
         processes=len(ranks),
         world_size=min((int(size) for _, size, _ in ranks), default=0),
         transports=dict(Counter(transport.decode() for _, _, transport in ranks)),
+        wrong_data=_wrong_data(reuses, len(ranks)),
     )
     return trial, output
+
+
+def _wrong_data(reuses: list[tuple[bytes, bytes]], processes: int) -> dict[str, int]:
+    """By step, the ranks that received wrong data. It is 0 only if all of them answered."""
+    answered = Counter(step for step, _ in reuses)
+    wrong = Counter(step for step, is_wrong in reuses if is_wrong == b"1")
+    return {x.decode(): wrong[x] for x in answered if wrong[x] or answered[x] == processes}
 
 
 def _without_shared_memory(line: LaunchLine, node: NodeReport) -> dict[str, str]:

@@ -70,6 +70,8 @@ class RawCalls(NamedTuple):
     job: int
     # By peer and lane, either of which may be ANY.
     channels: dict[tuple[int, int], Channel]
+    # Of the functions, by their numbers.
+    names: Sequence[str] = ()
 
 
 def read_calls(path: Path, table: RawTrace, sites: dict[tuple[Frame, ...], int]) -> RawCalls:
@@ -128,7 +130,7 @@ def _decode(content: bytes, table: RawTrace, site_index: _SiteIndex) -> RawCalls
         if stack.peak_count >= _LEAST_HANDLES
     ]
     used = {(row[0], row[1]): Channel(*row[3:]) for row in channels if row[2]}
-    return RawCalls(calls, handles, job, used)
+    return RawCalls(calls, handles, job, used, names)
 
 
 def _operations(fields: Sequence[int]) -> Iterator[Operation]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
@@ -14,16 +15,33 @@ from mpidoctor.errors import MpidoctorError
 from mpidoctor.record import layout, store
 from mpidoctor.record.files import read_head
 from mpidoctor.record.record import Record
-from mpidoctor.record.trace import FailedCall, Frame, Holding, Stack, Trace, TracedProcess
+from mpidoctor.record.trace import (
+    FailedCall,
+    Frame,
+    Holding,
+    Stack,
+    StaleUse,
+    Trace,
+    TracedProcess,
+)
 from mpidoctor.tracer.call_tables import read_calls
 from mpidoctor.tracer.symbols import resolve
-from mpidoctor.tracer.tables import FILE_BYTES, RawStack, RawTrace, read_trace
+from mpidoctor.tracer.tables import (
+    FILE_BYTES,
+    MISSED_BUFFERS,
+    WATCHED_BUFFERS,
+    RawStack,
+    RawTrace,
+    read_trace,
+)
 from mpidoctor.tracer.worlds import Member, join_worlds
 
 # A stack that never held this much cannot matter, and most are such.
 _LEAST_HEAP_BYTES = 16 << 10
 _CLOCK_SKEW_SECONDS = 5
 _CALLS = ".calls"
+# These take each function from the verbs library's own handle, where no preload can stand.
+_FINDS_VERBS_ITSELF = re.compile(r"lib[nr]ccl\.so|nvshmem_transport_ib")
 # The frames of each call site, with its index in Trace.sites.
 _Sites = dict[tuple[tuple[str, int], ...], int]
 
@@ -41,8 +59,10 @@ def update_trace(folder: Path, record: Record) -> None:
     tables = dict(_read_tables(paths, last_seen, trace.unreadable))
     sites: _Sites = {}
     members = dict(_read_members(tables, sites, trace.unreadable))
+    stale = [_stale_uses(x, members.get(index), sites) for index, x in enumerate(tables.values())]
     resolved = _resolve_all(tables, sites)
     _merge(list(tables.values()), resolved, trace)
+    trace.processes = [replace(x, stale_uses=uses) for x, uses in zip(trace.processes, stale)]
     trace.sites = [[frame for address in site for frame in resolved[address]] for site in sites]
     for (index, member), calls in zip(members.items(), join_worlds(list(members.values()))):
         process = trace.processes[index]
@@ -112,6 +132,19 @@ def _read_members(
                 yield index, Member(table.started, table.started + table.seconds, raw)
 
 
+def _stale_uses(table: RawTrace, member: Member | None, sites: _Sites) -> list[StaleUse]:
+    return [
+        StaleUse(
+            function=member.raw.names[use.function] if member else None,
+            site=sites.setdefault(tuple(use.frames), len(sites)),
+            times=use.times,
+            largest_bytes=use.largest_bytes,
+            was_written=use.was_written,
+        )
+        for use in table.stale_uses
+    ]
+
+
 def _stacks(table: RawTrace) -> list[RawStack]:
     return [s for s in table.stacks if s.kind == "pinned" or s.peak_bytes >= _LEAST_HEAP_BYTES]
 
@@ -171,6 +204,7 @@ def _merge(
 
 
 def _process(table: RawTrace) -> TracedProcess:
+    files = map(os.path.basename, table.modules.values())
     return TracedProcess(
         node=table.node,
         pid=table.pid,
@@ -182,6 +216,9 @@ def _process(table: RawTrace) -> TracedProcess:
         objects=table.objects,
         sees_mmap=table.sees_mmap,
         dropped=table.dropped,
+        watched_buffers=bool(table.flags & WATCHED_BUFFERS),
+        missed_buffers=bool(table.flags & MISSED_BUFFERS),
+        unseen_libraries=sorted(filter(_FINDS_VERBS_ITSELF.match, files)),
     )
 
 

@@ -12,11 +12,12 @@ from mpidoctor.errors import InputError
 
 MAGIC = b"MPIDTRC1"
 FRAMES, STACKS, POINTS, FAILURES, MODULES, PATH_BYTES = 48, 1024, 48, 64, 1024, 98304
-COUNT_UNIT, FIRST_CALL_KIND = 256, 256
+COUNT_UNIT, FIRST_CALL_KIND, FIRST_STALE_KIND, FIRST_STALE_WRITE_KIND = 256, 256, 512, 768
+WATCHED_BUFFERS, MISSED_BUFFERS = 1, 2
 ADDRESS_BITS = 48
 PYTHON_FRAME, NAME_BITS, LINE_BITS = 1 << 63, 18, 24
 
-_HEADER = struct.Struct(f"<8s2q5Q3Q3Q128s{POINTS}Q")
+_HEADER = struct.Struct(f"<8s2q3Q2HIQ3Q3Q128s{POINTS}Q")
 _MODULE = struct.Struct("<4Q")
 _STACK = struct.Struct(f"<7Q{FRAMES}Q")
 _FAILURE = struct.Struct(f"<32s64s4q4Q{FRAMES}Q")
@@ -57,6 +58,16 @@ class RawSite(NamedTuple):
     stack: RawStack
 
 
+class RawStaleUse(NamedTuple):
+    """One call site's uses of registrations whose memory had been unmapped."""
+
+    function: int
+    was_written: bool
+    times: int
+    largest_bytes: int
+    frames: list[Frame]
+
+
 class RawFailure(NamedTuple):
     """Failures of one call, errno and stack. The time and the arguments are the latest one's."""
 
@@ -84,6 +95,8 @@ class RawTrace(NamedTuple):
     # By the stack's number and generation.
     sites: dict[tuple[int, int], RawSite]
     modules: dict[int, str]
+    stale_uses: list[RawStaleUse]
+    flags: int
 
 
 def read_trace(path: Path, alive_at: float | None = None) -> RawTrace:
@@ -115,7 +128,7 @@ def _without_waiting(path: str, flags: int) -> int:
 
 def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawTrace:
     header = _HEADER.unpack_from(content)
-    pid, rank, started_ns, elapsed_ns, interval_ns, mmap_test, dropped = header[1:8]
+    pid, rank, started_ns, elapsed_ns, interval_ns, mmap_test, flags, keys, dropped = header[1:10]
     if pid <= 0 or not interval_ns:
         raise ValueError
     # A point whose time changed during the read was being overwritten.
@@ -131,9 +144,13 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
     grid = [(time_ns, dict(points).get(time_ns)) for time_ns in range(0, end_ns, interval_ns)[1:]]
     paths = _module_paths(content)
     sees_mmap = (None, True, False)[mmap_test]
-    stacks, sites = [], {}
+    stacks, sites, stale_uses = [], {}, []
     for index, row in enumerate(_rows(content, _STACK, _STACKS_AT, STACKS)):
         kind, generation, live, count, peak, peak_count, depth, *frames = row
+        if kind >= FIRST_STALE_KIND:
+            use = (kind % FIRST_CALL_KIND, kind >= FIRST_STALE_WRITE_KIND, peak_count // COUNT_UNIT)
+            stale_uses.append(RawStaleUse(*use, peak, _frames(content, frames, depth, paths)))
+            continue
         is_call = kind >= FIRST_CALL_KIND
         # Where hooks hide munmap, whatever was mapped before them would look leaked.
         if not is_call and (not kind or not peak_count or (kind == _MAPPED and not sees_mmap)):
@@ -157,7 +174,7 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
         else:
             stacks.append(stack)
     return RawTrace(
-        _text(header[14]),
+        _text(header[16]),
         pid,
         rank if rank >= 0 else None,
         paths.get(1, ""),
@@ -165,11 +182,13 @@ def _decode(content: bytes, header_after: bytes, alive_at: float | None) -> RawT
         end_ns / 1e9,
         stacks,
         sorted(_failures(content, paths), key=lambda failure: failure.seconds),
-        dict(zip(("qp", "cq", "srq"), header[11:14])),
+        dict(zip(("qp", "cq", "srq"), header[13:16])) | ({"key": keys} if keys else {}),
         sees_mmap,
         dropped,
         sites,
         paths,
+        [use for use in stale_uses if use.times],
+        flags,
     )
 
 

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import Grade, Signal, note, signal
+from mpidoctor.detect.growth import stale
+from mpidoctor.detect.signal import Grade, Signal, note, phrase, signal
 
+_KEPT, _RELEASES = "kept", ("munmap", "free")
 _TRANSPORTS = {
     "rdma": "RDMA",
     "adapter": "the RDMA adapter, it seems (it was open, but its port counters stood still)",
@@ -34,4 +36,19 @@ def detect_mpi_trial(parsed: ParsedCase) -> Iterator[Signal]:
             yield note("mpi-trial-failed", "mpi-trial-failed", status=trial.exit_status)
         if trial.processes:
             used = tuple(_TRANSPORTS.get(name, name) for name in sorted(trial.transports))
-            yield note("mpi-trial", "mpi-trial", world=trial.world_size, transports=used)
+            is_intact = all(trial.wrong_data.get(step) == 0 for step in (_KEPT, *_RELEASES))
+            reuse = phrase("trial-got-new-data") if is_intact else None
+            yield note(
+                "mpi-trial", "mpi-trial", world=trial.world_size, transports=used, reuse=reuse
+            )
+        yield from _wrong_data(trial.wrong_data)
+
+
+def _wrong_data(wrong: dict[str, int]) -> Iterator[Signal]:
+    """A pass rules nothing out: a program can release memory in ways that the trial does not."""
+    calls = tuple(step for step in _RELEASES if wrong.get(step))
+    ranks = max(wrong.values(), default=0)
+    if calls and wrong.get(_KEPT) == 0:
+        yield signal(Grade.PROOF, stale.CAUSE, "trial-got-old-data", ranks=ranks, calls=calls)
+    elif ranks:
+        yield signal(Grade.FITS, stale.CAUSE, "trial-got-wrong-data", ranks=ranks)

@@ -3,13 +3,12 @@
 #ifndef CALLS_H
 #define CALLS_H
 
-#include "calls_format.h"
-#include "tracer.h"
+#include "stale.h"
 
 #pragma GCC visibility push(hidden)
 
 typedef uintptr_t word;
-enum { MOST_ARGUMENTS = 12 };
+enum { MOST_ARGUMENTS = 12, BUFFERS = 2 };
 
 enum role { MESSAGE, POLL, TOGETHER, WAIT, TEST, START, CANCEL, DISCARD, MAKE, FREE, ASK };
 enum handle_type { COMMUNICATOR, DATATYPE, WINDOW, REQUEST };
@@ -50,6 +49,7 @@ struct visit {
     uint64_t serial;
     /* The send or the collective, and the receive. */
     struct operation operations[2];
+    struct transfer transfers[BUFFERS];
     /* The requests as they were before the call. */
     word *handles;
     int handle_count;
@@ -75,6 +75,7 @@ extern struct mpi {
     int (*initialized)(int *), (*finalized)(int *), (*query_thread)(int *);
     int (*comm_rank)(word, int *), (*comm_size)(word, int *), (*comm_group)(word, word *);
     int (*translate_ranks)(word, int, const int *, word, int *), (*group_free)(word *);
+    int (*type_size)(word, int *);
     word (*comm_f2c)(int), (*request_f2c)(int);
 } mpi;
 struct next find_next(struct wrapper *wrapper, const void *caller);
@@ -120,6 +121,12 @@ void release_requests(struct visit *visit);
 void add_request(const struct visit *visit);
 void await_requests(const struct visit *visit, struct call *call);
 void settle_requests(const struct visit *visit, int error);
+
+/* mpi_buffers.c, under the lock. The second lets go of it to ask MPI, after a call that worked. */
+void begin_buffers(struct visit *visit);
+void end_buffers(struct visit *visit);
+void end_request_buffer(word request, bool is_complete);
+void forget_type(word handle);
 
 /* mpi_sites.c: the first takes the lock and returns with it held, the others are under it. */
 struct site lock_with_site(enum function function, const void *caller, bool wants_stack);

@@ -15,7 +15,12 @@ enum { NAME_BITS = 18, LINE_BITS = 24, PYTHON_NAME_BYTES = 1 << NAME_BITS };
 #define PYTHON_FRAME (UINT64_C(1) << 63)
 
 enum kind { UNUSED, PINNED, HEAP, MAPPED };
-enum object { QP, CQ, SRQ, OBJECTS };
+/* A stack with one of these kinds plus an MPI function's number counts that call's uses of a stale
+ * registration. In the second, the adapter was seen to write to the old pages. */
+enum { FIRST_STALE_KIND = 512, FIRST_STALE_WRITE_KIND = 768 };
+/* A key is a memory key that is no registration. */
+enum object { QP, CQ, SRQ, QUEUES, KEY = QUEUES };
+enum trace_flag { WATCHED_BUFFERS = 1, MISSED_BUFFERS = 2 };
 enum mmap_test { MMAP_UNTESTED, MMAP_SEEN, MMAP_HIDDEN };
 
 /* A frame is a module's index plus one, above an address within that module's ELF file.
@@ -43,8 +48,10 @@ struct failure {
 struct trace {
     char magic[8];
     int64_t pid, rank;
-    uint64_t started_unix_ns, elapsed_ns, interval_ns, mmap_test, dropped;
-    uint64_t live_objects[OBJECTS], peak_objects[OBJECTS];
+    uint64_t started_unix_ns, elapsed_ns, interval_ns;
+    uint16_t mmap_test, flags;
+    uint32_t peak_keys;
+    uint64_t dropped, live_objects[QUEUES], peak_objects[QUEUES];
     char node[128];
     uint64_t point_ns[POINTS];
     struct module modules[MODULES];

@@ -37,6 +37,8 @@ static void free_object(const struct visit *visit)
             drop_handle(objects[i].type, handle);
             if (objects[i].type == COMMUNICATOR)
                 forget_communicator(handle);
+            else if (objects[i].type == DATATYPE)
+                forget_type(handle);
         }
     }
     unlock();
@@ -80,6 +82,8 @@ static void record_start(struct visit *visit)
         struct call *call = add_call(visit);
         if (visit->role == WAIT)
             await_requests(visit, call);
+        else
+            begin_buffers(visit);
     }
     unlock();
 }
@@ -135,6 +139,8 @@ static void record_end(struct visit *visit, int error)
         return;
     if (visit->role == POLL && *(const int *)argument(visit, 'f'))
         begin_messages(visit);
+    if (visit->role == MESSAGE || visit->role == TOGETHER)
+        end_buffers(visit);
     if (makes_object(visit))
         hold_objects(visit);
     if (makes_request(visit))

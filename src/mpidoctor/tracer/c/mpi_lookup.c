@@ -119,6 +119,7 @@ static bool describe(const void *comm_rank, struct mpi *found)
     else
         return false;
 #define FIND(field, symbol) (found->field = find_under(name, "PMPI_" symbol))
+    FIND(type_size, "Type_size");
     return FIND(initialized, "Initialized") && FIND(finalized, "Finalized") &&
            FIND(query_thread, "Query_thread") && FIND(comm_rank, "Comm_rank") &&
            FIND(comm_size, "Comm_size") && FIND(comm_group, "Comm_group") &&

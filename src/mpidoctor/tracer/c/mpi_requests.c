@@ -142,6 +142,8 @@ static void close_request(const struct visit *visit, word handle)
 {
     struct request *request = entry_for(handle);
     drop_handle(REQUEST, handle);
+    end_request_buffer(handle, visit->role != DISCARD && request->handle &&
+                                   request->operation.action != UNKNOWN);
     if (!request->handle)
         return;
     if (visit->role != DISCARD)

@@ -18,6 +18,7 @@ enum { SHORT_LIFE_NS = 1000000000 };
 struct trace *trace;
 bool has_python;
 __thread bool is_main_thread;
+volatile unsigned fork_count;
 static bool never;
 static bool *tracing = &never;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -92,13 +93,19 @@ static void stop_in_child(void)
     *tracing = false;
 }
 
+static void count_fork(void)
+{
+    fork_count++;
+}
+
 static bool prepare(const char *folder)
 {
     bool *flag = private_pages(sizeof *flag);
     has_python = find_python();
     is_main_thread = true;
     trace = private_pages(trace_bytes());
-    if (!flag || !trace || !choose_file(folder) || pthread_atfork(NULL, NULL, stop_in_child))
+    if (!flag || !trace || !choose_file(folder) ||
+        pthread_atfork(count_fork, count_fork, stop_in_child))
         return false;
     /* From Linux 4.14 this also covers the forks that run no handlers. */
     syscall(SYS_madvise, flag, sizeof *flag, (long)MADV_WIPEONFORK);

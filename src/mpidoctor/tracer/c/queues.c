@@ -34,7 +34,7 @@ enum { CONTEXTS = 256 };
 typedef void *create_function(void *context, void *request);
 static struct driver {
     void *context;
-    create_function *create[OBJECTS];
+    create_function *create[QUEUES];
 } drivers[CONTEXTS];
 
 static struct driver *driver_of(void *context)
@@ -68,8 +68,8 @@ static void *create_srq_ex(void *context, void *request)
 
 static void wrap_extended_calls(void *context, const void *caller)
 {
-    static const int places[OBJECTS] = {CREATE_QP_EX_AT, CREATE_CQ_EX_AT, CREATE_SRQ_EX_AT};
-    static create_function *const ours[OBJECTS] = {create_qp_ex, create_cq_ex, create_srq_ex};
+    static const int places[QUEUES] = {CREATE_QP_EX_AT, CREATE_CQ_EX_AT, CREATE_SRQ_EX_AT};
+    static create_function *const ours[QUEUES] = {create_qp_ex, create_cq_ex, create_srq_ex};
     const uintptr_t *words = context;
     /* This function marks an rdma-core. Older vendor libraries may have another layout. */
     if (words[ABI_COMPAT_AT] != UINTPTR_MAX || !find_function("ibv_reg_mr_iova", NULL, caller) ||
@@ -77,7 +77,7 @@ static void wrap_extended_calls(void *context, const void *caller)
         return;
     lock();
     struct driver *driver = driver_of(context);
-    for (int object = 0; driver && object < OBJECTS; object++) {
+    for (int object = 0; driver && object < QUEUES; object++) {
         create_function **slot = (create_function **)context + places[object];
         size_t size_needed = (size_t)(CONTEXT_WORDS - places[object]) * sizeof *words;
         if (words[EXTENDED_SIZE_AT] >= size_needed && *slot && *slot != ours[object]) {
@@ -104,6 +104,12 @@ EXPORT void *ibv_open_device(void *device)
 {
     REAL_VERB(ibv_open_device, VERBS_1_1, NULL);
     return opened(&verb, real(device));
+}
+
+EXPORT void *mlx5dv_open_device(void *device, void *options)
+{
+    REAL_VERB(mlx5dv_open_device, NULL, NULL);
+    return opened(&verb, real(device, options));
 }
 
 EXPORT void *ibv_alloc_pd(void *context)

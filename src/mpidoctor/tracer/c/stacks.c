@@ -18,7 +18,9 @@ static uint32_t evict(void)
     for (int i = 0; i < STACKS && (i < CANDIDATES || victim == NO_STACK); i++) {
         const struct stack *stack = &trace->stacks[hand];
         uint64_t worth = stack->live_bytes + stack->peak_bytes / 8;
-        if (worth < least && !(stack->kind == PINNED && stack->live_count)) {
+        bool is_kept = (stack->kind == PINNED && stack->live_count) ||
+                       stack->kind >= FIRST_STALE_KIND;
+        if (worth < least && !is_kept) {
             least = worth;
             victim = hand;
         }

@@ -55,6 +55,8 @@ static inline uint64_t mix(uint64_t value)
 extern struct trace *trace;
 extern bool has_python;
 extern __thread bool is_main_thread;
+/* It changes before each fork and after it. */
+extern volatile unsigned fork_count;
 /* False when tracing is off or this thread is already inside. leave() restores errno. */
 bool enter(void);
 void leave(void);

@@ -45,8 +45,15 @@ static uintptr_t key_of(const void *handle)
 /* A queue belongs to no stack. Its share has no count, and its type in place of the bytes. */
 static void count_object(struct share share, int change)
 {
+    static uint32_t live_keys;
     if (share.count)
         return;
+    if (share.bytes == KEY) {
+        live_keys += (uint32_t)change;
+        if (live_keys > trace->peak_keys)
+            trace->peak_keys = live_keys;
+        return;
+    }
     trace->live_objects[share.bytes] += (uint64_t)change;
     if (trace->live_objects[share.bytes] > trace->peak_objects[share.bytes])
         trace->peak_objects[share.bytes] = trace->live_objects[share.bytes];

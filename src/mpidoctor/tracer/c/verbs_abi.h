@@ -5,12 +5,14 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { ACCESS_ON_DEMAND = 1 << 6, REREG_TRANSLATION = 1 << 0 };
+enum { ACCESS_ON_DEMAND = 1 << 6, REREG_TRANSLATION = 1 << 0, MR_HAS_ADDRESS = 1 << 1 };
 enum { MASK_STATE = 1 << 0, MASK_QKEY = 1 << 6 };
 
 struct mr_request {
     size_t length;
     int access;
+    uint64_t mask, iova;
+    void *address;
 };
 
 struct umem_request {
