@@ -29,9 +29,12 @@ def ompi411(guest, ompi5):
 
 
 @pytest.fixture(scope="module")
-def deaf(guest):
+def deaf(ompi411):
     """The option that preloads the founding defect."""
-    library = programs.build("deaf_cache", guest.new_folder("deaf"), ["gcc", "-shared", "-fPIC"])
+    prefix = ompi411.prefix
+    ucx = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,--no-as-needed,-rpath,{prefix}/lib"]
+    compiler = ["gcc", "-shared", "-fPIC", *ucx, "-lucs", "-lucm"]
+    library = programs.build("deaf_cache", ompi411.folder, compiler)
     return f"-x LD_PRELOAD={library}"
 
 
@@ -82,6 +85,14 @@ def test_the_founding_defect_is_confirmed(traced, ompi411, deaf):
 def test_the_tracer_does_not_defeat_the_hooks(traced, ompi411):
     wrong, result = traced(ompi411, "munmap bcast")
     assert (wrong, found(result)) == (0, [])
+
+
+def test_data_that_the_adapter_writes_to_old_pages_is_seen(traced, ompi5):
+    wrong, result = traced(ompi5, "receiver isend")
+    assert (wrong, found(result)) == (4, STALE)
+    (finding,) = result["findings"]
+    assert (finding["ranks"], finding["values"]["transfers"]) == ("1", wrong)
+    assert "the adapter wrote the data of MPI_Irecv" in finding["summary"]
 
 
 def test_a_bare_system_call_is_confirmed_and_cured(guest, guest_dir, ompi5):

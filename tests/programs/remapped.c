@@ -1,7 +1,7 @@
 /* remapped RELEASE CALLS [STEPS]: sends from buffers that are released and got again.
  * It counts the messages that arrive wrong, and exits with 0 whatever they are.
- *   RELEASE  munmap, raw (a bare system call), discard (a bare madvise), free, kept, or
- *            once (a bare system call, and no address is used again)
+ *   RELEASE  munmap, raw (a bare system call), discard (a bare madvise), free, kept,
+ *            once (raw, and no address is used again) or receiver (raw, and kept in rank 0)
  *   CALLS    bcast, send, isend, allreduce, or small (every second message is too short for RDMA) */
 #include <mpi.h>
 #include <stdio.h>
@@ -80,6 +80,8 @@ int main(int argc, char **argv)
     release = argv[1], calls = argv[2];
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (is(release, "receiver"))
+        release = rank ? "raw" : "kept";
     for (int step = 0; step < steps; step++) {
         int bytes = is(calls, "small") && step % 2 ? 100 : BYTES;
         char mark = (char)(step % 100 + 1);

@@ -1,7 +1,8 @@
 /* With -DDRIVER, a stand-in for libibverbs whose "adapter" keeps the pages that it registered.
  * With -DLIBRARY, an MPI of MPICH's ABI on top of it, with a registration cache and one rank.
  * Otherwise a program: stand_in_cache CACHE CALL [ROUNDS]
- *   CACHE  deaf, lazy (hears of unmaps, and deregisters at its next use), paging (on demand), off */
+ *   CACHE  deaf, lazy (hears of unmaps, and deregisters at its next use), paging (on demand), off.
+ *          The variable of that name overrides it. */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dirent.h>
@@ -143,7 +144,7 @@ int main(int argc, char **argv)
     const char *call = argv[2];
     int lowest = dup(0);
     close(lowest);
-    cache_kind = argv[1];
+    cache_kind = getenv("CACHE") ?: argv[1];
     char *buffer = mapped_anew(NULL), *others[100];
     send_from(buffer, BYTES, FAR);
     if (!strcmp(call, "crowd")) {

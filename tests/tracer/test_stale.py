@@ -1,9 +1,12 @@
 """Stale registrations, against a stand-in cache whose adapter really keeps the old pages."""
 
+import json
 import subprocess
 
 import pytest
 
+from mpidoctor.cli.main import main
+from mpidoctor.experiment import runner
 from mpidoctor.tracer.build import tracer_library
 from mpidoctor.tracer.tables import MISSED_BUFFERS, WATCHED_BUFFERS, read_trace
 from tests.facilities import programs
@@ -63,3 +66,22 @@ def test_the_verdict_names_the_line_although_the_job_exits_with_0(program, tmp_p
     summary = result["findings"][0]["summary"]
     assert summary.startswith("The job's results may be wrong")
     assert "MPI_Irecv, called at stand_in_cache.c:" in summary
+
+
+@pytest.mark.parametrize(("cache", "outcome"), [("deaf", "fixed"), ("lazy", "not-reproduced")])
+def test_fix_judges_by_the_tracer(program, tmp_path, monkeypatch, capfd, cache, outcome):
+    # This machine need not have an adapter.
+    monkeypatch.setattr(runner, "needs_traced_run", lambda judged: True)
+    monkeypatch.setattr("signal.signal", lambda *_: None)
+    tries = ["--try", "USELESS=1", "--try", "MPIDOCTOR_TRACE_CALLS=0", "--try", "CACHE=off"]
+    options = ["--yes", "--json", "--out", str(tmp_path / "record"), *tries]
+    assert main(["fix", *options, "--", str(program), cache, "send"]) == 0
+    result = json.loads(capfd.readouterr().out)
+    assert result["outcome"] == outcome
+    if cache == "deaf":
+        assert found(result) == [("regcache-stale", "confirmed")]
+        assert [each["failure"] for each in result["trials"]] == [
+            "its data may be wrong (regcache-stale)",
+            "the tracer could not watch its buffers",
+            None,
+        ]
