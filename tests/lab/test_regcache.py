@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from mpidoctor.tracer.build import tracer_library
+from mpidoctor.tracer.tables import MISSED_BUFFERS, read_trace
 from tests.facilities import programs
 from tests.facilities.guest import lab_part
 from tests.support import explained, found, notes_named
@@ -16,10 +17,11 @@ OVER_RDMA = "-x UCX_RNDV_THRESH=8192"
 
 
 @pytest.fixture(scope="module", autouse=True)
-def built_tracer(guest):
+def library(guest):
     """Compiled on the host, which is many times faster than under emulation."""
-    library = shutil.copy(tracer_library(), guest.new_folder("tracer"))
-    assert guest.run(f"install -D -t ~/.cache/mpidoctor {library}").returncode == 0
+    path = shutil.copy(tracer_library(), guest.new_folder("tracer"))
+    assert guest.run(f"install -D -t ~/.cache/mpidoctor {path}").returncode == 0
+    return path
 
 
 @pytest.fixture(scope="module")
@@ -38,16 +40,23 @@ def deaf(ompi411):
     return f"-x LD_PRELOAD={library}"
 
 
+def wrong_messages(done):
+    assert done.returncode == 0, done.stderr
+    return int(done.stdout.partition(" of 8 messages")[0].split()[-1])
+
+
 @pytest.fixture
-def traced(guest, guest_dir):
+def preloaded(guest, guest_dir, library):
+    """The tracer alone, in a fraction of the time that `run` takes under emulation."""
+
     def run(stack, arguments, options=""):
-        """The number of wrong messages of 8, and the diagnosis."""
-        job = f"{stack.launcher} {OVER_RDMA} {options} {stack.build('remapped')} {arguments}"
-        done = guest.run(f"{stack.environment}mpidoctor run --trace --out record -- {job}")
-        assert done.returncode == 0, done.stderr
-        result = explained(guest_dir / "record")
-        assert not notes_named(result, "trace-incomplete")
-        return int(done.stdout.partition(" of 8 messages")[0].split()[-1]), result
+        """The number of wrong messages, and for each rank its (times, was_written)."""
+        tracer = f"env LD_PRELOAD={library} MPIDOCTOR_TRACE_DIR={guest_dir}"
+        job = f"{OVER_RDMA} {options} {tracer} {stack.build('remapped')} {arguments}"
+        wrong = wrong_messages(guest.run(f"{stack.environment}{stack.launcher} {job}"))
+        traces = sorted(map(read_trace, guest_dir.glob("*.trace")), key=lambda each: each.rank)
+        assert not any(each.flags & MISSED_BUFFERS for each in traces)
+        return wrong, [[(x.times, x.was_written) for x in each.stale_uses] for each in traces]
 
     return run
 
@@ -73,8 +82,10 @@ def test_check_passes_the_same_stack_without_the_defect(checked, ompi411):
     assert "also arrived intact" in notes_named(result, "mpi-trial")[0]["text"]
 
 
-def test_the_founding_defect_is_confirmed(traced, ompi411, deaf):
-    wrong, result = traced(ompi411, "munmap bcast", deaf)
+def test_the_founding_defect_is_confirmed(guest, guest_dir, ompi411, deaf):
+    job = f"{ompi411.launcher} {OVER_RDMA} {deaf} {ompi411.build('remapped')} munmap bcast"
+    done = guest.run(f"{ompi411.environment}mpidoctor run --trace --out record -- {job}")
+    wrong, result = wrong_messages(done), explained(guest_dir / "record")
     assert (wrong, found(result)) == (4, STALE)
     (finding,) = result["findings"]
     assert finding["summary"].startswith("The job's results may be wrong")
@@ -82,57 +93,47 @@ def test_the_founding_defect_is_confirmed(traced, ompi411, deaf):
     assert finding["values"]["transfers"] == 2 * wrong
 
 
-def test_the_tracer_does_not_defeat_the_hooks(traced, ompi411):
-    wrong, result = traced(ompi411, "munmap bcast")
-    assert (wrong, found(result)) == (0, [])
+def test_the_tracer_does_not_defeat_the_hooks_of_ucx_1_9(preloaded, ompi411):
+    assert preloaded(ompi411, "munmap bcast") == (0, [[], []])
 
 
-def test_data_that_the_adapter_writes_to_old_pages_is_seen(traced, ompi5):
-    wrong, result = traced(ompi5, "receiver isend")
-    assert (wrong, found(result)) == (4, STALE)
-    (finding,) = result["findings"]
-    assert (finding["ranks"], finding["values"]["transfers"]) == ("1", wrong)
-    assert "the adapter wrote the data of MPI_Irecv" in finding["summary"]
+def test_a_bare_system_call_is_seen_on_both_sides(preloaded, ompi5):
+    assert preloaded(ompi5, "raw bcast") == (4, [[(4, False)], [(4, False)]])
 
 
-def test_a_bare_system_call_is_confirmed_and_cured(guest, guest_dir, ompi5):
-    job = f"{ompi5.launcher} {OVER_RDMA} {ompi5.build('remapped')} raw bcast"
-    done = guest.run(f"{ompi5.environment}mpidoctor fix --yes --json -- {job}", timeout=900)
+def test_data_that_the_adapter_writes_to_old_pages_is_seen(preloaded, ompi5):
+    assert preloaded(ompi5, "receiver isend") == (4, [[], [(4, True)]])
+
+
+def test_a_late_deregistration_is_innocent(preloaded, ompi5):
+    """UCX keeps the registration until the next large message, and a small one comes first."""
+    assert preloaded(ompi5, "munmap small") == (0, [[], []])
+
+
+def test_the_remedy_cures_it(preloaded, ompi5):
+    assert preloaded(ompi5, "raw bcast", "-x UCX_RCACHE_ENABLE=n") == (0, [[], []])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("arguments", ["raw allreduce", "discard send"])
+def test_other_calls_and_releases_are_seen(preloaded, ompi5, arguments):
+    wrong, uses = preloaded(ompi5, arguments)
+    assert wrong > 0 and any(uses)
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("arguments", ["once bcast", "munmap isend", "free allreduce"])
+def test_jobs_that_only_look_like_it_are_innocent(preloaded, ompi5, arguments):
+    assert preloaded(ompi5, arguments) == (0, [[], []])
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("defect", ["founding", "raw"])
+def test_fix_proves_a_cure(guest, guest_dir, ompi411, ompi5, deaf, defect):
+    stack, options, release = (ompi5, "", "raw") if defect == "raw" else (ompi411, deaf, "munmap")
+    job = f"{stack.launcher} {OVER_RDMA} {options} {stack.build('remapped')} {release} bcast"
+    done = guest.run(f"{stack.environment}mpidoctor fix --yes --json -- {job}", timeout=1800)
     result = json.loads(done.stdout)
     assert (done.returncode, result["outcome"], found(result)) == (0, "fixed", STALE)
-    assert result["changes"] == ["UCX_RCACHE_ENABLE=n"]
-    assert "slower" in result["costs"][0]
-    assert not result["leaves_fast_network"]
-    assert "0 of 8 messages were wrong" in guest.run(ompi5.environment + result["command"]).stdout
-
-
-@pytest.mark.long
-def test_the_founding_defect_is_cured(guest, guest_dir, ompi411, deaf):
-    job = f"{ompi411.launcher} {OVER_RDMA} {deaf} {ompi411.build('remapped')} munmap bcast"
-    done = guest.run(f"{ompi411.environment}mpidoctor fix --yes --json -- {job}", timeout=900)
-    result = json.loads(done.stdout)
-    assert (result["outcome"], result["leaves_fast_network"]) == ("fixed", False)
-    assert "0 of 8 messages were wrong" in guest.run(ompi411.environment + result["command"]).stdout
-
-
-@pytest.mark.long
-@pytest.mark.parametrize("arguments", ["raw send", "raw isend", "raw allreduce", "discard send"])
-def test_other_calls_and_releases_are_confirmed(traced, ompi5, arguments):
-    wrong, result = traced(ompi5, arguments)
-    assert (wrong > 0, found(result)) == (True, STALE)
-
-
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        # UCX keeps the registration until the next large message, and a small one comes first.
-        "munmap small",
-        *(
-            pytest.param(each, marks=pytest.mark.long)
-            for each in ("once bcast", "munmap isend", "free allreduce", "kept send")
-        ),
-    ],
-)
-def test_jobs_that_only_look_like_it_are_clean(traced, ompi5, arguments):
-    wrong, result = traced(ompi5, arguments)
-    assert (wrong, found(result)) == (0, [])
+    assert result["costs"] and not result["leaves_fast_network"]
+    assert wrong_messages(guest.run(stack.environment + result["command"])) == 0

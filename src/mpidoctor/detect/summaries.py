@@ -83,8 +83,9 @@ def detect_trace_summary(parsed: ParsedCase) -> Iterator[Signal]:
 def _overview(trace: Trace, sites: list[CallSite]) -> Signal:
     most = {
         name: max(each.objects.get(name, 0) for each in trace.processes)
-        for name in ("qp", "cq", "srq", "key")
+        for name in ("qp", "cq", "srq")
     }
+    keys = max(each.objects.get("key", 0) for each in trace.processes) or None
     unseen = {name for each in trace.processes for name in each.unseen_libraries}
     largest: dict[object, CallSite] = {}
     for site in sorted(sites, key=lambda site: -site.peak_bytes):
@@ -103,7 +104,7 @@ def _overview(trace: Trace, sites: list[CallSite]) -> Signal:
         "trace-summary",
         "trace-summary",
         ranks=len({(each.node, each.rank) for each in trace.processes}),
-        objects=phrase("verbs-objects", **most) if any(most.values()) else None,
+        objects=phrase("verbs-objects", keys=keys, **most) if any(most.values()) else None,
         unseen=tuple(sorted(unseen)),
         has_hooks=any(each.sees_mmap is False for each in trace.processes),
     )._replace(details=details)
