@@ -34,6 +34,7 @@ def test_the_mpi_trial_reports_the_world_and_the_transport(openmpi, tmp_path):
     status, result = check("--mpi", "--", *command, cwd=tmp_path)
     (note,) = notes_named(result, "mpi-trial")
     assert (status, "world of 2" in note["text"], "over TCP" in note["text"]) == (0, True, True)
+    assert "also arrived intact" in note["text"]
     assert list(tmp_path.iterdir()) == []
 
 
