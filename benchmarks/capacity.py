@@ -30,6 +30,7 @@ CASES = [
     ("openib", "openib", 6, {QUEUES: "P,128,64,32,32:P,12288,32,24,4:P,65536,8,6,2"}),
     ("openib", "openib", 3, {QUEUES: "P,12288,16,12,4,20:P,65536,40,30,20,30"}),
     ("openib", "openib", 2, {QUEUES: "P,128,64,32,32:S,65536,128,64,32"}),
+    ("openib", "openib", 3, {QUEUES: "P,256,64:S,12288,128,64,32:S,65536,512,256,16,300"}),
     ("mvapich", "ucx-rc", 2, {}),
     ("ompi5", "ucx-rc", 3, {"UCX_IB_NUM_PATHS": "2"}),
     ("ompi5", "ucx-rc", 2, {"UCX_IB_NUM_PATHS": "4"}),
