@@ -89,7 +89,7 @@ def _conclude(folder: Path, status: int, line: LaunchLine, is_script: bool) -> N
     knowledge = load_knowledge()
     with Progress("judging the record"):
         judged = judge_folder(folder, knowledge)
-    if status and not is_script:
+    if (status or judged.has_failed_with_status_0) and not is_script:
         with Progress("looking at how the job starts"):
             judged = with_start_look(judged, folder, line)
     if needs_path_test(judged, line):

@@ -60,7 +60,9 @@ def with_start_look(judged: Judged, folder: Path, line: LaunchLine) -> Judged:
     """Return the job judged again with what was seen, or as it is if there is nothing to see."""
     ending = judged.record.manifest.ending if judged.case.records else None
     findings = judged.diagnosis.main_findings
-    if not ending or not ending.status or any(x.confidence == "confirmed" for x in findings):
+    if not ending or any(x.confidence == "confirmed" for x in findings):
+        return judged
+    if not (ending.status or judged.has_failed_with_status_0):
         return judged
     suspects = {each.cause for each in findings}
     started = [watch.name for watch in judged.record.watches]

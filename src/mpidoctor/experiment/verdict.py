@@ -5,6 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
+from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.processes import rank_processes
 from mpidoctor.detect.evidence.transport import transport_of
 from mpidoctor.detect.growth import stale
@@ -57,6 +58,14 @@ class Judged(NamedTuple):
         return bool(ending and ending.status and not ending.timed_out)
 
     @property
+    def has_failed_with_status_0(self) -> bool:
+        """A job script or a launcher can lose the status of a rank that failed."""
+        ending = self.record.manifest.ending
+        if ending is None or ending.status or not self.diagnosis.job_failed:
+            return False
+        return any(job.has_failed for job in ParsedCase(self.case, self.knowledge).jobs)
+
+    @property
     def growth(self) -> list[str]:
         return [cause.id for cause in self.sure_causes if cause.kind == "growth"]
 
@@ -91,6 +100,8 @@ class Judged(NamedTuple):
             return f"memory grew{cause}"
         if ending.timed_out and ending.stopped_for != stopper.LEVEL:
             return f"it hung{cause}"
+        if self.has_failed_with_status_0:
+            return f"a rank failed{cause}"
         return f"exit {ending.status}{cause}" if ending.status and not ending.timed_out else None
 
 

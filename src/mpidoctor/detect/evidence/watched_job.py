@@ -72,12 +72,19 @@ class WatchedJob:
         if self.ending:
             # A job script's status is that of its last command.
             has_deaths = any(each.has_failed and each.process.is_mpi for each in self.processes)
-            return self.ending.status != 0 or has_deaths
+            return self.ending.status != 0 or has_deaths or self._has_aborted_unseen(messages)
         if any(each.has_failed for each in self.processes):
             return True
         if self.processes and all(each.exit and each.exit.code == 0 for each in self.processes):
             return False
         return True if any(message.tells_of_failure for message in messages) else None
+
+    def _has_aborted_unseen(self, messages: list[Message]) -> bool:
+        """Whether only the output tells of an abort. Hydra may exit with 0 after one."""
+        exits = [each.exit for each in self.processes]
+        if exits and all(each and each.code == 0 for each in exits):
+            return False
+        return any("abort_code" in x.hit.facts and x.hit.source.endswith(OUTPUT) for x in messages)
 
     def _first_failure(self, messages: list[Message]) -> Failure:
         stopped_at = self._stopped_at()
