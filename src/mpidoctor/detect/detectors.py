@@ -40,8 +40,8 @@ from mpidoctor.detect.network import (
 )
 from mpidoctor.detect.nodes import OnEachNode, OnEachRoute
 from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
-from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, settings
-from mpidoctor.detect.start import files, reach, refusals
+from mpidoctor.detect.software import container, libraries, mpi_trial, pmi, pml, settings
+from mpidoctor.detect.start import files, qkey, reach, refusals
 from mpidoctor.detect.waits import stacks
 from mpidoctor.errors import KnowledgeError
 from mpidoctor.knowledge.schema import Knowledge
@@ -125,10 +125,12 @@ DETECTORS = [
     Detector(OnEachNode(libraries.check_ofed), ("driver-mismatch",)),
     Detector(OnEachRoute(settings.check_settings), ("wrong-provider",)),
     Detector(mpi_trial.detect_mpi_trial, ("pmi-mismatch", "library-mismatch", stale.CAUSE)),
+    Detector(pml.detect_differing_pmls, (pml.CAUSE,)),
     Detector(slow_transport.detect_slow_transport, (slow_transport.CAUSE,)),
     Detector(shared_cores.detect_shared_cores, (shared_cores.CAUSE,)),
     Detector(reach.detect_unreached_nodes, reach.CAUSES),
     Detector(refusals.detect_refusals, refusals.CAUSES),
+    Detector(qkey.detect_refused_qkeys, (qkey.CAUSE,)),
     Detector(files.detect_missing_files, files.CAUSES),
     Detector(stated.detect_proven_cures, ANY),
     Detector(stated.detect_rules, ANY),

@@ -121,6 +121,8 @@ class StartLook(Struct, kw_only=True, omit_defaults=True):
     library_path: Optional[str] = None
     library_path_helps: Optional[bool] = None
     threads: Optional[ThreadTrial] = None
+    # The nodes whose kernel took an ordinary Q_Key from us, and refused a privileged one.
+    qkey_refused_on: list[str] = []
 
     def variation(self, name: str) -> Optional[Variation]:
         return next((each for each in self.variations if each.id == name), None)

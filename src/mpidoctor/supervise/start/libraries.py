@@ -14,11 +14,11 @@ from mpidoctor.supervise.survey import survey_nodes
 
 _BESIDE_THE_PROGRAM = (".", "lib", "../lib", "../lib64")
 # As long as `check` waits: on a busy node the probe alone can take more than ten seconds.
-_SURVEY_SECONDS = 60
+SURVEY_SECONDS = 60
 
 
 def ask_nodes(line: LaunchLine) -> list[NodeFiles]:
-    return [files_of(report) for report in survey_nodes(line, _SURVEY_SECONDS).reports.values()]
+    return [files_of(report) for report in survey_nodes(line, SURVEY_SECONDS).reports.values()]
 
 
 def look_for_files_here(look: StartLook, line: LaunchLine, nodes: list[NodeFiles]) -> None:

@@ -16,6 +16,7 @@ from mpidoctor.supervise.start.libraries import (
     look_for_daemons_libraries,
     look_for_files_here,
 )
+from mpidoctor.supervise.start.qkey import nodes_refusing_qkeys
 from mpidoctor.supervise.start.variations import look_at_refusal, offer_ways_to_nodes
 
 REFUSALS = {"not-enough-slots", "cpu-binding", "launcher-usage", "session-folder"}
@@ -59,3 +60,5 @@ def look_further(
             look_for_files_here(look, line, files)
         if line.launcher and has_ranks and IN_INIT.intersection(suspects):
             look_at_init(look, line, suspects)
+        if has_ranks and "privileged-qkey" in suspects:
+            look.qkey_refused_on = nodes_refusing_qkeys(line)
