@@ -11,7 +11,7 @@ from typing import NamedTuple
 from mpidoctor.detect.evidence.route.model import Job, Lack, Route
 from mpidoctor.detect.evidence.route.ports import FastPort, best_ports
 
-_INTERFACE = re.compile(r"[A-Za-z][\w.-]*")
+_INTERFACE = re.compile(r"\^?[A-Za-z][\w.-]*")
 
 
 class Naming(NamedTuple):
@@ -61,7 +61,8 @@ def absent_interfaces(
     job: Job, setting: str, entries: list[str] | None = None, by_prefix: bool = False
 ) -> tuple[Lack, ...]:
     """A lack if none of the entries is an interface of the node. Subnets are not judged."""
-    names = entries_of(job.settings.get(setting, "")) if entries is None else entries
+    value = job.settings.get(setting, "")
+    names = entries or ([] if value.startswith("^") else entries_of(value))
     present = job.node.interfaces
     if not (names and present and all(map(_INTERFACE.fullmatch, names))):
         return ()

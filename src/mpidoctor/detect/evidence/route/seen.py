@@ -29,24 +29,36 @@ def as_seen(
     mapped_files: Collection[str] = (),
 ) -> Route:
     """The route of a job that moved data over `transport`, with these files open and mapped."""
-    route = _with_plugin(route, mapped_files)
+    route = _with_plugin(_over(route, job, transport, device_files), mapped_files)
+    is_ob1 = (route.component or "").startswith(("btl ", "pml ob1"))
+    if is_ob1 and transport in ("tcp", "shared-memory"):
+        return route._replace(component="btl tcp" if transport == "tcp" else "pml ob1")
+    return route
+
+
+def _over(route: Route, job: Job, transport: Transport | None, device_files: Collection[str]) -> Route:
     if transport is None:
         return route
     if transport != "rdma":
         if transport == "tcp" and route.transport != "tcp":
             # The ports stay, since a fault of theirs is why the job left them.
             ports = route.ports if route.surely_takes_ports else ()
-            route = route._replace(ports=ports, provider=None, is_certain=False)
+            route = _doubted(route, job)._replace(ports=ports)
         return route._replace(transport=transport, is_seen=True)
     opened = _opened(job, device_files)
     ports = tuple(x for x in route.ports if x.is_up and (x in opened or not opened))
     if not ports:
         usable = opened or [each for each in job.ports if each.is_up and each.is_open]
         ports = best_ports(each._replace(is_meant=True) for each in usable)
-        route = route._replace(provider=None, is_certain=False, is_named=False, lacks=())
-        if route.transport != "rdma" and route.library is None:
-            route = route._replace(component=None)
+        route = _doubted(route, job)._replace(is_named=False, lacks=())
     return route._replace(transport="rdma", ports=ports, is_seen=True)
+
+
+def _doubted(route: Route, job: Job) -> Route:
+    """What is left of a prediction that failed. Only Open MPI changes its component as it starts."""
+    is_open = job.stack.mpi and job.stack.mpi.product == "openmpi" and not route.is_required
+    route = route._replace(component=None, library=None) if is_open else route
+    return route._replace(provider=None, is_certain=False)
 
 
 def _opened(job: Job, files: Collection[str]) -> list[FastPort]:
@@ -59,7 +71,7 @@ def _opened(job: Job, files: Collection[str]) -> list[FastPort]:
 def _with_plugin(route: Route, mapped_files: Collection[str]) -> Route:
     found = (_PLUGIN.fullmatch(os.path.basename(each)) for each in mapped_files if "mca_" in each)
     loaded = [_PLUGINS[each[1]] for each in found if each and each[1] in _PLUGINS]
-    if len(loaded) != 1 or route.is_blocked:
+    if len(loaded) != 1 or (route.is_blocked and not route.is_seen):
         return route
     component, library = loaded[0]
     is_btl = library is None and (route.component or "").startswith("btl ")

@@ -93,7 +93,7 @@ def _naming(job: Job, setting: str) -> tuple[Naming | None, list[str]]:
     patterns = {
         each: glob.escape(each) + (":*" if is_loose and ":" not in each else "")
         for each in entries
-        if each in devices or each.startswith("^") or _LIKE_A_PORT.fullmatch(each)
+        if each.lstrip("^") in devices or _LIKE_A_PORT.fullmatch(each)
     }
     interfaces = [] if is_excluding else [each for each in entries if each not in patterns]
     return Naming(setting, patterns, is_excluding), interfaces
