@@ -68,6 +68,7 @@ ROUTES = [
     (OFI, [CXI, MANAGEMENT], "", "ch4:ofi > cxi > cxi0 (predicted)"),
     (OFI, [ib()], "FI_PROVIDER=tcp", "ch4:ofi > tcp > TCP (predicted)"),
     (mpich(libfabric=libfabric("2.0.0", "tcp sockets")), [], "", "ch4:ofi > sockets > TCP"),
+    (mpich(libfabric=libfabric("2.0.0", "verbs sockets")), [ib()], "", "ch4:ofi > sockets > TCP"),
     (mpich("ch4:ofi:verbs"), [ib()], "", "ch4:ofi > verbs > mlx5_0:1"),
     (INTEL, [ib()], "", "ofi > mlx > mlx5_0:1 (guessed)"),
     (INTEL, [ib()], "FI_PROVIDER=tcp I_MPI_OFI_PROVIDER=psm3", "ofi > psm3 > mlx5_0:1 (predicted)"),

@@ -44,10 +44,16 @@ def test_the_mpi_trial_goes_over_rdma(request, guest, guest_dir, name, product):
     assert found(result) == []
     assert {product, "ucx"} <= result["stack"].keys()
     assert "world of 2, and its data went over RDMA." in notes_named(result, "mpi-trial")[0]["text"]
+    (route,) = result["routes"]
+    assert (route["component"][-3:], route["ports"], route["basis"]) == ("ucx", ["rxe0:1"], "seen")
 
 
 def test_the_qkey_is_a_finding_only_when_psm3_would_meet_it(guest, impi):
     arguments = f"-- {impi.launcher} {impi.build('faulty')}"
-    assert found(check(guest, arguments, impi.environment)) == []
+    result = check(guest, arguments, impi.environment)
+    assert found(result) == []
+    assert [(each["provider"], each["ports"]) for each in result["routes"]] == [
+        ("verbs", ["rxe0:1"])
+    ]
     result = check(guest, arguments, f"{impi.environment}\n{faults.PSM3}", **stacks.PSM3_SYSFS)
     assert found(result) == [("privileged-qkey", "confirmed")]

@@ -60,26 +60,24 @@ def libfabric_route(
     )
     listed = [x for x in re.findall(r"[^\^,;\s]+", choice) if not x.startswith("ofi_")]
     named = [] if choice.startswith("^") else listed
-    every = (*_in_release(job, order), *IP_PROVIDERS, *(x for x in _SHARED_MEMORY if x in named))
+    last = (*IP_PROVIDERS, *(x for x in _SHARED_MEMORY if x in named))
+    every = dict.fromkeys((*_in_release(job, order), *last))
     allowed = [x for x in every if (x in listed) == bool(named) and takes(x)]
     if set(named) - set(every):
         return Route(library="libfabric", provider=named[0], is_required=True)
-    routes = [_of_provider(job, x) for x in allowed if _is_built(job, x) is not False]
-    found = [each for each in routes if each.transport]
-    if found:
-        route = found[0]
-        is_fallback = any(each.transport == "tcp" for each in found)
-        is_sure = len(named) == 1 or _has_no_rival(job, route, found)
-        return route._replace(
-            is_certain=route.is_certain and is_sure, is_required=bool(named) and not is_fallback
-        )
+    is_alone = len(named) == 1
+    routes = [_of_provider(job, x, is_alone) for x in allowed if _is_built(job, x) is not False]
+    if found := [each for each in routes if each.transport]:
+        return _first_of(job, found, named)
     route = Route(library="libfabric", is_certain=True, is_required=True)
     if named and not allowed:
         return route._replace(provider=named[0], lacks=(Lack("refusal", setting, tuple(named)),))
     if not named:
         return route._replace(is_certain=False)
     # A provider may be missing from the list because its ports are down.
-    route = next((x for x in (_of_provider(job, name) for name in allowed) if x.is_blocked), route)
+    route = next(
+        (x for x in (_of_provider(job, name, False) for name in allowed) if x.is_blocked), route
+    )
     # Older records list neither Slingshot's devices nor the interfaces.
     if routes and ("cxi" not in allowed or job.node.interfaces):
         route = route._replace(lacks=(Lack("adapter", setting, tuple(allowed)),))
@@ -112,16 +110,29 @@ def _is_built(job: Job, provider: str) -> bool | None:
     return paths.libfabric_has_verbs if paths and provider == "verbs" else None
 
 
-def _has_no_rival(job: Job, route: Route, found: list[Route]) -> bool:
-    """verbs needs an IP address on the port, which a report does not show."""
+def _first_of(job: Job, found: list[Route], named: list[str]) -> Route:
+    route = found[0]
+    if len(named) == 1:
+        return route._replace(is_required=True)
     if route.provider in IP_PROVIDERS:
-        return len(found) == 1
-    return route.provider != "verbs" and bool(_is_built(job, route.provider or ""))
+        # psm3 may run over TCP in its place.
+        is_sure = all(each.transport == "tcp" for each in found) and not _is_built(job, "psm3")
+    else:
+        # verbs needs an IP address on the port, which a report does not show.
+        is_sure = route.provider != "verbs" and bool(_is_built(job, route.provider or ""))
+    own_fabric = next((each for each in found if each.surely_takes_ports), None)
+    if own_fabric and route.provider == "verbs" and not route.surely_takes_ports:
+        route = own_fabric
+    elif rival := next((x for x in found[1:] if x.ports and route.provider == "sockets"), None):
+        # The site means the job for these ports, so their faults are still told.
+        route = route._replace(ports=rival.ports)
+    is_required = bool(named) and all(each.transport != "tcp" for each in found)
+    return route._replace(is_certain=route.is_certain and is_sure, is_required=is_required)
 
 
-def _of_provider(job: Job, provider: str) -> Route:
+def _of_provider(job: Job, provider: str, is_alone: bool) -> Route:
     """Its transport is None if the provider finds no device."""
-    route = Route(library="libfabric", provider=provider, is_certain=True)
+    route = Route(library="libfabric", provider=provider, is_certain=True, is_required=is_alone)
     if provider in ("mlx", "ucx"):
         below = ucx_route(job)
         return below._replace(library="libfabric", provider=provider)

@@ -83,8 +83,10 @@ class Route(NamedTuple):
 
     def weigh(self, grade: Grade) -> Grade:
         """The grade of a fault of its ports: lower, if the job may well leave them alone."""
-        if self.surely_takes_ports or not grade.raises:
+        if not grade.raises:
             return grade
+        if self.surely_takes_ports:
+            return Grade.STRONG if self.provider == "sockets" else grade
         # Every common MPI takes such a card when it finds one.
         is_usual = any(each.is_mellanox and each.may_be_fabric for each in self.ports)
         return Grade.STRONG if is_usual else Grade.SUPPORTS

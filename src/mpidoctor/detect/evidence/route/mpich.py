@@ -19,8 +19,8 @@ from mpidoctor.detect.evidence.route.ucx import ucx_route
 from mpidoctor.detect.evidence.software import network_in_use, release
 from mpidoctor.probe.records.stack import Mpi
 
-# MPICH scores the providers, and verbs lacks the point for atomics (init_provider.c).
-_MPICH_ORDER = ("efa", "psm2", "opx", "psm", "cxi", "psm3", "mverbs", "verbs", "ucx", "mlx")
+# MPICH scores the providers, and verbs and tcp lack the point for atomics (init_provider.c).
+_MPICH_ORDER = ("efa", "psm2", "opx", "psm", "cxi", "psm3", "mverbs", "sockets", "verbs", "ucx")
 _CRAY_ORDER = ("cxi", "verbs")
 # Intel MPI's source is closed, so what it takes unasked is never certain.
 _INTEL_ORDER = ("efa", "psm2", "opx", "cxi", "mlx", "psm3", "verbs", "ucx")

@@ -41,11 +41,12 @@ def device_list(setting: str, entries: Iterable[str], by_prefix: bool = False) -
 def over_ports(route: Route, ports: list[FastPort], naming: Naming | None = None) -> Route:
     """The route with those of `ports` that it takes, and with the entries that match none."""
     lacks: tuple[Lack, ...] = ()
-    if naming is None or not naming.patterns:
-        taken = best_ports(ports)
-    elif naming.is_excluding:
-        taken = best_ports(filter(naming.admits, ports))
-        route = route._replace(port_setting=naming.setting)
+    naming = naming if naming and naming.patterns else None
+    if naming is None or naming.is_excluding:
+        left = tuple(each for each in ports if naming is None or naming.admits(each))
+        # A job that must have a port is let down even by those that no other would want.
+        taken = best_ports(left) or (left if route.is_required else ())
+        route = route._replace(port_setting=naming.setting if naming else None)
     else:
         taken = tuple(filter(naming.admits, ports))
         # A prefix such as mlx5 does not ask for each port that it matches.

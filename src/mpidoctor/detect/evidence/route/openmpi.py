@@ -20,6 +20,7 @@ from mpidoctor.detect.evidence.route.ucx import ucx_candidates, ucx_route
 _PML, _MTL, _BTL = "OMPI_MCA_pml", "OMPI_MCA_mtl", "OMPI_MCA_btl"
 _UCX, _PSM2, _PSM, _OFI, _OB1, _UCX_UNLISTED = 51, 40, 30, 25, 20, 19
 _EXCLUDED_PROVIDERS = "shm,sockets,tcp,udp,rstream,usnic,net"
+_OPTIONAL = ("pml_ucx", "btl_openib", "mtl_ofi", "mtl_psm2", "mtl_psm")
 _RARE_BTLS = ("uct", "ofi", "usnic", "ugni")
 
 _Offer = tuple[int, Route]
@@ -32,7 +33,8 @@ def openmpi_route(job: Job, version: tuple[int, ...]) -> Route:
     offers: list[_Offer] = []
     if admits(pml, "ucx") and _has(job, "pml_ucx"):
         offers.append(_of_ucx(job, version))
-    if admits(pml, "cm"):
+    is_settled = admits(pml, "ob1") and any(priority == _UCX for priority, _ in offers)
+    if admits(pml, "cm") and not is_settled:
         offers += _of_mtls(job)
     if admits(pml, "ob1"):
         offers.append((_OB1, _of_btls(job, version)))
@@ -70,25 +72,26 @@ def _ucx_list(settings: Settings, what: str, default: str) -> str:
 def _has(job: Job, component: str) -> bool:
     """Older records do not list the components, but their libraries give them away."""
     stack = job.stack
-    if stack.fast_paths and stack.fast_paths.openmpi_components is not None:
-        return component in stack.fast_paths.openmpi_components
-    libraries = {"pml_ucx": stack.ucx, "mtl_ofi": stack.libfabric}
     framework, _, name = component.partition("_")
-    is_asked = job.settings.get(f"OMPI_MCA_{framework}") == name
-    return is_asked or bool(libraries.get(component, True))
+    is_asked = name in entries_of(job.settings.get(f"OMPI_MCA_{framework}", ""))
+    built = stack.fast_paths.openmpi_components if stack.fast_paths else None
+    if built is None:
+        libraries = {"pml_ucx": stack.ucx, "mtl_ofi": stack.libfabric}
+        return is_asked or bool(libraries.get(component, True))
+    # A build without plugins keeps its BTLs in libopen-pal, which was not searched.
+    may_be_inside = framework == "btl" and any("libibverbs" in each for each in stack.libraries)
+    return component in built or (is_asked and may_be_inside)
 
 
 def _absent_component(job: Job, version: tuple[int, ...]) -> Lack | None:
     """Open MPI stops when a list names a component that it does not find."""
     if any(name.endswith("component_path") for name in job.settings):
         return None
-    built = job.stack.fast_paths.openmpi_components if job.stack.fast_paths else None
-    absent = {"btl_openib"} if version >= (5,) else set()
-    if built is not None:
-        absent |= {"pml_ucx", "btl_openib", "mtl_ofi", "mtl_psm2", "mtl_psm"} - set(built)
+    absent = {each for each in _OPTIONAL if not _has(job, each)}
+    absent |= {"btl_openib"} if version >= (5,) else set()
     pml = job.settings.get(_PML)
-    used = {"pml": True, "mtl": not admits(pml, "ucx", "ob1"), "btl": not admits(pml, "ucx", "cm")}
-    for framework in (name for name, is_used in used.items() if is_used):
+    # The BTLs are opened whichever PML wins. Without its MTL, cm only steps back.
+    for framework in ("pml", "btl") if admits(pml, "ucx", "ob1") else ("pml", "btl", "mtl"):
         value = job.settings.get(f"OMPI_MCA_{framework}", "")
         listed = [] if value.startswith("^") else entries_of(value)
         if names := tuple(f"{framework} {x}" for x in listed if f"{framework}_{x}" in absent):
@@ -128,7 +131,7 @@ def _of_mtls(job: Job) -> Iterator[_Offer]:
         if not (admits(mtl, name) and _has(job, f"mtl_{name}")):
             continue
         is_sure = mtl == name or bool(job.stack.fast_paths)
-        route = Route(f"mtl {name}", name, is_certain=is_sure, is_required=True)
+        route = Route(f"mtl {name}", name, is_certain=is_sure, is_required=mtl == name)
         ports = [each for each in job.ports if each.fabric == fabric]
         route = over_ports(route, ports, unit_naming(job, "HFI_UNIT") if ports else None)
         if route.transport:

@@ -36,7 +36,9 @@ def as_seen(
     return route
 
 
-def _over(route: Route, job: Job, transport: Transport | None, device_files: Collection[str]) -> Route:
+def _over(
+    route: Route, job: Job, transport: Transport | None, device_files: Collection[str]
+) -> Route:
     if transport is None:
         return route
     if transport != "rdma":
@@ -47,7 +49,7 @@ def _over(route: Route, job: Job, transport: Transport | None, device_files: Col
         return route._replace(transport=transport, is_seen=True)
     opened = _opened(job, device_files)
     ports = tuple(x for x in route.ports if x.is_up and (x in opened or not opened))
-    if not ports:
+    if not ports or route.transport != "rdma":
         usable = opened or [each for each in job.ports if each.is_up and each.is_open]
         ports = best_ports(each._replace(is_meant=True) for each in usable)
         route = _doubted(route, job)._replace(is_named=False, lacks=())
