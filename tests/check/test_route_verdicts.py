@@ -58,7 +58,7 @@ HEALTHY = [
     (UCX, [ib(0), ib(1, "DOWN")], "UCX_NET_DEVICES=mlx5_0"),
     (OFI, [ib(0), ib(1, "DOWN")], "FI_PROVIDER=verbs FI_VERBS_DEVICE_NAME=mlx5"),
     (OFI, [ib()], "UCX_NET_DEVICES=mlx4_0:1"),
-    (OFI, [NO_PROVIDER], "FI_PROVIDER=cxi"),
+    (OFI, [CXI, NO_PROVIDER], "FI_PROVIDER=cxi"),
     (OFI, [failing(opa(), find="ENODEV")], ""),
     (OLD_PSM3, [opa()], ""),
     (OLD_PSM3, [efa()], ""),
@@ -100,7 +100,7 @@ SICK = [
     (OMPI, [], "OMPI_MCA_btl_tcp_if_include=eth9", INTERFACE, "likely"),
     (UCX, [ib()], "UCX_NET_DEVICES=eth9", INTERFACE, "likely"),
     (UCX, [], "UCX_TLS=rc,self", DOWN, "confirmed"),
-    (UCX, [ib(0), ib(1, "DOWN")], "UCX_NET_DEVICES=^mlx5_0:1 UCX_TLS=rc,self", DOWN, "confirmed"),
+    (UCX, [ib(0), ib(1, "DOWN")], "UCX_NET_DEVICES=^mlx5_0:1 UCX_TLS=rc,self", DOWN, "likely"),
     (OFI, [ib()], "FI_PROVIDER=efa", WRONG, "confirmed"),
     (OFI, [ib()], "FI_PROVIDER=verbs FI_VERBS_DEVICE_NAME=mlx4", DOWN, "confirmed"),
     (OFI, [ib()], "FI_PROVIDER=verbs FI_VERBS_IFACE=ib1", INTERFACE, "confirmed"),
@@ -158,6 +158,12 @@ def test_low_memlock_harms_only_a_job_that_pins(stack, cards, settings, expected
 def test_what_the_job_gets_past_is_a_note(stack, cards, settings, note):
     diagnosis = judged([node_of(stack, cards, settings)])
     assert (findings(diagnosis), [each.id for each in diagnosis.notes]) == ([], [note])
+
+
+def test_a_record_too_old_to_list_slingshot_does_not_lack_it():
+    report = node_of(OFI, [NO_PROVIDER], "FI_PROVIDER=cxi")
+    assert findings(judged([report])) == [(WRONG, "confirmed")]
+    assert findings(judged([replace(report, interfaces=None)])) == []
 
 
 def test_a_port_is_not_down_by_design_if_the_other_nodes_take_it():

@@ -57,7 +57,7 @@ def _over(
 
 
 def _doubted(route: Route, job: Job) -> Route:
-    """What is left of a prediction that failed. Only Open MPI changes its component as it starts."""
+    """What is left of a failed prediction. Only Open MPI picks its component as it starts."""
     is_open = job.stack.mpi and job.stack.mpi.product == "openmpi" and not route.is_required
     route = route._replace(component=None, library=None) if is_open else route
     return route._replace(provider=None, is_certain=False)
