@@ -15,6 +15,7 @@ from mpidoctor.report.redaction.redact import redact
 from tests import support
 from tests.check.nodes import node, record_of
 from tests.report.writing import FORMS, RECORDS, mail, report, text_of
+from tests.run import sized
 from tests.support import LOGS, verdict
 
 PLANTED = {
@@ -167,6 +168,14 @@ def test_a_record_knows_its_names_in_another_shell(tmp_path):
     support.mpidoctor("run", "--out", tmp_path / "r", "--", *job, env={**os.environ, **names})
     for path in report(tmp_path, tmp_path / "r").values():
         assert [name for name in names.values() if name in text_of(path)] == []
+
+
+def test_nodes_that_only_slurms_variables_name_are_replaced(tmp_path):
+    lists = {"STEP_NODELIST": "zeta[01-02],kappa7", "JOB_NODELIST_HET_GROUP_1": "bigmem[07-09]"}
+    watch = sized.node(sized.sample(20), sized.sample(20), name="zeta01", slurm=lists)
+    sized.save(sized.record(watch), tmp_path / "r")
+    for path in report(tmp_path, tmp_path / "r").values():
+        assert [name for name in ("zeta0", "kappa7", "bigmem") if name in text_of(path)] == []
 
 
 def test_the_originals_never_get_into_a_later_report(tmp_path):

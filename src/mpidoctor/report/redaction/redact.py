@@ -147,6 +147,8 @@ def _visit_fields(owner: object, names: Iterable[str], visitor: Visitor) -> dict
 
 
 def _for_value_of(key: object, visitor: Visitor) -> Callable[[str], str] | None:
+    if isinstance(key, str) and key.startswith("SLURM_") and "NODELIST" in key:
+        return visitor.host
     return visitor.secret if isinstance(key, str) and names_a_secret(key) else None
 
 
