@@ -69,7 +69,7 @@ echo -cpuset >/sys/fs/cgroup/cgroup.subtree_control
 """
 
 
-def under_slurm(guest, script, release=None, version=2, timeout=400):
+def under_slurm(guest, script, release=None, version=2, timeout=600):
     """Runs a script beside a new cluster: of Debian's own Slurm, or of a release in the lab.
 
     Cgroups of version 1 are not undone, so they need a guest of their own.

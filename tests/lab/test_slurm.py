@@ -1,52 +1,57 @@
 """Kills for lack of memory under Slurm's task/cgroup, which gives each task a cgroup."""
 
+import re
+
 import pytest
 
 from mpidoctor.record.store import load_record
-from tests.facilities import needs, programs
+from tests.facilities import programs
 from tests.facilities.guest import running_guest
 from tests.facilities.slurm_guest import under_slurm
 from tests.support import explained, found
 
 MODES = ("oom-watcher", "oom-sibling", "sigkill", "healthy")
 SCRIPT = """
+cd {folder}
 export UCX_TLS=self,sm
 for mode in {modes}; do
-  mpidoctor run --out $mode -- srun -K --mpi=pmi2 -n 2 --mem 120 {program} $mode >$mode.log 2>&1
+  for _ in {{1..240}}; do grep -qs '"sample"' $mode/watch/* && break; sleep 0.5; done |
+    mpidoctor run --out $mode -- srun -K --mpi=pmi2 -n 2 --mem 80 {program} $mode >$mode.log 2>&1
 done
-true
 """
+PLAIN, MPI = ["gcc"], ["mpicc.mpich", "-DWITH_MPI"]
+# The release, the version of cgroups and the compiler.
 CLUSTERS = [
-    pytest.param(("24.11", 2), id="24.11-v2"),
-    pytest.param((None, 2), id="22.05-v2", marks=pytest.mark.long),
-    pytest.param((None, 1), id="22.05-v1", marks=pytest.mark.long),
+    pytest.param(("24.11", 2, PLAIN), id="24.11-v2"),
+    pytest.param((None, 2, MPI), id="22.05-v2-mpi", marks=pytest.mark.long),
+    pytest.param((None, 1, PLAIN), id="22.05-v1", marks=pytest.mark.long),
 ]
 
 
-def run_jobs(guest, release, version):
+def run_jobs(guest, release, version, compiler):
     folder = guest.new_folder("slurm")
-    compiler = needs.program("mpicc.mpich", "mpich libmpich-dev")
-    program = programs.build("task_memory", folder, [compiler])
-    script = f"cd {folder}" + SCRIPT.format(modes=" ".join(MODES), program=program)
+    program = programs.build("task_memory", folder, compiler)
+    script = SCRIPT.format(folder=folder, modes=" ".join(MODES), program=program)
     under_slurm(guest, script, release, version)
     return folder
 
 
 @pytest.fixture(scope="module", params=CLUSTERS)
 def records(request):
-    release, version = request.param
-    if version == 2:
-        yield run_jobs(request.getfixturevalue("guest"), release, version)
+    if request.param[1] == 2:
+        yield run_jobs(request.getfixturevalue("guest"), *request.param)
     else:
         with running_guest() as guest:
-            yield run_jobs(guest, release, version)
+            yield run_jobs(guest, *request.param)
 
 
 @pytest.mark.reproduces("out-of-memory")
 @pytest.mark.parametrize("mode", MODES[:2])
 def test_the_kill_of_any_task_is_confirmed(records, mode):
     output = (records / f"{mode}.log").read_text()
-    assert "/task_0/" in output and "/task_1/" in output
+    assert re.search(rf"/task_[01]/cgroup.procs holds {2 if mode == MODES[0] else 1}", output), (
+        output
+    )
     # The watcher's own count must do, without Slurm's message.
     (records / mode / "output.log").write_text("")
     result = explained(records / mode)
@@ -57,6 +62,8 @@ def test_the_kill_of_any_task_is_confirmed(records, mode):
 @pytest.mark.parametrize(("mode", "has_failed"), [("sigkill", True), ("healthy", False)])
 def test_other_endings_on_the_same_node_are_not_blamed(records, mode, has_failed):
     result = explained(records / mode)
-    assert (found(result), result["job_failed"]) == ([], has_failed)
+    # Slurm may kill the watcher before it has seen an exit, and the log alone leaves it possible.
+    assert dict(found(result)).get("out-of-memory") in (None, has_failed and "possible")
+    assert result["job_failed"] is has_failed
     (watch,) = load_record(records / mode).watches
     assert watch.start.node.oom_kills >= 2

@@ -1,13 +1,15 @@
 /* A task of srun: task_memory healthy|oom-watcher|oom-sibling|sigkill
  *
  * The victim is the task whose cgroup the watcher shares, or the other one. It finds that out by
- * counting the processes of its cgroup.
+ * counting the processes of its cgroup. With -DWITH_MPI the tasks are ranks.
  */
+#ifdef WITH_MPI
 #include <mpi.h>
+#endif
 #include <signal.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 static int is_beside_watcher(void) {
@@ -28,11 +30,16 @@ static int is_beside_watcher(void) {
 }
 
 int main(int argc, char **argv) {
+#ifdef WITH_MPI
     MPI_Init(&argc, &argv);
-    MPI_Barrier(MPI_COMM_WORLD);
+#endif
+    getchar(); /* Until the watcher has begun its record. */
     int is_victim = is_beside_watcher() == !strcmp(argv[1], "oom-watcher");
     if (is_victim && !strcmp(argv[1], "sigkill")) raise(SIGKILL);
-    while (is_victim && !strncmp(argv[1], "oom", 3)) memset(malloc(1 << 20), 1, 1 << 20);
-    MPI_Barrier(MPI_COMM_WORLD);
+    while (is_victim && !strncmp(argv[1], "oom", 3))
+        mmap(NULL, 1 << 22, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+    if (strcmp(argv[1], "healthy")) pause();
+#ifdef WITH_MPI
     MPI_Finalize();
+#endif
 }

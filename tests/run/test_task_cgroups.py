@@ -10,6 +10,7 @@ from mpidoctor.probe.system import System
 from mpidoctor.probe.watch.kills import KillCounter
 from tests.run.sized import MIB, node, record, sample
 from tests.run.test_request import LETS_BE, judged, verdicts
+from tests.support import ruled_out
 
 V1 = ("memory.oom_control", "slurm/uid_1000/job_7/step_0")
 V2 = ("memory.events", "system.slice/slurmstepd.scope/job_7/step_0/user")
@@ -125,3 +126,11 @@ def test_slurms_count_serves_where_the_watcher_went_with_the_step():
     line = "slurmstepd: error: Detected 1 oom_kill event in StepId=7.0."
     assert verdicts(judged(watched, output=line)) == [("out-of-memory", "confirmed")]
     assert verdicts(judged(output=line))[0] == ("out-of-memory", "likely")
+
+
+def test_a_count_at_the_first_exit_clears_though_the_watcher_was_killed():
+    watched = job(on_node=(5, 5), limit=JOB, is_whole=True)
+    (watch,) = watched.watches
+    del watch.exits[1001]
+    watch.has_ended = False
+    assert "out-of-memory" in ruled_out(judged(watched))

@@ -18,6 +18,7 @@ from mpidoctor.probe.records.watch import Exit, Sample
 CAUSE = "out-of-memory"
 _SLURMS_MESSAGES = ("slurm-oom-kill", "slurm-task-oom")
 _NEARLY_FULL, _FAR_FROM_FULL = 0.9, 0.5
+_ENDING_SECONDS = 10
 # A kill that all ranks outlived for so long did not end them. Our cgroup's victim may be a helper,
 # whose loss takes a while to tell. The node's counts only if it was a rank.
 _OUTLIVED_SECONDS = {"cgroup_oom_kills": 60, "oom_kills": 1}
@@ -82,7 +83,10 @@ def _on_node(
         return signal(grade, CAUSE, key, node=rank.node, who=rank.who, **told)
     if fullest is None:
         return None
-    if kills == 0 and rank.watch.has_ended:
+    # Slurm kills the watcher with the rest of a failed step, but it has counted at the first end.
+    is_last_seen = rank.exit is not None and _last_seen(rank) - rank.exit.seconds < _ENDING_SECONDS
+    had_room = is_counted and is_last_seen and fullest.share < _FAR_FROM_FULL
+    if kills == 0 and (rank.watch.has_ended or had_room):
         # Without a kill, memory is refused only in amounts that the node does not have.
         sizes = [each.size_bytes for each in end.refusals if CAUSE in each.causes]
         is_clear = all(size and size < fullest.room for size in sizes)
@@ -110,14 +114,18 @@ def _by_the_nodes_count(rank: RankProcess, failure: Failure, fullest: Gauge | No
     return Grade.SUPPORTS if rank.is_read_at_death else Grade.FITS
 
 
+def _last_seen(rank: RankProcess) -> float:
+    return max((sample.seconds for sample in rank.watch.samples), default=0)
+
+
 def _new_kills(rank: RankProcess, failure: Failure, counter: str) -> int | None:
     """Return how far a counter of the kernel's rose from before the failure to the rank's end."""
     watch = rank.watch
     now = next((getattr(state, counter) for state in last_states(rank)), None)
     if now is None or not watch.start or getattr(watch.start.node, counter) is None:
         return None
-    last_seen = watch.samples[-1].seconds if watch.samples else 0
-    failed = min(failure.time - watch.start.time, rank.exit.seconds if rank.exit else last_seen)
+    end = rank.exit.seconds if rank.exit else _last_seen(rank)
+    failed = min(failure.time - watch.start.time, end)
     rows: list[Sample | Exit] = [*watch.samples, *watch.exits.values()]
     earlier = [row.node for row in rows if row.seconds < failed - _OUTLIVED_SECONDS[counter]]
     before = max(getattr(state, counter) or 0 for state in (watch.start.node, *earlier))
