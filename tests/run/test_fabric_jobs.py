@@ -56,12 +56,15 @@ def test_a_job_that_was_not_seen_with_its_device(tmp_path, settings, stack, tran
     assert (diagnosis.transport, causes(diagnosis)) == (transport, [])
 
 
-def test_a_long_job_with_no_ip_traffic_is_not_on_tcp_for_want_of_a_known_adapter(tmp_path):
+def test_a_quiet_job_is_not_on_tcp_for_want_of_adapters_that_its_record_could_not_list(tmp_path):
     watches = list(job(tmp_path, traffic=None, packets=None))
     assert transport_of(watches) == "tcp"
     for watch in watches:
         watch.exits[1] = replace(watch.exits[1], node=NodeState(ip_bytes=2000))
     assert transport_of(watches) is None
+    for watch in watches:
+        watch.report = replace(watch.report, interfaces=["eth0"])
+    assert transport_of(watches) == "tcp"
 
 
 @pytest.mark.parametrize(

@@ -138,8 +138,10 @@ def _is_busy(watches: list[Watch]) -> bool:
 def _had_only_ip(watch: Watch) -> bool:
     ip_bytes = _rise(watch, "ip_bytes")
     if _is_without_adapter(watch):
-        # A long job that sent next to nothing over IP has a network that we do not know.
-        return not _is_long(watch) or ip_bytes is None or ip_bytes >= _SET_UP_BYTES
+        # Older records list neither interfaces nor Slingshot, which a long, quiet job suggests.
+        is_older = watch.report is not None and watch.report.interfaces is None
+        is_quiet = ip_bytes is not None and ip_bytes < _SET_UP_BYTES
+        return not (is_older and is_quiet and _is_long(watch))
     # A watcher that started after the traffic sees no counter move, so one must have.
     least = _START_BYTES if _holds_adapter(watch) else _SET_UP_BYTES
     has_moved = (ip_bytes or 0) >= least
