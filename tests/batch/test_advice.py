@@ -3,6 +3,7 @@
 import json
 import sys
 
+import msgspec
 import pytest
 
 from mpidoctor.detect.limits.origins import origin_of
@@ -10,6 +11,7 @@ from mpidoctor.diagnose.sentences import cures_in, write
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.probe.records.node import UNLIMITED, Limit
 from mpidoctor.probe.resources import ADDRESS_SPACE, MEMLOCK
+from mpidoctor.record import layout
 from mpidoctor.record.allocation import Allocation
 from mpidoctor.record.submission import Submission
 from mpidoctor.schedulers.gridengine_limits import allocation_of
@@ -106,6 +108,23 @@ def test_a_log_alone_shows_the_scheduler(call, tmp_path, clue, refusal, command)
     commands = [remedy["command"] or "" for each in findings for remedy in each["remedies"]]
     assert {refusal, command} <= set(commands)
     assert not any("sbatch" in each.lower() or "srun" in each for each in commands)
+
+
+@pytest.mark.parametrize("bad", [{"bytes": 0}, {"bytes": "x"}, {"units": 1e308}, {"units": 0}])
+def test_a_bad_request_in_a_record_costs_only_itself(call, tmp_path, bad):
+    report = {"limits": {"address_space": Limit(GIB, GIB)}}
+    write_job(tmp_path / "r", [100 * MIB], report=report)
+    path = tmp_path / "r" / layout.MANIFEST
+    manifest = json.loads(path.read_text())
+    option = msgspec.to_builtins(H_VMEM.options[0]) | bad
+    manifest["submission"]["allocation"] = {"scheduler": "sge", "options": [option]}
+    path.write_text(json.dumps(manifest))
+    assert json.loads(call("explain", "--json", "r")[1])["memory"]["scheduler"] == "sge"
+
+
+def test_a_users_folder_of_job_scripts_shows_no_scheduler(call, tmp_path):
+    (tmp_path / "log").write_text("/home/u/job_scripts/2nodes.sh\nmalloc: Cannot allocate memory\n")
+    assert "sbatch --mem=SIZE" in call("explain", "--json", "log")[1]
 
 
 @pytest.mark.parametrize(

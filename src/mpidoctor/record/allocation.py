@@ -1,8 +1,8 @@
 """What a job asked of PBS, Torque, LSF, Grid Engine or Flux."""
 
-from typing import Optional
+from typing import Annotated, Optional
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from mpidoctor.probe.resources import ADDRESS_SPACE
 
@@ -12,9 +12,9 @@ class MemoryOption(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     # How it is written after the scheduler's prefix, with SIZE for its value.
     form: str
-    bytes: int
+    bytes: Annotated[int, Meta(gt=0, lt=2**60)]
     # How many times that a node gets: its slots, or its share of a total. None if not known.
-    units: Optional[float] = 1
+    units: Optional[Annotated[float, Meta(ge=1e-7, le=1e7)]] = 1
     is_per_slot: bool = False
     # Whether it counts resident memory, and not address space or a stack.
     is_resident: bool = False

@@ -54,7 +54,7 @@ def _watched(memory: Memory) -> str:
 
 def _accounted(memory: Memory) -> str:
     peak, requested = memory.peak_bytes_per_node, memory.requested_bytes_per_node
-    title = SYNTAXES[memory.scheduler].title
+    title = SYNTAXES[memory.scheduler].title if memory.scheduler in SYNTAXES else memory.scheduler
     if peak:
         text = f"{title}'s accounting saw up to {_size(peak)} a node{_of_request(memory)}."
     else:
