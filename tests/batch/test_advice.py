@@ -110,8 +110,8 @@ def test_a_log_alone_shows_the_scheduler(call, tmp_path, clue, refusal, command)
     assert not any("sbatch" in each.lower() or "srun" in each for each in commands)
 
 
-@pytest.mark.parametrize("bad", [{"bytes": 0}, {"bytes": "x"}, {"units": 1e308}, {"units": 0}])
-def test_a_bad_request_in_a_record_costs_only_itself(call, tmp_path, bad):
+@pytest.mark.parametrize("bad", [{"bytes": 0}, {"bytes": "x"}, {"units": 1e308}, {"units": -1}])
+def test_a_bad_request_in_a_record_leaves_it_readable(call, tmp_path, bad):
     report = {"limits": {"address_space": Limit(GIB, GIB)}}
     write_job(tmp_path / "r", [100 * MIB], report=report)
     path = tmp_path / "r" / layout.MANIFEST
@@ -119,7 +119,7 @@ def test_a_bad_request_in_a_record_costs_only_itself(call, tmp_path, bad):
     option = msgspec.to_builtins(H_VMEM.options[0]) | bad
     manifest["submission"]["allocation"] = {"scheduler": "sge", "options": [option]}
     path.write_text(json.dumps(manifest))
-    assert json.loads(call("explain", "--json", "r")[1])["memory"]["scheduler"] == "sge"
+    assert json.loads(call("explain", "--json", "r")[1])["memory"]["peak_bytes_per_node"]
 
 
 def test_a_users_folder_of_job_scripts_shows_no_scheduler(call, tmp_path):

@@ -1,10 +1,12 @@
 """What a job asked of PBS, Torque, LSF, Grid Engine or Flux."""
 
-from typing import Annotated, Optional
+from typing import Optional
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from mpidoctor.probe.resources import ADDRESS_SPACE
+
+_MOST_UNITS = 10**7
 
 
 class MemoryOption(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -12,14 +14,18 @@ class MemoryOption(Struct, frozen=True, kw_only=True, omit_defaults=True):
     name: str
     # How it is written after the scheduler's prefix, with SIZE for its value.
     form: str
-    bytes: Annotated[int, Meta(gt=0, lt=2**60)]
+    bytes: int
     # How many times that a node gets: its slots, or its share of a total. None if not known.
-    units: Optional[Annotated[float, Meta(ge=1e-7, le=1e7)]] = 1
+    units: Optional[float] = 1
     is_per_slot: bool = False
     # Whether it counts resident memory, and not address space or a stack.
     is_resident: bool = False
     # The rlimits that it may set, by their names in a record's `limits`.
     limits: list[str] = []
+
+    def __post_init__(self) -> None:
+        if self.bytes < 1 or (self.units and not 1 / _MOST_UNITS <= self.units <= _MOST_UNITS):
+            raise ValueError(f"the request {self.name} is out of range")
 
     @property
     def bytes_per_node(self) -> Optional[int]:
