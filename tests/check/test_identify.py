@@ -106,7 +106,7 @@ def test_a_site_adds_options(tmp_path, monkeypatch):
         ('like = "srun"', 'like = "site-srun"', "like itself"),
         ("?P<version>", "", "needs the group"),
         ('"image"', '"--image"', "without its dashes"),
-        ('"image"', '"label"', "listed twice"),
+        ('["image"]', '["image"], no_value = ["image"]', "listed twice"),
         ("one_value", "hosts", "unknown option"),
     ],
 )
