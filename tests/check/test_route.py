@@ -6,7 +6,9 @@ import pytest
 
 from mpidoctor.detect.evidence.route.choose import job_on, routes_of
 from mpidoctor.detect.evidence.route.seen import as_seen
+from mpidoctor.probe.records.rdma import Rdma
 from mpidoctor.probe.records.stack import Stack
+from mpidoctor.probe.records.watch import Traffic
 from mpidoctor.render.routes import route_lines
 from tests.check.cards import (
     CXI,
@@ -21,6 +23,8 @@ from tests.check.cards import (
     roce,
 )
 from tests.check.nodes import judged
+from tests.run.test_transport import MPICH, UVERBS, pair
+from tests.run.test_transport import judged as judged_run
 
 OMPI, OFI, UCX = openmpi(), mpich(), mpich("ch4:ucx")
 OPENIB = openmpi("3.1.6", built=["btl_openib"])
@@ -109,3 +113,19 @@ def test_what_was_seen_beats_the_prediction(settings, transport, opened, plugin,
     mapped = [f"/opt/mpi/lib/openmpi/mca_{plugin}.so"] if plugin else []
     route = as_seen(routes_of(job)[0], job, transport, opened, mapped)
     assert (route.component, route.transport, [each.name for each in route.ports]) == expected
+
+
+@pytest.mark.parametrize(
+    ("both", "expected"),
+    [
+        ({}, "TCP (seen)"),
+        ({"traffic": Traffic([UVERBS], 0, 0), "packets": 10**6}, "mlx5_0:1 (seen)"),
+        ({"traffic": None, "stack": MPICH, "device": None}, "ch4:ucx > TCP (seen)"),
+        (
+            {"traffic": None, "stack": MPICH, "rdma": Rdma([], other_adapters=[CXI])},
+            "ch4:ucx (guessed)",
+        ),
+    ],
+)
+def test_a_watched_job_is_on_tcp_only_if_its_record_says_so(both, expected):
+    assert route_lines(judged_run(*pair(**both)).routes) == [expected]

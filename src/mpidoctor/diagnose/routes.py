@@ -29,9 +29,13 @@ def _described(route: Route) -> RouteGroup:
     is_blocked = route.is_blocked and not route.is_seen
     ports = [x.name for x in route.ports if x.is_up or is_blocked]
     is_sure = route.is_certain and is_known
+    # A guess must not pass for part of what was seen.
+    is_guess = route.is_seen and not route.is_certain
+    is_chosen_late = (route.component or "").startswith(("pml ", "mtl ", "btl "))
+    is_hidden = not is_known or (is_guess and is_chosen_late and not route.is_loaded)
     return RouteGroup(
-        component=route.component if is_known else None,
-        provider=route.provider if is_known else None,
+        component=None if is_hidden else route.component,
+        provider=route.provider if is_known and not is_guess else None,
         transport=route.transport,
         ports=tuple(ports) if route.transport == "rdma" else (),
         basis="seen" if route.is_seen else "predicted" if is_sure else "guessed",

@@ -58,6 +58,8 @@ class Route(NamedTuple):
     origin: str | None = None
     # `transport` was measured.
     is_seen: bool = False
+    # The ranks had the plugin of `component` loaded, and none of its rivals.
+    is_loaded: bool = False
     settings: Settings = {}
 
     @property

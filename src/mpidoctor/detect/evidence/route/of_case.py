@@ -63,4 +63,7 @@ def watched_nodes(ran: WatchedJob, carriage: Carriage) -> Iterator[Routed]:
             first = as_seen(
                 first, job, transport if is_of_mpi else None, opened, watch.mapped_files
             )
+            if first.transport == "tcp" and not (first.is_seen or first.lacks):
+                # Its connections would have shown.
+                first = first._replace(transport=None, provider=None, is_certain=False)
             yield Routed(watch.report, ran.record, ran, [first, *others])

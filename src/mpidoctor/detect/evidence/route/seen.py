@@ -76,6 +76,7 @@ def _with_plugin(route: Route, mapped_files: Collection[str]) -> Route:
     if len(loaded) != 1 or (route.is_blocked and not route.is_seen):
         return route
     component, library = loaded[0]
+    route = route._replace(is_loaded=True)
     is_btl = library is None and (route.component or "").startswith("btl ")
     if is_btl or component == route.component:
         return route
