@@ -81,8 +81,12 @@ def detect_exhaustion(parsed: ParsedCase) -> Iterator[Signal]:
 
 def _of_rank(rank: RankProcess, end: JobEnd, parsed: ParsedCase) -> Iterator[Signal]:
     # A rank that was told of a refusal may free what it has before it exits.
-    yield from _refused(list(gauges_at_death(rank, rank.peak)), rank, end, parsed)
-    for gauge in gauges_at_death(rank, rank.last):
+    peaks, lasts = (list(gauges_at_death(rank, read)) for read in (rank.peak, rank.last))
+    # A peak above the limit is from before the limit was lowered.
+    spent = {gauge.unit: gauge for gauge in lasts if gauge.rank and gauge.is_spent}
+    peaks = [spent.get(x.unit, x) if x.used > x.limit else x for x in peaks]
+    yield from _refused(peaks, rank, end, parsed)
+    for gauge in lasts:
         if gauge.resource is MEMLOCK and not gauge.used and gauge.limit < math.inf:
             if gauge.unit == "pinned" and hides_pinning(rank.watch):
                 yield signal(Grade.CLEARS, gauge.cause, "cxi-ignores-memlock")
@@ -216,6 +220,8 @@ def _signal(
         origin = origin_of(
             gauge.resource, rank.watch.report, end.job.record.manifest.submission, own
         )
+    elif gauge.cause == "adapter-limit" and grade.raises:
+        origin = phrase("limit-of-rdma-cgroup")
     if rank and gauge.resource and grade.raises:
         details += _what_filled_it(rank, gauge)
     if refusal and refusal.traced:
