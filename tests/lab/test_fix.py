@@ -46,6 +46,7 @@ def test_cache_growth_is_cured_by_a_cap(fix, ompi5):
     assert result["cure"]["transport"] == "rdma"
 
 
+@pytest.mark.long
 def test_the_qkey_is_avoided_by_another_provider(fix, impi):
     result = fix(impi, "{launcher} {app}", faults.PSM3, **PSM3_SYSFS)
     # Over Soft-RoCE, rxm sometimes crashes in MPI_Finalize, and the search then goes on to TCP.

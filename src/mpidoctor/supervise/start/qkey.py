@@ -1,4 +1,4 @@
-"""Try a privileged Q_Key on a failed job's nodes. While a job runs, no adapter is opened."""
+"""Try a privileged Q_Key on the nodes of a failed job, whose watchers did not get to that."""
 
 from __future__ import annotations
 
