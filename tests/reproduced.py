@@ -17,6 +17,16 @@ def cause_of(item):
     return marker.args[0] if marker.args else item.callspec.params["cause"]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--list-reproduced", action="store_true", help="list the causes shown live")
+
+
+def pytest_report_collectionfinish(config, items):
+    """The lines of --list-reproduced."""
+    marked = filter(cause_of, items) if config.getoption("list_reproduced") else ()
+    return sorted({f"{cause_of(x)} is reproduced in {x.nodeid.partition('::')[0]}" for x in marked})
+
+
 def pytest_configure(config):
     config.addinivalue_line(
         "markers",

@@ -7,6 +7,8 @@ import signal
 import subprocess
 import time
 
+import pytest
+
 from mpidoctor.probe.watch.family import stat_fields
 from mpidoctor.probe.watch.notices import Notices
 from tests.facilities.user import as_ordinary_user
@@ -73,12 +75,14 @@ def test_watch_stops_no_rank_of_a_job_that_works(mpich, tmp_path):
     assert [(x["count"], x["frames"]) for x in result["rank_groups"]] == [(2, [])]
 
 
+@pytest.mark.reproduces("dead-rank")
 def test_a_dead_rank_is_told_at_once_and_the_limit_is_known(slurm, mpich, tmp_path):
     srun = f"srun --mpi=pmi2 {mpich.build('hangs')} vanish"
     job = submitted(slurm, tmp_path, f"{DOCTOR} run --out record -- {srun}", "--time=30")
     try:
         slurm.wait_until(lambda: "stands still" in printed(tmp_path), "be warned of")
         assert "(likely: dead-rank). Rank 1 on n" in printed(tmp_path)
+        assert found(explained(tmp_path / "record"))[0] == ("dead-rank", "likely")
         assert slurm.run("squeue", "-h", "-o", "%T").stdout.strip() == "RUNNING"
         limit = Notices(tmp_path / "record").time_limit(job)
         assert 25 * 60 < limit - time.time() <= 30 * 60

@@ -82,6 +82,7 @@ def test_check_passes_the_same_stack_without_the_defect(checked, ompi411):
     assert "also arrived intact" in notes_named(result, "mpi-trial")[0]["text"]
 
 
+@pytest.mark.reproduces("regcache-stale")
 def test_the_founding_defect_is_confirmed(guest, guest_dir, ompi411, deaf):
     job = f"{ompi411.launcher} {OVER_RDMA} {deaf} {ompi411.build('remapped')} munmap bcast"
     done = guest.run(f"{ompi411.environment}mpidoctor run --trace --out record -- {job}")
