@@ -94,7 +94,7 @@ def test_the_founding_defect_is_confirmed(guest, guest_dir, ompi411, deaf):
     assert finding["values"]["transfers"] == 2 * wrong
 
 
-def test_the_tracer_does_not_defeat_the_hooks_of_ucx_1_9(preloaded, ompi411):
+def test_ucx_1_9_with_its_own_hooks_is_innocent(preloaded, ompi411):
     assert preloaded(ompi411, "munmap bcast") == (0, [[], []])
 
 
