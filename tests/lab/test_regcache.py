@@ -102,6 +102,7 @@ def test_a_bare_system_call_is_seen_on_both_sides(preloaded, ompi5):
     assert preloaded(ompi5, "raw bcast") == (4, [[(4, False)], [(4, False)]])
 
 
+@pytest.mark.long
 def test_data_that_the_adapter_writes_to_old_pages_is_seen(preloaded, ompi5):
     assert preloaded(ompi5, "receiver isend") == (4, [[], [(4, True)]])
 
@@ -111,6 +112,7 @@ def test_a_late_deregistration_is_innocent(preloaded, ompi5):
     assert preloaded(ompi5, "munmap small") == (0, [[], []])
 
 
+@pytest.mark.long
 def test_the_remedy_cures_it(preloaded, ompi5):
     assert preloaded(ompi5, "raw bcast", "-x UCX_RCACHE_ENABLE=n") == (0, [[], []])
 
