@@ -1,5 +1,7 @@
 """The arithmetic in the verdict on a watched job, on made-up records of real hardware."""
 
+import json
+
 import pytest
 
 import mpidoctor
@@ -11,7 +13,8 @@ from mpidoctor.record import store
 from mpidoctor.record.record import Ending
 from mpidoctor.record.submission import Submission
 from tests.check.nodes import node
-from tests.support import ruled_out
+from tests.size.records import write_job
+from tests.support import causes, ruled_out
 
 MIB = 1 << 20
 NO_QUEUE_PAIR = (
@@ -103,3 +106,19 @@ def test_a_refused_registration_beside_small_connections_gets_no_arithmetic(verd
         ["memlock-limit"],
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("queues", "findings"),
+    [("P,65536,8192", []), ("S,65536,128,64,32", ["regcache-growth"])],
+)
+def test_buffers_that_come_with_each_new_peer_are_no_leak(tmp_path, queues, findings):
+    report = {"environment": {"OMPI_MCA_btl_openib_receive_queues": queues}}
+    write_job(tmp_path, [MIB] * 4, nodes=4, report=report)
+    path = tmp_path / "watch" / "n0-1.jsonl"
+    rows = [json.loads(line) for line in path.read_text().splitlines()]
+    for row in (each for each in rows if each["type"] == "sample"):
+        kib = int(row["seconds"]) * 32 << 10
+        row["processes"] = [Usage(100, kib, anonymous_kib=kib, pinned_kib=kib)]
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    assert causes(mpidoctor.explain(tmp_path)) == findings

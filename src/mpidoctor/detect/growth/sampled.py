@@ -26,6 +26,7 @@ from mpidoctor.detect.growth.bar import (
     is_finding,
     is_past_set_up,
 )
+from mpidoctor.detect.limits.connections import may_have_pinned
 from mpidoctor.detect.signal import GROWTH, Grade, Phrase, Signal, phrase, signal
 from mpidoctor.record.watch import Watch
 
@@ -119,8 +120,10 @@ def _of_kind(
         node_rate = sum(each.per_second for each, _ in growing)
         forecast = _forecast(kind, trend, rank, node_rate, end)
     unit = "_bytes" if kind.field.endswith("_kib") else ""
+    # Connections are made at first contact, so their buffers grow as a leak would.
+    is_in_doubt = kind in (_PINNED, _HEAP) and may_have_pinned(trend.rise, rank, end, parsed)
     found = signal(
-        kind.grade if is_reported else Grade.NOTE,
+        kind.grade if is_reported and not is_in_doubt else Grade.NOTE,
         kind.cause,
         "size-grew" if unit else "count-grew",
         what=kind.title,

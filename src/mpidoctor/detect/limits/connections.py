@@ -87,6 +87,14 @@ def with_connections(
     return [counted, little]
 
 
+def may_have_pinned(size_bytes: float, rank: RankProcess, end: JobEnd, parsed: ParsedCase) -> bool:
+    """Whether the rank pinned that much, and its connections to all peers would account for it."""
+    is_pinned = size_bytes <= _MODEL_ERROR * 1024 * (rank.peak("pinned_kib") or 0)
+    demand = _demand_of(rank, end, parsed) if is_pinned else None
+    peer = demand.each_peer if demand else None
+    return bool(demand and peer and size_bytes <= demand.setup.network_peers * peer.pinned_bytes)
+
+
 def _demand_of(rank: RankProcess, end: JobEnd, parsed: ParsedCase) -> Demand | None:
     """For a job whose nodes are all like this rank's."""
     report, size = rank.watch.report, end.job.size

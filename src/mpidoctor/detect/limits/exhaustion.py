@@ -117,7 +117,10 @@ def _refused(
             ):
                 grade = Grade.FITS
             else:
-                grade = Grade.STRONG if rank and not rank.is_exact else Grade.PROOF
+                # The rdma cgroup's count is the kernel's, however late the rank was read.
+                is_counted = fit.gauge.cause == "adapter-limit" and fit.gauge.is_spent
+                is_stale = rank and not rank.is_exact and not is_counted
+                grade = Grade.STRONG if is_stale else Grade.PROOF
             found = _signal(grade, fit.gauge, rank, end, "refused-at-limit", refusal)
             if rank:
                 yield from connections.with_connections(

@@ -136,6 +136,9 @@ class NodeMeter:
         self._system = System()
         folders = cgroup_folders(self._system, pid)
         self._limited = list(dict.fromkeys(c.path for c in cgroup_limits(self._system, folders)))
+        # An rdma limit can come while the job runs, so a full reading looks for one.
+        with_rdma = (each for each in folders if os.path.exists(f"{each}/rdma.max"))
+        self._limitable = list(dict.fromkeys([*self._limited, *with_rdma]))
         self.cgroup = CgroupMeter(folders, pid)
         self.kills = KillCounter(self._system, folders, pid)
         devices = (f"{_DEVICES}/{name}/ports" for name in self._system.names(_DEVICES))
@@ -158,7 +161,7 @@ class NodeMeter:
             anonymous_kib=kib.get("AnonPages"),
             shared_kib=kib.get("Shmem"),
             shm_free_kib=_shm_free_kib(),
-            cgroups=cgroup_limits(system, self._limited),
+            cgroups=cgroup_limits(system, self._limitable if in_full else self._limited),
             cgroup_oom_kills=self.kills.read(kills),
             oom_kills=kills,
             rdma_packets=self.rdma_packets() if has_rdma else None,
