@@ -179,13 +179,16 @@ class RowWriter:
         if in_detail and held and not process.fault:
             _count_user_tasks(process)  # First, since the other ranks are about to end.
         self._find_outlet(held or process.pid)
+        if held:  # Before the stacks, which on a busy node can outlast the hold.
+            address = process.fault.address if status and process.fault else None
+            row = self.sampler.with_state(process, row, held, in_detail, address)
         if in_detail and held and status and status & 0x7F in _ENDINGS_OF_A_CRASH:
             # The exit matters more, and we may be under the limit that ended the job.
             with contextlib.suppress(ImportError, MemoryError, OSError):
                 from .last_stacks import read_stacks
 
                 row = replace(row, stacks=read_stacks(process, held, bool(status & 0x7F)))
-        self.sampler.record_exit(process, row, status, held, in_detail)
+        self.sampler.record_exit(process, row, status, held)
         is_first_failure = has_failed and self._failures == 1
         if has_failed:
             self._start_on_gpus()

@@ -208,15 +208,12 @@ class Sampler:
         row: Exit,
         status: int | None,
         held: int | None,
-        in_detail: bool,
     ) -> None:
-        """Write an exit, with the last state if a thread is held now or was a moment ago."""
+        """Write an exit. Unless a thread is held, it gets the state of a moment ago, if any."""
         parting = process.parting_state
         # A process that went on to exit with 0 had handled its signal.
         fault = process.fault if status else None
-        if held:
-            row = self.with_state(process, row, held, in_detail, fault.address if fault else None)
-        elif parting and row.seconds - parting.seconds <= PARTING_SECONDS:
+        if not held and parting and row.seconds - parting.seconds <= PARTING_SECONDS:
             row = replace(parting, seconds=row.seconds, node=row.node)
         row = replace(row, peak_resident_kib=row.peak_resident_kib or process.peak_resident_kib)
         if status is not None:
