@@ -38,6 +38,13 @@ PORT_UP = """
     ip link set eth0 up || true
     until grep -q ACTIVE /sys/class/infiniband/rxe0/ports/1/state; do sleep 0.1; done
 """
+RDMA_CGROUP = "/sys/fs/cgroup/rdma-job"
+# Its limit is ample until the job lowers it.
+JOIN_RDMA_CGROUP = f"""
+    echo +rdma >/sys/fs/cgroup/cgroup.subtree_control; mkdir -p {RDMA_CGROUP}
+    echo rxe0 hca_object=1000 >{RDMA_CGROUP}/rdma.max
+    chown user {RDMA_CGROUP}/rdma.max; echo $$ >{RDMA_CGROUP}/cgroup.procs
+"""
 
 
 class Fault(NamedTuple):
@@ -57,6 +64,7 @@ def with_address(address):
 
 FAULTS = {
     "none": Fault(),
+    "rdma-cgroup": Fault((JOIN_RDMA_CGROUP, f"echo rxe0 hca_object=max >{RDMA_CGROUP}/rdma.max")),
     # GID 2 is in another subnet on each node, as after a VLAN was added to some nodes only.
     "gid-differs": Fault(with_address("203.0.113.1/25"), with_address("203.0.113.130/25")),
     "firewall": Fault(node02=filtered("udp dport 4791 drop")),
