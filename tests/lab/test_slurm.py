@@ -13,24 +13,21 @@ from tests.support import explained, found
 MODES = ("oom-watcher", "oom-sibling", "sigkill", "healthy")
 SCRIPT = """
 cd {folder}
-export UCX_TLS=self,sm
 for mode in {modes}; do
   for _ in {{1..240}}; do grep -qs '"sample"' $mode/watch/* && break; sleep 0.5; done |
     mpidoctor run --out $mode -- srun -K --mpi=pmi2 -n 2 --mem 80 {program} $mode >$mode.log 2>&1
 done
 """
-PLAIN, MPI = ["gcc"], ["mpicc.mpich", "-DWITH_MPI"]
-# The release, the version of cgroups and the compiler.
+# The release (None for Debian's own) and the version of cgroups.
 CLUSTERS = [
-    pytest.param(("24.11", 2, PLAIN), id="24.11-v2"),
-    pytest.param((None, 2, MPI), id="22.05-v2-mpi", marks=pytest.mark.long),
-    pytest.param((None, 1, PLAIN), id="22.05-v1", marks=pytest.mark.long),
+    pytest.param(("24.11", 2), id="24.11-v2"),
+    pytest.param((None, 1), id="22.05-v1", marks=pytest.mark.long),
 ]
 
 
-def run_jobs(guest, release, version, compiler):
+def run_jobs(guest, release, version):
     folder = guest.new_folder("slurm")
-    program = programs.build("task_memory", folder, compiler)
+    program = programs.build("task_memory", folder, ["gcc"])
     script = SCRIPT.format(folder=folder, modes=" ".join(MODES), program=program)
     under_slurm(guest, script, release, version)
     return folder

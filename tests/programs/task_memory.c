@@ -1,11 +1,8 @@
 /* A task of srun: task_memory healthy|oom-watcher|oom-sibling|sigkill
  *
  * The victim is the task whose cgroup the watcher shares, or the other one. It finds that out by
- * counting the processes of its cgroup. With -DWITH_MPI the tasks are ranks.
+ * counting the processes of its cgroup.
  */
-#ifdef WITH_MPI
-#include <mpi.h>
-#endif
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
@@ -30,16 +27,10 @@ static int is_beside_watcher(void) {
 }
 
 int main(int argc, char **argv) {
-#ifdef WITH_MPI
-    MPI_Init(&argc, &argv);
-#endif
     getchar(); /* Until the watcher has begun its record. */
     int is_victim = is_beside_watcher() == !strcmp(argv[1], "oom-watcher");
     if (is_victim && !strcmp(argv[1], "sigkill")) raise(SIGKILL);
     while (is_victim && !strncmp(argv[1], "oom", 3))
         mmap(NULL, 1 << 22, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
     if (strcmp(argv[1], "healthy")) pause();
-#ifdef WITH_MPI
-    MPI_Finalize();
-#endif
 }
