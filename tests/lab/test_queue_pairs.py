@@ -10,6 +10,8 @@ from tests.support import excluded, explained, found
 
 HOSTS = "-H node01,node02:2 --bind-to none"
 SHARED_QUEUES = "P,128,256,192,128:S,12288,128,64,32:S,65536,128,64,32"
+# 256 MiB of buffers for each peer.
+DEEP_QUEUES = "P,128,256,192,128:P,65536,4096"
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +22,7 @@ def jobs(two_guests, roce):
     over_ucx = ompi5.launcher.replace("-np 2 --oversubscribe", f"{HOSTS} -x UCX_IB_GID_INDEX=1")
     return {
         "openib": f"{over_openib} --mca btl_openib_receive_queues {SHARED_QUEUES} {openib}",
+        "openib-deep": f"{over_openib} --mca btl_openib_receive_queues {DEEP_QUEUES} {openib}",
         "ucx": f"{ompi5.prefix}/bin/{over_ucx} {ompi5.build('new_peer')}",
     }
 
@@ -75,6 +78,15 @@ def test_the_limit_that_refused_a_queue_pair_is_confirmed(
     bare = explained(shutil.copy(folder / "record" / "output.log", folder / "job.log"))
     assert cause in dict(found(bare))
     assert sure(bare) == ({cause: "likely"} if limit == "rdma-cgroup" else {})
+
+
+@pytest.mark.long
+@pytest.mark.reproduces("queue-pair-memory")
+def test_connections_are_blamed_when_they_filled_the_limit(run):
+    _, document = run("openib-deep", "address-space")
+    assert sure(document) == {"queue-pair-memory": "confirmed", "address-space-limit": "confirmed"}
+    assert "1 of 2 peers" in told(document, "queue-pair-memory", "evidence")[0]
+    assert "shared receive queue" in told(document, "queue-pair-memory", "remedies")[0]
 
 
 @pytest.mark.parametrize("stack", ["openib", "ucx"])
