@@ -4,10 +4,11 @@ TEST_PACKAGES := gcc libc6-dev libibverbs-dev openmpi-bin libopenmpi-dev mpich l
 	ucx-utils libfabric-bin munge slurmctld slurmd slurm-client clang valgrind binutils \
 	chromium python3-mpi4py python3-numpy lammps numactl g++ gfortran libdw1
 # Each of these tests has namespaces of its own, and mostly waits.
-WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test_hangs.py
+WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test_hangs.py \
+	tests/lab/test_inside_a_node.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
-.PHONY: demo test hangs sizes installed lab lab-long sweep lint docs bench
+.PHONY: demo test hangs sizes installed schedulers lab lab-long sweep lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -30,6 +31,11 @@ installed: .venv/installed-dev
 	scripts/install-packages git gcc libc6-dev mpich libmpich-dev
 	$(BIN)/pytest -q tests/installed
 
+schedulers: .venv/installed-dev
+	scripts/install-packages $(TEST_PACKAGES)
+	lab/setup
+	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not long' tests/schedulers
+
 lab: .venv/installed-dev
 	lab/setup
 	$(BIN)/pytest -q -n 3 $(WITHOUT_GUESTS)
@@ -42,7 +48,7 @@ sweep: .venv/installed-dev
 
 lab-long: .venv/installed-dev
 	lab/setup
-	$(BIN)/pytest -q -m long tests/lab
+	$(BIN)/pytest -q -m long tests/lab tests/schedulers
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
