@@ -67,3 +67,12 @@ def test_a_bad_entry_is_named_with_its_file(site_file, old, new, complaint):
     site_file.write_text(SITE_ENTRY.replace(old, new), encoding="utf-8")
     with pytest.raises(mpidoctor.MpidoctorError, match=f"site.toml: .*{complaint}"):
         load_knowledge()
+
+
+def test_a_sites_version_of_a_cause_keeps_what_the_code_relies_on(site_file):
+    site_file.write_text(
+        '[[cause]]\nid = "deadlock"\ntitle = "t"\nwhat = "w"\nsigns = "s"\nchecks = ["c"]\n'
+        'source = "our wiki"\nremedy = [{ text = "Ask us.", who = "user", cost = "None." }]\n'
+    )
+    cause = load_knowledge().causes["deadlock"]
+    assert (cause.title, cause.is_users_own) == ("t", True)

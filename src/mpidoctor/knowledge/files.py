@@ -29,6 +29,7 @@ _KEPT_OF_A_CAUSE = (
     "counts_connections",
     "splits_world",
     "never_ends_job",
+    "is_users_own",
     "is_side_effect",
     "try_own_launcher",
     "settles_seconds",
