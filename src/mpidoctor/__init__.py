@@ -1,4 +1,4 @@
-"""Find out why an MPI job runs out of memory or cannot set up its transport."""
+"""Find out why an MPI job fails, hangs or does not start, and size its memory."""
 
 from typing import TYPE_CHECKING
 

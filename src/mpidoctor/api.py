@@ -26,7 +26,7 @@ def explain(
 ) -> Diagnosis:
     """Judge one job from logs, folders of them, records, or "-" for standard input.
 
-    `job` is a Slurm job's id; its output and accounts are looked up. `against` is the record
+    `job` is a batch job's id; its output and accounts are looked up. `against` is the record
     or log of a run that worked, to compare with.
     `facts` holds what you know, such as {"ucx": "1.16"}. `works_with` and `fails_with` hold
     changes that you tried, each as you would type it: "--mca pml ob1".

@@ -27,7 +27,7 @@ def add_evidence_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="a log, a folder of logs, a record, a bundle, or - for standard input",
     )
-    add("--job", metavar="ID", help="find a batch job's output and accounts")
+    add("--job", metavar="ID", help="a job of Slurm, PBS, LSF, Grid Engine or Flux")
     add(
         "--fact",
         action="append",

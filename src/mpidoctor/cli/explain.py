@@ -14,6 +14,7 @@ from mpidoctor.render.json_output import diagnosis_schema, to_json
 
 EXAMPLES = """examples:
   mpidoctor explain slurm-1234.out
+  mpidoctor explain --job 1234
   mpidoctor explain job.out --fact ucx=1.16 --works-with '--mca pml ob1'
   mpidoctor explain mpidoctor-1235 --against mpidoctor-1234
   dmesg | mpidoctor explain job.log -

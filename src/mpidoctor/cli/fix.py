@@ -179,7 +179,10 @@ def _dry_run(
         case.records.append(record)
     judged = Judged(case, judge(case, knowledge), knowledge)
     changes = sorted(own + next_changes(judged, line, knowledge), key=lambda each: each.is_slow)
-    texts = [change.text + " (leaves the fast network)" * change.is_slow for change in changes]
+    texts = [
+        f"{change.text} (leaves the fast network)" if change.is_slow else change.text
+        for change in changes
+    ]
     planned = list(dict.fromkeys(texts))[: arguments.max_trials]
     return judged.diagnosis, FixResult(outcome="not-fixed", stopped="dry run", planned=planned)
 

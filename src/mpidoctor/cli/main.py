@@ -19,10 +19,10 @@ from mpidoctor.version import __version__
 # Each is a module of this package, imported only when it is needed.
 VERBS = {
     "explain": "name the cause of a failure from the job's output or a record",
-    "check": "test the nodes as the ranks will find them",
-    "run": "run a job, watch it, and catch the limit that it hits",
+    "check": "test the nodes and their network as the ranks will find them",
+    "run": "watch a job: why it fails or hangs, and how much memory it needs",
     "wrap": "watch one rank, from inside any launcher or job script",
-    "watch": "sample a job that is already running, and forecast its limits",
+    "watch": "look at a running job: who waits for whom, and what grows",
     "fix": "find the smallest change that cures a job, and prove it",
     "plan": "predict whether a job's connections fit at its scale",
     "size": "predict the memory of a larger run from the records of small ones",
@@ -35,14 +35,16 @@ _EPILOG = """examples:
   mpidoctor explain slurm-1234.out         start here: what the output says
   mpidoctor check -- srun -N 2 ./app       when it is not enough: the nodes
   mpidoctor run -- srun -N 2 ./app         or the job itself, watched
+  mpidoctor watch --job 1234               or a job that hangs right now
   mpidoctor fix -- srun -N 2 ./app         then the cure
   mpidoctor report mpidoctor-1234          or a report for someone who can help
+  mpidoctor size run1 run2 --for-ranks 64  the memory to ask for next time
 
 Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.
 Each verb has its own --help.
 """
 _OBJECTS_BEFORE_COLLECTING = 50_000
-_OF_REPORT = {"--html", "--markdown", "--bundle"}
+_OPTIONS_OF_REPORT = {"--html", "--markdown", "--bundle"}
 # How many words follow a launcher's option that sets something.
 _SETTING_WORDS = {"--mca": 2, "-mca": 2, "-genv": 2, "-env": 2, "-x": 1}
 
@@ -65,7 +67,7 @@ class _PrintCompletion(argparse.Action):
 def build_parser(in_full: Container[str] = VERBS) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="mpidoctor",
-        description="Find out why an MPI job runs out of memory or cannot set up its transport.",
+        description="Find out why an MPI job fails, hangs or does not start, and size its memory.",
         epilog=_EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -107,22 +109,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if words[0] not in VERBS and not words[0].startswith("-"):
         print(f"mpidoctor: {printable(_not_a_verb(words))}", file=sys.stderr)
         return 2
-    # What follows "--" is the job's, and argparse would drop a second "--" from it.
-    cut = words.index("--") if "--" in words else len(words)
-    arguments, rest = parser.parse_known_args(_attach_dashed_values(words[:cut]))
-    # argparse leaves over the paths that follow an option.
-    if hasattr(arguments, "paths") and not any(word[:1] == "-" != word for word in rest):
-        arguments.paths += rest + words[cut + 1 :]
-    elif hasattr(arguments, "command") and not rest:
-        arguments.command = [*arguments.command, *words[cut + 1 :]]
-    elif rest := rest + ([] if hasattr(arguments, "command") else words[cut + 1 :]):
-        hint = "; put -- before the job's command" * (
-            hasattr(arguments, "command") and cut == len(words)
-        )
-        hint = "; that belongs to report" if _OF_REPORT & set(rest) else hint
-        verbs_of(parser)[arguments.verb].error(
-            f"unrecognized arguments: {printable(' '.join(rest))}{hint}"
-        )
+    arguments = _parse(parser, words)
     try:
         status: int = arguments.run(arguments)
     except MpidoctorError as error:
@@ -139,6 +126,36 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("mpidoctor: the input needs more memory than this shell may use", file=sys.stderr)
         return MpidoctorError.exit_status
     return status
+
+
+def _parse(parser: argparse.ArgumentParser, words: list[str]) -> argparse.Namespace:
+    """Return the arguments, with what follows "--" as the verb's paths or the job's command."""
+    # argparse would drop a second "--" from the job's command.
+    cut = words.index("--") if "--" in words else len(words)
+    after_dashes = words[cut + 1 :]
+    arguments, unknown = parser.parse_known_args(_attach_dashed_values(words[:cut]))
+    takes_command = hasattr(arguments, "command")
+    # argparse leaves over the paths that follow an option.
+    if hasattr(arguments, "paths") and not any(map(_is_option, unknown)):
+        arguments.paths += unknown + after_dashes
+        return arguments
+    if takes_command:
+        arguments.command = [*arguments.command, *after_dashes]
+    else:
+        unknown += after_dashes
+    if unknown:
+        problem = f"unrecognized arguments: {printable(' '.join(unknown))}"
+        if _OPTIONS_OF_REPORT & set(unknown):
+            problem += "; that belongs to report"
+        elif takes_command and "--" not in words:
+            problem += "; put -- before the job's command"
+        verbs_of(parser)[arguments.verb].error(problem)
+    return arguments
+
+
+def _is_option(word: str) -> bool:
+    """Return False for a lone dash, which is standard input."""
+    return word.startswith("-") and word != "-"
 
 
 def _not_a_verb(words: list[str]) -> str:

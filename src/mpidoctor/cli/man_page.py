@@ -13,13 +13,17 @@ _ENVIRONMENT = {
     SITE_VARIABLE: "a site's own knowledge files",
     "XDG_CACHE_HOME": "where the cache and the compiled tracer are kept (default: ~/.cache)",
     "CC": "the compiler for --trace",
-    "MPICC": "the compiler for check --mpi",
+    "MPICC": "the compiler for check --mpi, and for the trials after a failed start",
+    "MPIDOCTOR_TRACE_CALLS": "0 has --trace record no MPI calls",
     "NO_COLOR": "print no colour",
 }
 _DESCRIPTION = """
-Every verb feeds one judge, whose findings come best first. A finding is confirmed when it was
-measured or shown by experiment, likely when the output singles it out, and possible when it is
-one of several candidates.
+mpidoctor explains an MPI job that runs out of memory, cannot set up its transport, does not start
+or hangs, and says how much memory a job should ask for. It knows Open MPI, MPICH, MVAPICH, Intel
+MPI, UCX and libfabric, and the schedulers Slurm, PBS, Torque, LSF, Grid Engine and Flux.
+
+Findings come best first. A finding is confirmed when it was measured or shown by experiment, likely
+when the evidence singles it out, and possible when it is one of several candidates.
 
 check, run, wrap, watch and fix can leave a record: a folder with what they measured. explain and
 report take a record wherever they take a log. No verb needs root or changes a system setting.
@@ -62,7 +66,8 @@ def _synopsis(verb: argparse.ArgumentParser) -> str:
     words = ["[OPTION...]"]
     for argument in arguments_of(verb):
         if argument.option_strings:
-            words += [_form(argument)] * argument.required
+            if argument.required:
+                words.append(_form(argument))
         elif argument.dest == "command" or argument.nargs is None:
             words.append(_form(argument))
         else:
@@ -94,4 +99,5 @@ def _item(term: str, meaning: str) -> list[str]:
 
 def _text(text: str) -> str:
     # A line that starts with a dot would be taken for a request.
-    return r"\&" * text.startswith(".") + text.translate(_ESCAPES)
+    guard = r"\&" if text.startswith(".") else ""
+    return guard + text.translate(_ESCAPES)

@@ -40,7 +40,7 @@ def add_trace_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--trace",
         action="store_true",
-        help="say which call path holds the memory; needs a C compiler",
+        help="name the lines that leak or deadlock; needs a C compiler",
     )
 
 

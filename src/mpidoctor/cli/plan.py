@@ -25,7 +25,7 @@ from mpidoctor.sizing.program import assumptions_about, program_in
 EXAMPLES = """examples:
   mpidoctor plan --transport openib --nodes 4 --ranks-per-node 48 --adapter qib
   mpidoctor plan --transport ofi-rxm --nodes 64 --ranks-per-node 64 --peers 26
-  mpidoctor plan --transport ofi-cxi --nodes 1024 --ranks-per-node 128 --adapters 4
+  mpidoctor plan --adapter cxi --adapters 4 --nodes 1024 --ranks-per-node 128
   mpidoctor plan --from nodes --nodes 512 --ranks-per-node 64  # a saved check
 
 Exit status: 0 no known limit is exceeded, 1 one is, 2 impossible input.

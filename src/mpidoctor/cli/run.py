@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 EXAMPLES = """examples:
   mpidoctor run -- mpirun -np 40 ./app input.dat
   mpidoctor run --timeout 600 --out run1 -- srun -N 2 ./app
+  mpidoctor run --trace -- mpirun -np 40 ./app
+  mpidoctor run -- sbatch job.sh
 
 The exit status is the job's own: 128 + n after a signal, 124 after --timeout,
 and 125 when it could not be started.

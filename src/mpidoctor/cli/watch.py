@@ -33,7 +33,8 @@ EXAMPLES = """examples:
   mpidoctor watch --pid 4711 --timeout 60
 
 Ctrl-C stops the watching and gives the verdict. So does a job that clearly
-stands still. The job goes on.
+stands still. The job goes on. Under another scheduler than Slurm, give --pid
+the launcher on one of the job's nodes.
 """
 _A_YEAR = 365 * 86400
 _ON_A_TERMINAL_SECONDS, _IN_A_FILE_SECONDS = 2.0, 60.0
