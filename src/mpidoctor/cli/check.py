@@ -4,10 +4,12 @@ import argparse
 import io
 
 from mpidoctor.cli.job_command import add_job_command, read_job_line
+from mpidoctor.cli.nightly import load_good_check, print_outcome
 from mpidoctor.cli.options import seconds
 from mpidoctor.cli.output import add_output_options, print_diagnosis
 from mpidoctor.cli.progress import Progress
 from mpidoctor.cli.tell import tell
+from mpidoctor.diagnose.failures import failures_of
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.errors import InputError, LaunchError
@@ -29,6 +31,7 @@ EXAMPLES = """examples:
   mpidoctor check -- srun -N 64                every node of a job
   mpidoctor check -- mpirun -np 80 ./app       and ./app, without running it
   mpidoctor check --mpi --out nodes -- srun -N 2
+  mpidoctor check --strict --against nodes -- srun -N 2
 """
 _LAUNCHERS_LINES = 6
 
@@ -40,6 +43,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--no-paths", action="store_true", help="do not have the nodes connect to each other"
+    )
+    parser.add_argument(
+        "--strict", action="store_true", help="also fail for a node that is odd or silent"
+    )
+    parser.add_argument(
+        "--against", metavar="GOOD", help="also fail for a change since this saved check"
     )
     parser.add_argument(
         "--timeout",
@@ -54,6 +63,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     knowledge = load_knowledge()
+    good = None if arguments.against is None else load_good_check(arguments.against)
     line, script = read_job_line(arguments.command, knowledge.launchers, needs_program=False)
     if script and script.submitter:
         raise InputError(
@@ -101,6 +111,9 @@ def run(arguments: argparse.Namespace) -> int:
         store.save_record(folder, hider.struct(record), hider.output(output))
         tell(f"recorded in {folder}")
     step = next_step(diagnosis, case, [str(folder)] if folder else [], knowledge)
+    if arguments.strict or good:
+        failures = failures_of(diagnosis, record, arguments.strict, good, knowledge)
+        return print_outcome(failures, diagnosis, step, arguments)
     status = print_diagnosis(diagnosis, step, arguments)
     trial_failed = manifest.mpi_trial and manifest.mpi_trial.exit_status != 0
     return 2 if status == 0 and (manifest.silent_nodes or trial_failed) else status

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase, is_login_check, is_off_the_cluster
+from mpidoctor.detect.evidence.software import stack_facts
 from mpidoctor.detect.signal import Signal, note, phrase
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.nodesets import expand_nodes
@@ -66,8 +67,15 @@ def detect_odd_nodes(parsed: ParsedCase) -> Iterator[Signal]:
     cannot_pin = parsed.is_about_a_job and not any(
         x.ports for each in parsed.routed for x in each.routes
     )
+    software = {name for node in parsed.case.reports for name in stack_facts(node)}
     for group in groups[1 : 1 + _MAX_ODD_GROUPS]:
         usual, own = groups[0].traits, group.traits
+        if own.get("program") != usual.get("program"):
+            # The MPI is found through the program, so one side's is not known.
+            usual, own = (
+                {"program": "present", **{k: v for k, v in side.items() if k not in software}}
+                for side in (usual, own)
+            )
         differences = tuple(
             phrase("odd-trait", what=x, own=own.get(x, "absent"), usual=usual.get(x, "absent"))
             for x in {**usual, **own}

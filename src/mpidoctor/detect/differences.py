@@ -112,7 +112,7 @@ def _all_traits(case: Case, situation: Situation) -> Iterator[tuple[str, int, st
         for node in record.reports:
             # A rank's own limits count for more than those that it was started with.
             yield from (
-                each for each in _node_traits(node) if not (ranks and each[0] in node.limits)
+                each for each in node_traits(node) if not (ranks and each[0] in node.limits)
             )
         for name, limit in (item for rank in ranks for item in rank.process.limits.items()):
             yield name, _LIMIT, format_limit(name, limit.soft)
@@ -120,7 +120,7 @@ def _all_traits(case: Case, situation: Situation) -> Iterator[tuple[str, int, st
             yield "transport", _JOB, transport_of(record.watches) or "unknown"
 
 
-def _node_traits(node: NodeReport) -> Iterator[tuple[str, int, str]]:
+def node_traits(node: NodeReport) -> Iterator[tuple[str, int, str]]:
     for name, value in traits_of(node).items():
         if name in node.limits or name in node.sysctl:
             yield name, _LIMIT, value

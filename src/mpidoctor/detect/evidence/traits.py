@@ -39,6 +39,8 @@ def traits_of(node: NodeReport) -> dict[str, str]:
             name, int(float(f"{limit.soft:.1e}")) if is_rough else limit.soft
         )
     traits.update({name: str(node.sysctl[name]) for name in _SYSCTLS if name in node.sysctl})
+    if node.stack and node.stack.program and node.stack.program.kind == "missing":
+        traits["program"] = "missing"
     traits.update(node_facts(node))
     return {name: value for name, value in traits.items() if value is not None}
 
