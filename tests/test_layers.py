@@ -9,7 +9,7 @@ from tests.support import ROOT
 
 PACKAGE = ROOT / "src" / "mpidoctor"
 # Each may import those that stand after it.
-LAYERS = """__main__ cli __init__ api report render experiment sizing gather supervise
+LAYERS = """__main__ cli __init__ api report render jobs experiment sizing gather supervise
 schedulers tracer diagnose detect launchers capacity logs knowledge record probe cachedir errors
 version"""
 

@@ -26,6 +26,7 @@ VERBS = {
     "fix": "find the smallest change that cures a job, and prove it",
     "plan": "predict whether a job's connections fit at its scale",
     "size": "predict the memory of a larger run from the records of small ones",
+    "jobs": "count the causes over many jobs, and name a node that fails too often",
     "report": "write a page, a mail or a bundle for an admin or a maintainer",
     "causes": "list the known causes, or describe one",
 }

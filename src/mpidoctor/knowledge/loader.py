@@ -34,6 +34,11 @@ def load_knowledge() -> Knowledge:
     return _load(_find_files())
 
 
+def knowledge_stamp() -> str:
+    """Return a text that changes with the release and with any knowledge file."""
+    return _find_files().stamp
+
+
 def load_launchers() -> Launchers:
     """The one table that is needed before a job can start, in a tenth of the time of all."""
     files = _find_files()

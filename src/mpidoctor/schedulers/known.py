@@ -10,7 +10,7 @@ from mpidoctor.schedulers.flux import Flux
 from mpidoctor.schedulers.gridengine import GridEngine
 from mpidoctor.schedulers.lsf import Lsf
 from mpidoctor.schedulers.pbs import Pbs, Torque
-from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
+from mpidoctor.schedulers.scheduler import EndedJob, FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.slurm import Slurm
 
 if TYPE_CHECKING:
@@ -60,6 +60,16 @@ def find_job(job_id: str) -> FoundJob:
     if files:
         return files
     raise InputError("; ".join(reasons) if installed else reasons[0])
+
+
+def jobs_since(since: float) -> list[EndedJob]:
+    installed = _installed()
+    if not installed:
+        raise InputError(
+            "no scheduler is on PATH to list the jobs; name the folders of their outputs"
+        )
+    # Flux may run inside a job of the Slurm that keeps the accounts.
+    return (_SLURM if _SLURM in installed else installed[0]).jobs_since(since)
 
 
 def find_running_job(job_id: str) -> RunningJob:

@@ -7,6 +7,8 @@ import shutil
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING, NamedTuple
 
+from mpidoctor.errors import InputError
+
 if TYPE_CHECKING:
     from mpidoctor.record.job import JobAccount
     from mpidoctor.record.submission import Submission
@@ -17,6 +19,19 @@ class FoundJob(NamedTuple):
     accounting: JobAccount | None
     # Those of its output files that exist.
     outputs: list[str]
+
+
+class EndedJob(NamedTuple):
+    account: JobAccount
+    # What its own environment called it, which differs from the id for an array's task.
+    number: str
+    name: str
+    user: str
+    array: str | None
+    folder: str
+    outputs: list[str]
+    ended_at: float
+    elapsed_seconds: float
 
 
 class RunningJob(NamedTuple):
@@ -49,6 +64,13 @@ class Scheduler(ABC):
     @abstractmethod
     def find_job(self, job_id: str) -> FoundJob:
         """Return what is known of a job, past or running. Raise InputError if nothing is."""
+
+    def jobs_since(self, since: float) -> list[EndedJob]:
+        """Return everyone's jobs that have ended since then. Raise InputError if it cannot."""
+        raise InputError(
+            f"only Slurm's jobs can be listed, and this cluster has {self.batch_command}; "
+            "name the folders of the outputs, which --since then filters"
+        )
 
     @abstractmethod
     def find_running_job(self, job_id: str) -> RunningJob:

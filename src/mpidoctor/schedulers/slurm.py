@@ -8,7 +8,7 @@ import shutil
 from typing import TYPE_CHECKING
 
 from mpidoctor.errors import InputError
-from mpidoctor.schedulers.scheduler import FoundJob, RunningJob, Scheduler
+from mpidoctor.schedulers.scheduler import EndedJob, FoundJob, RunningJob, Scheduler
 from mpidoctor.schedulers.tools import tool_output
 
 # These need msgspec, for which a job's start would wait.
@@ -60,6 +60,11 @@ class Slurm(Scheduler):
         # The script of a heterogeneous job runs in its first component.
         writers = jobs_with_id(f"{job.parent}+0")[:1] if job.is_component else [job]
         return FoundJob(account, [path for each in writers for path in output_files(each)])
+
+    def jobs_since(self, since: float) -> list[EndedJob]:
+        from mpidoctor.schedulers.slurm_listing import ended_jobs
+
+        return list(ended_jobs(since))
 
     def find_running_job(self, job_id: str) -> RunningJob:
         wanted = _without_step(job_id)

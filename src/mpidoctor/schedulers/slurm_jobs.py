@@ -77,11 +77,12 @@ def jobs_with_id(job_id: str) -> list[SlurmJob]:
     return sorted(jobs.values(), key=lambda job: [int(x) for x in re.findall(r"\d+", job.id)])
 
 
-def accounted_jobs(*selection: str) -> list[SlurmJob]:
+def accounted_jobs(*selection: str, timeout: float = 20) -> list[SlurmJob]:
     """Return the jobs that these options of sacct select, with their steps."""
     jobs: dict[str, SlurmJob] = {}
     names = _COLUMNS.split(",")
-    for line in (tool_output(["sacct", "-nP", *selection, "-o", _COLUMNS]) or "").splitlines():
+    listed = tool_output(["sacct", "-nP", *selection, "-o", _COLUMNS], timeout)
+    for line in (listed or "").splitlines():
         row = dict(zip(names, line.split("|", len(names) - 1)))
         if len(row) < len(names) or not row["JobID"][:1].isdecimal():
             continue

@@ -7,8 +7,11 @@ import glob
 import os
 import re
 from datetime import datetime
+from typing import Callable
 
 from mpidoctor.schedulers.slurm_jobs import SlurmJob, accounted_text
+
+ColumnText = Callable[[SlurmJob, str], str]
 
 _FIELD = re.compile(r"%(\d{0,2})([%AabJjNnstux])")
 _OPTION = re.compile(r"""\s(?:-([oe])\s*|--(out|err)\w*[=\s]\s*)("[^"]*"|'[^']*'|\S+)""")
@@ -23,16 +26,20 @@ _LAST_INDEX = 1000
 def output_files(job: SlurmJob) -> list[str]:
     """Return those that exist and are this job's."""
     folder = job.folder or accounted_text(job, "WorkDir")
-    patterns = job.outputs or _accounted_patterns(job, folder)
-    paths = dict.fromkeys(path for each in patterns for path in _matches(each, job, folder))
-    found = [path for path in paths if os.path.isfile(path) and _is_own(path, job)]
-    if found:
+    if found := stated_files(job, folder, accounted_text):
         return found
     ids = [job.id] if job.task else [job.number]
     # The last task's number is that of its whole array.
     if job.task and job.number != job.parent:
         ids.append(job.number)
     return [path for each in ids for path in files_named_after(each, [folder or ".", "."])]
+
+
+def stated_files(job: SlurmJob, folder: str, text: ColumnText) -> list[str]:
+    """Return those that the job was told to write. `text` gives a column of its accounts."""
+    patterns = job.outputs or _accounted_patterns(job, folder, text)
+    paths = dict.fromkeys(path for each in patterns for path in _matches(each, job, folder))
+    return [path for path in paths if os.path.isfile(path) and _is_own(path, job)]
 
 
 def files_named_after(job_id: str, folders: list[str]) -> list[str]:
@@ -45,12 +52,12 @@ def files_named_after(job_id: str, folders: list[str]) -> list[str]:
     return sorted({os.path.realpath(path) for path in named})
 
 
-def _accounted_patterns(job: SlurmJob, folder: str) -> list[str]:
+def _accounted_patterns(job: SlurmJob, folder: str, text: ColumnText) -> list[str]:
     """Return StdOut and StdErr, which Slurm keeps from 24.05, or else what sbatch was told."""
-    if output := accounted_text(job, "StdOut"):
-        return [output, accounted_text(job, "StdErr") or output]
+    if output := text(job, "StdOut"):
+        return [output, text(job, "StdErr") or output]
     # The words are not quoted. Those after the script or --wrap are the job's own.
-    words = accounted_text(job, "SubmitLine").partition(" --wrap")[0].split(" ")
+    words = text(job, "SubmitLine").partition(" --wrap")[0].split(" ")
     directives = ""
     for place, word in enumerate(words[1:], 1):
         if script := _script(os.path.join(folder, word)):

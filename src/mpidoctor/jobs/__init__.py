@@ -1,0 +1,1 @@
+"""Many jobs, each judged by itself, and what they have in common."""

@@ -1,0 +1,50 @@
+"""Read and judge one job, as `explain` would. This runs in the worker processes."""
+
+from __future__ import annotations
+
+import os
+
+from mpidoctor.diagnose.judge import judge
+from mpidoctor.errors import InputError
+from mpidoctor.gather import Gatherer
+from mpidoctor.jobs.banners import Banners
+from mpidoctor.jobs.summarising import summarise
+from mpidoctor.jobs.summary import JobInput, Judged, Unreadable
+from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.record.case import Case
+
+
+def judge_job(job: JobInput, knowledge: Knowledge) -> Judged:
+    """Return the job's summary. A file that cannot be read costs only itself."""
+    banners, unreadable = Banners(), []
+    try:
+        case = _read(job.paths, knowledge, banners)
+    except InputError:
+        refused = {path: why for path in job.paths if (why := _refusal(path, knowledge))}
+        # The program a.out, or binary data, is no loss.
+        lost = [
+            x
+            for x in refused
+            if job.has_job_id or not os.access(x, os.R_OK) or "not a text" not in refused[x]
+        ]
+        unreadable = [Unreadable(path, refused[path]) for path in lost]
+        rest = [path for path in job.paths if path not in refused]
+        if not rest and job.account is None:
+            return Judged(None, unreadable)
+        case = _read(rest, knowledge, banners)
+    case.account = job.account or case.account
+    return Judged(summarise(job, case, judge(case, knowledge), banners), unreadable)
+
+
+def _read(paths: list[str], knowledge: Knowledge, banners: Banners) -> Case:
+    gatherer = Gatherer(knowledge, banners)
+    gatherer.add(paths, None)
+    return gatherer.case
+
+
+def _refusal(path: str, knowledge: Knowledge) -> str | None:
+    try:
+        _read([path], knowledge, Banners())
+    except InputError as error:
+        return str(error).removeprefix(f"{path}: ")
+    return None
