@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from mpidoctor.detect.evidence.interfaces import tcp_choice
+from mpidoctor.detect.evidence.route.tcp_choice import tcp_choice
 from mpidoctor.probe.paths import tcp
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.paths import Dial, Interface

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from mpidoctor.detect.evidence.rdma_choice import gid_in_use, rdma_choice
+from mpidoctor.detect.evidence.route.rdma_choice import gid_in_use, rdma_choice
 from mpidoctor.probe.paths import rdma_child, rdma_dialler
 from mpidoctor.probe.paths.rdma_ports import read_ports
 from mpidoctor.probe.records.paths import DIAL, LISTEN, NodePaths

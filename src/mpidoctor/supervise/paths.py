@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from mpidoctor.cachedir import cache_folder
-from mpidoctor.detect.evidence.interfaces import tcp_choice
-from mpidoctor.detect.evidence.rdma_choice import rdma_choice
+from mpidoctor.detect.evidence.route.rdma_choice import rdma_choice
+from mpidoctor.detect.evidence.route.tcp_choice import tcp_choice
 from mpidoctor.probe.paths.interfaces import is_on_subnet
 from mpidoctor.probe.paths.orders import STAGE_FILE, order_file
 from mpidoctor.probe.records.encoding import to_json

@@ -5,7 +5,7 @@ from __future__ import annotations
 import ipaddress
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.rdma_choice import gid_in_use, gids_by_preference, port_pairs
+from mpidoctor.detect.evidence.route.rdma_choice import gid_in_use, gids_by_preference, port_pairs
 from mpidoctor.probe.records.paths import NodePaths
 from mpidoctor.probe.records.rdma_paths import AUTO, End, Gid, RdmaChoice, RdmaDial, RdmaPort
 

@@ -24,7 +24,7 @@ _PROVIDER_LISTS = (
     "OMPI_MCA_mtl_ofi_provider_include",
     "OMPI_MCA_opal_common_ofi_provider_include",
 )
-_FAST_BTLS = ("openib", "uct", "ofi", "usnic", "ugni")
+FAST_BTLS = ("openib", "uct", "ofi", "usnic", "ugni")
 _TCP_VALUES = {
     "I_MPI_FABRICS": r"(shm:)?tcp",
     "I_MPI_FABRICS_LIST": r"tcp\b.*",
@@ -57,7 +57,7 @@ def choosing_tcp(settings: Settings, devices: Collection[str]) -> list[str]:
     btl = settings.get("OMPI_MCA_btl", "")
     found = {
         # Excluding BTLs is how sites make way for UCX, so only a list with tcp is a choice.
-        "OMPI_MCA_btl": "tcp" in _items(btl) and not (_excludes(btl) or admits(btl, *_FAST_BTLS)),
+        "OMPI_MCA_btl": "tcp" in _items(btl) and not (_excludes(btl) or admits(btl, *FAST_BTLS)),
         "OMPI_MCA_pml": not admits(settings.get("OMPI_MCA_pml"), "ucx", "cm", "yalla", "pami"),
     }
     for prefix in ("UCX_", "UCX_MPI_"):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use
+from mpidoctor.detect.evidence.route.rdma_choice import chosen_ports, gid_in_use
 from mpidoctor.detect.network.placing import Path
 from mpidoctor.detect.network.rdma_results import RdmaResults, gid_kind
 from mpidoctor.detect.signal import Phrase, phrase

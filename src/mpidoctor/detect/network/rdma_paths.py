@@ -8,7 +8,7 @@ from statistics import median
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.evidence.rdma_choice import chosen_ports, gid_in_use, port_pairs
+from mpidoctor.detect.evidence.route.rdma_choice import chosen_ports, gid_in_use, port_pairs
 from mpidoctor.detect.network.gid_cure import gid_cure
 from mpidoctor.detect.network.placing import Path, places, slow_links
 from mpidoctor.detect.network.rdma_results import RdmaResults, gid_kind

@@ -1,4 +1,4 @@
-"""Which interfaces a job's stack would use for TCP, under the settings in effect."""
+"""The interfaces that a job's stack would use for TCP, for the test of paths between nodes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import ipaddress
 import re
 from dataclasses import replace
 
+from mpidoctor.detect.evidence.choices import FAST_BTLS
 from mpidoctor.detect.evidence.devices import has_active_port
 from mpidoctor.detect.evidence.software import (
     chosen_providers,
@@ -56,9 +57,8 @@ def _of_openmpi(
         picked = [each for each in picked if _is_named(each, asked)]
     else:
         picked = [each for each in picked if not _is_named(each, settings.get(_EXCLUDE, ""))]
-    fast_btls = ("openib", "uct", "ofi", "usnic", "ugni")
     is_ob1 = not any(_allows(settings.get("OMPI_MCA_pml", ""), name) for name in ("ucx", "cm"))
-    is_forced = is_ob1 and not any(_allows(btl, name) for name in fast_btls)
+    is_forced = is_ob1 and not any(_allows(btl, name) for name in FAST_BTLS)
     return TcpChoice(
         "openmpi",
         [each.name for each in picked],
