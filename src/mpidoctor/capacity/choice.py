@@ -64,7 +64,7 @@ def _rxm(settings: Mapping[str, str]) -> str:
 def _ucx(situation: Situation, ranks: int) -> str:
     uses, settings = situation.uses, situation.settings
     allowed = set(re.findall(r"\b(rc|dc|ud)", settings.get("UCX_TLS", "").partition("^")[0]))
-    allowed = allowed or {"rc", "ud", *["dc"] * ("mlx5" in uses)}
+    allowed = allowed or ({"rc", "ud", "dc"} if "mlx5" in uses else {"rc", "ud"})
     if "dc" in allowed and (ranks >= _DC_RANKS or "rc" not in allowed):
         return "ucx-dc"
     return "ucx-rc" if "rc" in allowed and (ranks <= _RC_RANKS or "ud" not in allowed) else "ucx-ud"

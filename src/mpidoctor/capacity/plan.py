@@ -12,6 +12,8 @@ from mpidoctor.capacity.models import MODELS, Demand, can_carry, demand_of
 from mpidoctor.capacity.setup import Setup
 from mpidoctor.errors import InputError
 
+Verdict = Literal["fits", "exceeds", "no-known-limit-exceeded"]
+
 _SELDOM_EXCEEDED = {"queue-pairs": 1 << 18, "node-memory": 256 << 30, "mappings": 65530}
 
 
@@ -69,7 +71,7 @@ class Plan(Figures, frozen=True, kw_only=True):
     # Null without a watched record. They are parts of the needs in `limits`.
     program_bytes_per_node: Optional[int]
     program_address_bytes_per_rank: Optional[int]
-    verdict: Literal["fits", "exceeds", "no-known-limit-exceeded"]
+    verdict: Verdict
     parts: list[PartFigures]
     limits: list[LimitCheck]
     binds_first: Optional[str]
@@ -109,11 +111,7 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
         is_measured=MODELS[setup.transport].is_measured,
         program_bytes_per_node=program.node_bytes if program else None,
         program_address_bytes_per_rank=program.address_bytes if program else None,
-        verdict="exceeds"
-        if own.exceeded
-        else "fits"
-        if is_all_known and (program is None or program.is_complete)
-        else "no-known-limit-exceeded",
+        verdict=_verdict(own, is_all_known and (program is None or program.is_complete)),
         parts=_parts(demand),
         limits=checks,
         binds_first=binding.name if binding else None,
@@ -128,6 +126,12 @@ def make_plan(setup: Setup, stated: Limits, assumptions: list[str]) -> Plan:
             if _is_possible(name, setup)
         ],
     )
+
+
+def _verdict(figures: Figures, is_all_known: bool) -> Verdict:
+    if figures.exceeded:
+        return "exceeds"
+    return "fits" if is_all_known else "no-known-limit-exceeded"
 
 
 def _unusual_needs(checks: list[LimitCheck]) -> list[str]:

@@ -10,7 +10,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.route.model import Route
 from mpidoctor.detect.evidence.route.of_case import Routed
 from mpidoctor.detect.evidence.watched_job import WatchedJob
-from mpidoctor.detect.signal import LOG_ODDS, POINTS_TO, Grade, Signal
+from mpidoctor.detect.signal import POINTS_TO, Grade, Signal
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.submission import Submission
 
@@ -88,4 +88,4 @@ def _for_a_job(found: Signal, job: WatchedJob, parsed: ParsedCase) -> Signal | N
         )
     if not found.grade.raises or (found.grade is Grade.PROOF and is_named):
         return found
-    return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
+    return found.as_support()

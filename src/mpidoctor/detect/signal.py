@@ -84,6 +84,10 @@ class Signal(NamedTuple):
     def on(self, *nodes: str) -> Signal:
         return self._replace(nodes=frozenset(nodes))
 
+    def as_support(self) -> Signal:
+        """Return it weakened to `supports`, for what is true but may not be so for this job."""
+        return self._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
+
 
 def phrase(key: str, /, **values: Value) -> Phrase:
     return Phrase(key, values)

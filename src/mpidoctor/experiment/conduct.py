@@ -92,10 +92,10 @@ def _lasting_cures(original: Judged, cure: Cure | None) -> list[Remedy]:
     }
     for finding in original.diagnosis.main_findings:
         remedies = [each for each in finding.remedies if not each.settings and not each.applies_to]
-        cures += [each for each in remedies if each.who == "admin" and finding.cause not in own][
-            :_LASTING_CURES
-        ]
-        cures += [each for each in remedies if each.who == "user" and not cure][:_LASTING_CURES]
+        if finding.cause not in own:
+            cures += [each for each in remedies if each.who == "admin"][:_LASTING_CURES]
+        if not cure:
+            cures += [each for each in remedies if each.who == "user"][:_LASTING_CURES]
         if finding.confidence != "possible":
             break
     return cures

@@ -48,9 +48,10 @@ def find_scale(
     while fails - works > 1:
         middle = (works + fails) // 2
         runs[middle] = run(with_ranks(line, middle), middle)
-        works, fails = (
-            (works, middle) if runs[middle].failure(original.has_died) else (middle, fails)
-        )
+        if runs[middle].failure(original.has_died):
+            fails = middle
+        else:
+            works = middle
     if not works:
         return Scale(works_with=None, fails_with=1, text="It fails with a single rank too.")
     good, bad = _layout(works, runs[works]), _layout(fails, runs[fails])
@@ -70,10 +71,8 @@ def _layout(ranks: int, judged: Judged) -> str:
 def _growing(few: Judged, many: Judged, span: str) -> list[str]:
     found = []
     for field, (words, least) in _OF_A_RANK.items():
-        (rank_before, node_before), (rank_after, node_after) = (
-            _peaks(few, field),
-            _peaks(many, field),
-        )
+        rank_before, node_before = _peaks(few, field)
+        rank_after, node_after = _peaks(many, field)
         show = (lambda kib: format_size(kib * 1024)) if field.endswith("_kib") else str
         if rank_after - rank_before >= least and rank_after >= _NOTABLE * rank_before:
             found.append(f"Each rank's {words}: {show(rank_before)} to {show(rank_after)}, {span}.")

@@ -18,6 +18,11 @@ def each(value: OneOrMore) -> list[str]:
     return [value] if isinstance(value, str) else value
 
 
+def most_probable(causes: dict[str, float]) -> Optional[str]:
+    """Return the cause with the highest probability; of equals, the first."""
+    return max(causes, key=causes.__getitem__, default=None)
+
+
 class Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
     pass
 
@@ -107,7 +112,7 @@ class Signature(Entry, frozen=True, kw_only=True):
 
     @property
     def leading_cause(self) -> Optional[str]:
-        return max(self.causes, key=self.causes.__getitem__, default=None)
+        return most_probable(self.causes)
 
 
 class Outcome(Table, frozen=True, kw_only=True):

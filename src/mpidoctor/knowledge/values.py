@@ -49,7 +49,12 @@ def format_duration(seconds: float) -> str:
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {plural(noun, number)}"
+
+
+def plural(noun: str, number: int) -> str:
+    """Return the noun as it stands beside so many."""
+    return noun if number == 1 else f"{noun}s"
 
 
 def normalise(kind: str, text: str) -> str | None:

@@ -32,7 +32,8 @@ def peak_per_node(job: SlurmJob) -> int | None:
     """Steps are taken to follow each other, and srun's to run beside the batch script."""
     steps = _peaks(job)
     script = max((each.node_bytes for each in steps if each.is_batch), default=0)
-    return max((each.node_bytes + script * each.is_of_ranks for each in steps), default=None)
+    peaks = (each.node_bytes + (script if each.is_of_ranks else 0) for each in steps)
+    return max(peaks, default=None)
 
 
 def largest_rank(job: SlurmJob) -> int | None:

@@ -109,7 +109,7 @@ def siblings_in(span: Span) -> Crowd | None:
     running = [each for each in span.threads if each.ran >= _RUNNING]
     cores = (core for core in map(cpus_in, span.row.idle_percent) if len(core) > 1)
     on_each = ([each for each in running if each.cpus <= core] for core in cores)
-    return _if_worth_telling(span, [x for threads in on_each if threads[1:] for x in threads])
+    return _if_worth_telling(span, [x for threads in on_each if len(threads) > 1 for x in threads])
 
 
 def cores_among(row: Cores, cpus: Cpus) -> int:

@@ -12,6 +12,7 @@ from mpidoctor.detect.binding import crowds
 from mpidoctor.detect.binding.crowds import Crowd, Span, cpus_in
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
+from mpidoctor.knowledge.values import plural
 from mpidoctor.probe.cpu_lists import fold_numbers
 from mpidoctor.probe.records.watch import Cores
 from mpidoctor.record.submission import Submission
@@ -122,7 +123,7 @@ def _signal(grade: Grade, key: str, lasting: _Lasting, **more: Phrase | None) ->
 
 
 def _named(noun: str, numbers: frozenset[int]) -> str | None:
-    return f"{noun}{'s' * (len(numbers) > 1)} {fold_numbers(numbers)}" if numbers else None
+    return f"{plural(noun, len(numbers))} {fold_numbers(numbers)}" if numbers else None
 
 
 def _pinning(crowd: Crowd, submission: Submission) -> Phrase | None:

@@ -166,7 +166,7 @@ def node_memory_of(watch: Watch, submission: Submission, mpi_bytes: int = 0) -> 
     return NodeMemory(
         name=watch.name,
         ranks=ranks,
-        program_bytes=peak.private - pinned << 10,
+        program_bytes=(peak.private - pinned) << 10,
         mpi_and_pinned_bytes=pinned << 10,
         shared_bytes=peak.shared << 10,
         sampled_bytes=max((each.own for each in moments if not each.is_spike), default=0) << 10,

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from mpidoctor.knowledge.conditions import Situation
-from mpidoctor.knowledge.schema import Knowledge, Outcome, Role, Signature
+from mpidoctor.knowledge.schema import Knowledge, Outcome, Role, Signature, most_probable
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Evidence
 from mpidoctor.record.log import Hit
@@ -32,7 +32,7 @@ class Message(NamedTuple):
 
     @property
     def leading_cause(self) -> str | None:
-        return max(self.causes, key=self.causes.__getitem__, default=None)
+        return most_probable(self.causes)
 
     @property
     def tells_of_failure(self) -> bool:

@@ -74,7 +74,7 @@ def is_other_fault(stacks: Stacks) -> bool:
 
 def had_handler(ending: Exit) -> bool:
     """For SIGSEGV. Runtimes install it with that for SIGBUS, which outlasts the crash."""
-    segv, bus = (1 << number - 1 for number in (signal.SIGSEGV, signal.SIGBUS))
+    segv, bus = (1 << (number - 1) for number in (signal.SIGSEGV, signal.SIGBUS))
     before = ending.caught_signals or 0
     is_taken_away = before & (segv | bus) == bus
     caught_last = ending.stacks.caught_signals if ending.stacks else before

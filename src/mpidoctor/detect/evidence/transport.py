@@ -89,7 +89,9 @@ def _over_the_network(watches: list[Watch], connections: _Connections) -> Carria
         return Carriage("rdma")
     if with_rdma:
         packets = sum(_rise(watch, "rdma_packets") or 0 for watch in watches)
-        enough = max(_START_BYTES * len(watches), is_everywhere * packets * _BYTES_A_PACKET)
+        enough = _START_BYTES * len(watches)
+        if is_everywhere:
+            enough = max(enough, packets * _BYTES_A_PACKET)
         if sent is not None and sent >= enough:
             return Carriage("tcp", True, sent, is_everywhere)
         is_left_out = connections.exist and any(map(_is_without_adapter, watches))

@@ -6,6 +6,7 @@ from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.evidence.watched_job import WatchedJob
 from mpidoctor.detect.gpus.readings import Reading, Share, always_idle, bytes_in, ranks_in
 from mpidoctor.detect.signal import Phrase, phrase
+from mpidoctor.knowledge.values import plural
 from mpidoctor.probe.records.gpus import MPS_SERVER, OTHER_USER, SAME_USER
 from mpidoctor.record.nodesets import fold_ranks
 
@@ -40,7 +41,7 @@ def holders(reading: Reading) -> tuple[Phrase, ...]:
 
 def named(shares: list[Share]) -> str:
     if ranks := ranks_in(shares):
-        return f"rank{'s' * (len(ranks) > 1)} {fold_ranks(ranks)}"
+        return f"{plural('rank', len(ranks))} {fold_ranks(ranks)}"
     return "the job"
 
 
@@ -92,4 +93,4 @@ def _spread(shares: list[Share], variable: str | None) -> Phrase | None:
 
 
 def _gpus(labels: list[str]) -> str:
-    return f"GPU{'s' * (len(labels) > 1)} {', '.join(labels)}"
+    return f"{plural('GPU', len(labels))} {', '.join(labels)}"

@@ -38,7 +38,7 @@ CAUSES = (
     "shm-space",
 )
 # Whichever of these refuses an allocation, the program is told the same.
-_REFUSE_MEMORY = set(CAUSES[:3])
+_REFUSE_MEMORY = {"address-space-limit", "map-count-limit", "overcommit-limit"}
 # A request of unknown size is taken to be at most this many times what the rank already uses.
 _LARGEST_STEP = 8
 # An unchecked NULL, or mmap's -1, with a field's offset or an index added.

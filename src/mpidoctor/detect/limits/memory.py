@@ -87,7 +87,7 @@ def check_system_v(node: NodeReport, _submission: Submission) -> Iterator[Signal
     cause, ranks, used = "sysv-shm-limit", _ranks(node), node.sysv_segments
     count, largest, pages = (node.sysctl[name] for name in names)
     room = max(0, pages * node.page_bytes - (node.sysv_bytes or 0))
-    needed = ranks * _SEGMENTS_OF_A_RANK
+    needed, total = ranks * _SEGMENTS_OF_A_RANK, node.memory.get("MemTotal", 2**63)
     if count - used < needed:
         counts = {"limit": count, "used": used, "ranks": ranks, "needed": needed}
         yield signal(Grade.PROOF, cause, "few-segments", **counts)
@@ -97,9 +97,7 @@ def check_system_v(node: NodeReport, _submission: Submission) -> Iterator[Signal
         yield signal(Grade.PROOF, cause, "little-room-for-segments", room_bytes=room)
     elif node.sysv_trial not in (None, "ok"):
         yield signal(Grade.PROOF, cause, "segment-refused", errno=node.sysv_trial)
-    elif count - used > _AMPLE * needed and min(largest, room) >= node.memory.get(
-        "MemTotal", 2**63
-    ):
+    elif count - used > _AMPLE * needed and min(largest, room) >= total:
         yield signal(Grade.CLEARS, cause, "segments-ample")
 
 

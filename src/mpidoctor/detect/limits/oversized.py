@@ -49,7 +49,7 @@ def detect_oversized_requests(parsed: ParsedCase) -> Iterator[Signal]:
         if found.grade in (Grade.PROOF, Grade.STRONG) and sized and not others:
             yield from (signal(Grade.EXCLUDES, x, "no-limit-would-allow-it") for x in _RIVALS)
         elif not sized:
-            yield signal(Grade.CLEARS, _RIVALS[0], "node-had-room")._replace(group="request")
+            yield signal(Grade.CLEARS, "out-of-memory", "node-had-room")._replace(group="request")
 
 
 def _of_known_size(refusal: Refusal, rank: RankProcess, end: JobEnd) -> Signal:
@@ -108,8 +108,8 @@ def _without_size(
         if refusal.message
         and refusal.aftermath is Aftermath.FATAL
         and refusal.message.role == "fault"
-        and refusal.message.leading_cause == _RIVALS[0]
-        and refusal.causes.get(_LIMITS[0], 0) >= POINTS_TO
+        and refusal.message.leading_cause == "out-of-memory"
+        and refusal.causes.get("address-space-limit", 0) >= POINTS_TO
         # A library says the same of its own pools, and of the memory that it pins.
         and (signature := signatures.get(refusal.message.hit.signature or ""))
         and not signature.uses
@@ -120,7 +120,9 @@ def _by_elimination(ranks: list[RankProcess]) -> Signal | None:
     """With no limit in its way, Linux refuses only a request for more than the node has."""
     rank = max(ranks, key=lambda each: each.peak("resident_kib") or 0)
     gauges = node_gauges(rank.node, rank.watch.report, last_states(rank))
-    fullest = max((x for x in gauges if x.cause == _RIVALS[0]), key=lambda x: x.share, default=None)
+    fullest = max(
+        (x for x in gauges if x.cause == "out-of-memory"), key=lambda x: x.share, default=None
+    )
     if not (fullest and fullest.share < _MOSTLY_FREE):
         return None
     if not has_little_beside(rank, memory_of_node(rank)):

@@ -116,9 +116,8 @@ def _undecided(rank: RankProcess, job: WatchedJob, sharing: Sharing) -> Iterator
     limit = limit_of(rank, STACK_SIZE, "")
     if limit is None or not (overflow := _presumed(rank, limit)):
         return
-    cure = stack_cures(rank, job, sharing, overflow, max(_sizes(rank, overflow, limit), default=0))[
-        "cure"
-    ]
+    size = max(_sizes(rank, overflow, limit), default=0)
+    cure = stack_cures(rank, job, sharing, overflow, size)["cure"]
     is_main = overflow.is_main
     found = signal(Grade.SUPPORTS, CAUSE, UNDECIDED, who=rank.who, is_main=is_main, cure=cure)
     yield found._replace(log_odds=0.0, note_id=UNDECIDED).on(rank.node)
@@ -127,7 +126,8 @@ def _undecided(rank: RankProcess, job: WatchedJob, sharing: Sharing) -> Iterator
 def _presumed(rank: RankProcess, limit: float) -> Overflow | None:
     """The overflow that the crash would be, if it was one."""
     stacks = rank.exit and rank.exit.stacks
-    if stacks.is_in_main_thread if stacks else limit != math.inf:
+    may_be_main = stacks.is_in_main_thread if stacks else limit != math.inf
+    if may_be_main:
         return None if limit == math.inf else Overflow(Sign.UNHANDLED, True)
     return Overflow(Sign.UNHANDLED, False) if has_openmp(rank) else None
 

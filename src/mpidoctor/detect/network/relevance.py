@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mpidoctor.detect.evidence.messages import PROGRAM_NOTES
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import LOG_ODDS, Grade, Signal
+from mpidoctor.detect.signal import Signal
 from mpidoctor.record.record import Record
 
 # What a broken path shows as, rightly or not.
@@ -29,5 +29,5 @@ def for_the_job(found: Signal, record: Record, parsed: ParsedCase) -> Signal:
     has_hung = bool(record.manifest.ending and record.manifest.ending.timed_out)
     is_named = any(NETWORK_CAUSES & message.causes.keys() for message in parsed.messages)
     if any(x.note in PROGRAM_NOTES for x in parsed.messages) and not (has_hung or is_named):
-        return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
+        return found.as_support()
     return found._replace(is_about_failure=True)

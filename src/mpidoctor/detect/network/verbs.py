@@ -69,29 +69,20 @@ def _of_failure(step: str, outcome: str, device: Device, trial: VerbsTrial, proo
         return note("verbs-untested", "verbs-untested", why=trial.load_error or failure)
     if (step, outcome) == ("find", "ENODEV"):
         # A site that uses TCP has no reason to install a provider for its Ethernet card.
-        grade, cause, key = (
-            proof if is_infiniband(device) else strong,
-            "driver-mismatch",
-            "no-provider",
-        )
+        grade = proof if is_infiniband(device) else strong
+        cause, key = "driver-mismatch", "no-provider"
     elif outcome == "EAGAIN":
         # The trial holds more regions than the smallest job does.
-        grade, cause, key = (
-            strong if trial.registered_bytes else proof,
-            "adapter-limit",
-            "over-cgroup",
-        )
+        grade = strong if trial.registered_bytes else proof
+        cause, key = "adapter-limit", "over-cgroup"
     elif outcome == "EINVAL" and not step.endswith("qkey"):
         grade, cause, key = strong, "driver-mismatch", "plain-request-rejected"
     elif outcome in _CRASHES:
         grade, cause, key = Grade.SUPPORTS, "driver-mismatch", "trial-failed"
     elif outcome == "ENOMEM":
         is_table = step == "register" and component_of(device) == "mlx4"
-        grade, cause, key = (
-            Grade.SUPPORTS,
-            "mtt-limit" if is_table else "adapter-limit",
-            "trial-failed",
-        )
+        cause = "mtt-limit" if is_table else "adapter-limit"
+        grade, key = Grade.SUPPORTS, "trial-failed"
     elif step == "open" and outcome.startswith("E"):
         grade, cause, key = proof, "device-unavailable", "trial-failed"
     else:

@@ -7,7 +7,7 @@ from itertools import takewhile
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Phrase, Signal, phrase, signal
-from mpidoctor.detect.start.looks import as_support, is_named, library_places, seen
+from mpidoctor.detect.start.looks import is_named, library_places, seen
 from mpidoctor.launchers.families import spell
 from mpidoctor.record.record import Manifest
 from mpidoctor.record.shell import quote
@@ -29,7 +29,7 @@ def detect_missing_files(parsed: ParsedCase) -> Iterator[Signal]:
             if node.problem in _PROBLEMS and not _has_own_way(manifest, node):
                 found.append(_program(node, look))
             if look.is_from_script:
-                found = [as_support(each) for each in found]
+                found = [each.as_support() for each in found]
             # The files are looked at after the job, and may have been there for it.
             status = manifest.ending.status if manifest.ending else None
             fits = status in (None, 126, 127) or is_named(parsed, *CAUSES)

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import (
-    LOG_ODDS,
     POINTS_TO,
     Grade,
     Phrase,
@@ -32,11 +31,6 @@ def is_named(parsed: ParsedCase, *causes: str, chance: float = POINTS_TO) -> boo
 def seen(grade: Grade, cause: str, key: str, /, **values: Value) -> Signal:
     """A signal about what kept the job from starting, so that the output's guesses give way."""
     return signal(grade, cause, key, **values)._replace(is_about_failure=True)
-
-
-def as_support(found: Signal) -> Signal:
-    """For what is true, and yet may not be so for the job."""
-    return found._replace(grade=Grade.SUPPORTS, log_odds=LOG_ODDS[Grade.SUPPORTS])
 
 
 def library_places(look: StartLook, names: list[str]) -> tuple[Phrase, ...]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.signal import Grade, Signal, Value, note, phrase
-from mpidoctor.detect.start.looks import as_support, is_named, library_places, looks_in, offer, seen
+from mpidoctor.detect.start.looks import is_named, library_places, looks_in, offer, seen
 from mpidoctor.record.shell import quote
 from mpidoctor.record.start import NAME_FAULTS, OK, Reach, StartLook
 
@@ -36,7 +36,7 @@ def detect_unreached_nodes(parsed: ParsedCase) -> Iterator[Signal]:
         for reach in look.reach:
             for found in _signals(reach, look):
                 if found.grade.raises and not fits and reach.login != OK:
-                    found = as_support(found)
+                    found = found.as_support()
                 yield found.on(reach.node)
 
 

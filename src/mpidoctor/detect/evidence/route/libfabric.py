@@ -54,10 +54,8 @@ def libfabric_route(
     job: Job, order: Sequence[str] = ORDER, takes: Callable[[str], bool] = lambda _: True
 ) -> Route:
     """The route of an MPI that prefers providers in `order`, and has no use for some."""
-    choice, setting = (
-        chosen_providers(job.stack, job.settings),
-        provider_setting(job.stack, job.settings),
-    )
+    choice = chosen_providers(job.stack, job.settings)
+    setting = provider_setting(job.stack, job.settings)
     listed = [x for x in re.findall(r"[^\^,;\s]+", choice) if not x.startswith("ofi_")]
     named = [] if choice.startswith("^") else listed
     last = (*IP_PROVIDERS, *(x for x in _SHARED_MEMORY if x in named))
