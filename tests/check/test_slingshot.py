@@ -150,6 +150,15 @@ def test_a_step_on_one_node_gets_no_vni(tmp_path):
     assert causes(checked(tmp_path, "", stack=trees.CRAY)) == ["device-unavailable"]
 
 
+@pytest.mark.parametrize("variable", ["PMI_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE"])
+def test_cray_mpich_on_one_node_needs_no_adapter_under_any_launcher(tmp_path, variable):
+    add_cxi(tmp_path)
+    add_services(tmp_path, DEFAULT_OFF)
+    for size, expected in (4, []), (8, ["device-unavailable"]):
+        settings = f"PMI_SIZE= {variable}={size}"
+        assert causes(checked(tmp_path, settings, ranks=4, stack=trees.CRAY)) == expected
+
+
 @pytest.mark.parametrize(
     ("adapters", "acs", "ranks", "is_short"),
     [(1, 64, 64, False), (1, 64, 65, True), (2, 64, 128, False), (1, 1022, 256, True)],

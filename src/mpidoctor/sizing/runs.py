@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from mpidoctor.detect.evidence.job_memory import JobMemory, memory_of
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.evidence.software import JOB_SIZE_VARIABLES
 from mpidoctor.detect.evidence.trend import steady_growth
 from mpidoctor.detect.growth.sampled import detect_sampled_growth
 from mpidoctor.errors import InputError
@@ -18,8 +19,6 @@ from mpidoctor.record.bundle import is_bundle
 from mpidoctor.sizing.terms import Shape
 
 _GROWTH = ("heap-growth", "regcache-growth", "shm-space")
-# The most telling first: Slurm's may count a launcher's daemons.
-_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
 _LEAST_RISE_BYTES, _LEAST_RISE = 4 << 20, 0.05
 
 
@@ -92,7 +91,8 @@ def _why_partial(parsed: ParsedCase, memory: JobMemory) -> str | None:
     if len(set(numbers)) < len(numbers):
         return "some ranks' numbers occur twice"
     has_gaps = bool(numbers) and max(numbers) >= len(numbers)
-    stated = (node.environment.get(name, "") for node in record.reports for name in _JOB_SIZES)
+    environments = (node.environment for node in record.reports)
+    stated = (each.get(name, "") for each in environments for name in JOB_SIZE_VARIABLES)
     is_short = len(memory.ranks) < (parse_count(next(filter(None, stated), "")) or 0)
     if has_gaps or is_short or record.manifest.silent_nodes:
         return "not all of its ranks were measured"

@@ -6,6 +6,7 @@ import re
 
 from mpidoctor.detect.evidence.choices import choosing_tcp, settings_of_ranks
 from mpidoctor.detect.evidence.devices import rdma_summary
+from mpidoctor.detect.evidence.software import JOB_SIZE_VARIABLES
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.slingshot import CxiDevice
 from mpidoctor.record.watch import Watch
@@ -45,8 +46,7 @@ def fabric_traits(node: NodeReport) -> dict[str, str]:
 
 def is_on_one_node(node: NodeReport) -> bool:
     """Whether the launcher's variables say that this node has all of the job's ranks."""
-    names = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS")
-    size = next(filter(None, map(node.environment.get, names)), None)
+    size = next(filter(None, map(node.environment.get, JOB_SIZE_VARIABLES)), None)
     return size == str(node.local_ranks)
 
 

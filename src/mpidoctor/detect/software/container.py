@@ -5,13 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.evidence.software import mpi_title
+from mpidoctor.detect.evidence.software import JOB_SIZE_VARIABLES, mpi_title
 from mpidoctor.detect.evidence.traits import format_limit
 from mpidoctor.detect.signal import Grade, Signal, note, phrase, signal
 from mpidoctor.probe.records.node import Inside, NodeReport
 from mpidoctor.record.submission import Container, Submission
-
-_JOB_SIZES = ("PMI_SIZE", "OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
 
 
 def detect_unseen_containers(parsed: ParsedCase) -> Iterator[Signal]:
@@ -44,7 +42,7 @@ def check_container(node: NodeReport, submission: Submission) -> Iterator[Signal
         yield signal(grade, "device-unavailable", "container-hides-devices", devices=devices)
     if inside.has_own_shm and (node.local_ranks or 0) > 1:
         yield note("container-shm", "container-shm")
-    sizes = [node.environment.get(name, "") for name in _JOB_SIZES]
+    sizes = [node.environment.get(name, "") for name in JOB_SIZE_VARIABLES]
     if inside.lost_variables and any(size.isdecimal() and int(size) > 1 for size in sizes):
         grade = Grade.PROOF if node.stack and node.stack.mpi else Grade.SUPPORTS
         variables = tuple(inside.lost_variables)
