@@ -7,7 +7,7 @@ import threading
 import time
 from dataclasses import replace
 
-from .. import verbs, verbs_layout
+from .. import verbs, verbs_layout, verbs_trial
 from ..records.paths import LARGE_LOST, OK
 from ..records.rdma_paths import UNANSWERED, UNRESOLVED, UNTESTED, End, RdmaDial, RdmaPaths
 from .adapter import BUFFER_BYTES, Adapter, VerbsError
@@ -71,7 +71,9 @@ class Dialler:
         device = order.port.rpartition(":")[0]
         try:
             if device not in self._adapters:
-                self._adapters[device] = Adapter(verbs.load(verbs.LIBRARY), device, self._token)
+                self._adapters[device] = Adapter(
+                    verbs_trial.load(verbs.LIBRARY), device, self._token
+                )
             connection = Connection(self._adapters[device], order)
         except (VerbsError, OSError, AttributeError) as error:
             return replace(order, error=str(error))
