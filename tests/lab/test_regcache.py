@@ -32,7 +32,7 @@ def ompi411(guest, ompi5):
 
 @pytest.fixture(scope="module")
 def deaf(ompi411):
-    """The option that preloads the founding defect."""
+    """The option that preloads a library which hides unmaps from UCX."""
     prefix = ompi411.prefix
     ucx = [f"-I{prefix}/include", f"-L{prefix}/lib", f"-Wl,--no-as-needed,-rpath,{prefix}/lib"]
     compiler = ["gcc", "-shared", "-fPIC", *ucx, "-lucs", "-lucm"]
@@ -83,7 +83,7 @@ def test_check_passes_the_same_stack_without_the_defect(checked, ompi411):
 
 
 @pytest.mark.reproduces("regcache-stale")
-def test_the_founding_defect_is_confirmed(guest, guest_dir, ompi411, deaf):
+def test_a_cache_that_misses_unmaps_is_confirmed(guest, guest_dir, ompi411, deaf):
     job = f"{ompi411.launcher} {OVER_RDMA} {deaf} {ompi411.build('remapped')} munmap bcast"
     done = guest.run(f"{ompi411.environment}mpidoctor run --trace --out record -- {job}")
     wrong, result = wrong_messages(done), explained(guest_dir / "record")
@@ -131,7 +131,7 @@ def test_jobs_that_only_look_like_it_are_innocent(preloaded, ompi5, arguments):
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("defect", ["founding", "raw"])
+@pytest.mark.parametrize("defect", ["deaf", "raw"])
 def test_fix_proves_a_cure(guest, guest_dir, ompi411, ompi5, deaf, defect):
     stack, options, release = (ompi5, "", "raw") if defect == "raw" else (ompi411, deaf, "munmap")
     job = f"{stack.launcher} {OVER_RDMA} {options} {stack.build('remapped')} {release} bcast"
