@@ -51,7 +51,7 @@ def paths_of(arguments: argparse.Namespace) -> list[str]:
 
 
 def _refuse_slip(path: str, verb: str) -> None:
-    """A path that does not exist, and looks like something else that the user may have meant."""
+    """Raise with a hint if the path does not exist, and looks like a job, a message or such."""
     if path == STANDARD_INPUT or os.path.lexists(path):
         return
     if re.fullmatch(r"\d+(_\d+)?", path):

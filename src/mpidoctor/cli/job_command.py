@@ -38,7 +38,7 @@ def add_job_command(
 def read_job_line(
     words: list[str], launchers: Launchers, needs_program: bool
 ) -> tuple[LaunchLine, Script | None]:
-    """Keeps a batch script off a login node."""
+    """Return the job's line and its script, if any. Refuse a batch script on a login node."""
     line = read_job(words, launchers, needs_program)
     script = script_of(line, launchers)
     scheduler = script.scheduler if script else None

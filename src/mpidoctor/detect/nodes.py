@@ -69,7 +69,7 @@ def _on_nodes(
 
 
 def _for_a_job(found: Signal, job: WatchedJob, parsed: ParsedCase) -> Signal | None:
-    """A check predicts trouble. Of a job that has run, it proves only what the job has shown."""
+    """Return a check's signal as it bears on a job that ran: proof only of what that showed."""
     if found.grade is Grade.NOTE:
         return found if found.note_id in _NOTES_FOR_ANY_JOB else None
     cause = parsed.knowledge.causes[found.cause or ""]

@@ -139,7 +139,7 @@ def _shares(parsed: ParsedCase) -> list[tuple[Message, float]]:
 
 
 def _aftermath(parsed: ParsedCase, message: Message) -> Aftermath:
-    """Only a watched job shows that it got over a refusal."""
+    """Return whether a refusal ended the job. Only a watched job shows that it got over one."""
     refusals = (each for end in parsed.job_ends for each in end.refusals)
     found = {each.aftermath for each in refusals if each.message is message}
     is_of_another_job = parsed.job_failed and not any(job.has_failed for job in parsed.jobs)
@@ -149,7 +149,7 @@ def _aftermath(parsed: ParsedCase, message: Message) -> Aftermath:
 
 
 def _with_early_refusals(faults: list[Message], named: list[Message]) -> list[Message]:
-    """A bare ENOMEM is no cascade of a vague fault that came after it."""
+    """Return the faults, led by any bare ENOMEM that came before a vague first one."""
     if not faults or max(faults[0].causes.values()) > _CLEAR:
         return faults
     first = faults[0].hit

@@ -30,7 +30,7 @@ def changes_for(
 
 
 def from_remedies(cause: str, remedies: list[Remedy], record: Record) -> list[Change]:
-    """If the ranks' MPI could not be read, any library may be in use, and a trial will tell."""
+    """Return the remedies that can be tried: those of any library, if the MPI was not read."""
     has_mpi = any(each.is_mpi for watch in record.watches for each in watch.processes.values())
     is_unread = has_mpi and not any(node.stack and node.stack.mpi for node in record.reports)
     return [
@@ -48,7 +48,7 @@ def from_remedies(cause: str, remedies: list[Remedy], record: Record) -> list[Ch
 
 
 def _can_work(remedy: Remedy, record: Record) -> bool:
-    """No trial is spent on a PMI that Slurm lacks, or a limit that is already at its ceiling."""
+    """Return False for a PMI that Slurm lacks, or a limit that is already at its ceiling."""
     offered = record.manifest.submission.pmi_types
     if offered and remedy.settings.get("SLURM_MPI_TYPE", offered[0]) not in offered:
         return False

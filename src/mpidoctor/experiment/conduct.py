@@ -73,7 +73,7 @@ def _cured(
 
 
 def _is_proof(change: Change, original: Judged) -> bool:
-    """A fallback cures many things, and so may a remedy that several candidates share."""
+    """Whether the cure proves its cause. A fallback, or a shared remedy, cures many."""
     served = [
         finding.cause
         for finding in original.diagnosis.main_findings

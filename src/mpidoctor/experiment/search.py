@@ -105,7 +105,7 @@ class Search:
         ]
 
     def _take_next(self, pending: list[Configuration]) -> Configuration:
-        """Cures that keep the fast network come first, until the budget is nearly gone."""
+        """Pop the next: one that keeps the fast network, until the budget is nearly gone."""
         wants_fallback = self._trials_left() <= min(_KEPT_FOR_FALLBACKS, self._max_trials // 4)
         fitting = (
             place
@@ -166,7 +166,7 @@ class Search:
 
 
 def _undoes(change: Change, base: Configuration) -> bool:
-    """A longer exclusion builds on an earlier one; any other new value replaces it."""
+    """Whether it replaces a value of the base. A longer exclusion builds on that instead."""
     earlier = settings_of(base)
     return any(
         name in earlier and not (value.startswith("^") and value.startswith(earlier[name]))

@@ -49,7 +49,7 @@ def look_for_check(
 
 
 def _is_not_about_nodes(diagnosis: Diagnosis) -> bool:
-    """Then a login that needs a password, which the user may have typed, is beside the point."""
+    """Whether the failure has another sure cause, so that no login need be tried."""
     sure = {each.cause for each in diagnosis.main_findings if each.confidence != "possible"}
     # A missing library may be the daemon's.
     others = (looking.REFUSALS | looking.FILES) - {"library-not-found"}

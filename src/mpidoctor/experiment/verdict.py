@@ -59,7 +59,7 @@ class Judged(NamedTuple):
 
     @property
     def has_failed_with_status_0(self) -> bool:
-        """A job script or a launcher can lose the status of a rank that failed."""
+        """Whether a rank failed, and the job script or the launcher lost its status."""
         ending = self.record.manifest.ending
         if ending is None or ending.status or not self.diagnosis.job_failed:
             return False

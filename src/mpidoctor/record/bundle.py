@@ -62,7 +62,7 @@ def is_tar(head: bytes) -> bool:
 
 
 def is_bundle(path: str) -> bool:
-    """People unpack one to read it and pack it again, and browsers take the gzip off."""
+    """Whether it is a bundle, also one that was unpacked, packed again or left without gzip."""
     if not os.path.isfile(path):
         return os.path.isfile(os.path.join(path, INDEX))
     return is_our_archive(path) or (is_tar(_head(path, 512)) and _holds_index(path))

@@ -83,7 +83,7 @@ def process_name(node: str, pid: int, rank: int | None) -> str:
 
 
 def short_name(host: str) -> str:
-    """Logs, launchers and schedulers differ in whether they add the domain."""
+    """Return it without the domain, which only some logs, launchers and schedulers add."""
     return host.partition(".")[0]
 
 

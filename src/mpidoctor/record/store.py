@@ -129,7 +129,7 @@ def note_stop(folder: Path, reason: str) -> None:
 
 
 def evidence_folder(folder: Path) -> Path:
-    """A record of `fix` is judged by its first run of the job as it was."""
+    """Return the folder to judge: of a record of `fix`, the first run of the job as it was."""
     original = folder / TRIALS / f"{ORIGINAL}-1"
     return original if os.path.isfile(original / MANIFEST) or _has_rows(original) else folder
 

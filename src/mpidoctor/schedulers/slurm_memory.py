@@ -29,7 +29,7 @@ def request_per_node(job: SlurmJob, nodes: int) -> int | None:
 
 
 def peak_per_node(job: SlurmJob) -> int | None:
-    """Steps are taken to follow each other, and srun's to run beside the batch script."""
+    """Return the largest step's peak, with the batch script's if srun ran beside that."""
     steps = _peaks(job)
     script = max((each.node_bytes for each in steps if each.is_batch), default=0)
     peaks = (each.node_bytes + (script if each.is_of_ranks else 0) for each in steps)

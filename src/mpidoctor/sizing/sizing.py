@@ -154,7 +154,7 @@ def _with_ends(name: str, size: Range) -> dict[str, Any]:
 
 
 def _asked_shape(forecast: Forecast, question: Question) -> Shape:
-    """What is not asked stays as in the largest run."""
+    """Return the run to predict. What is not asked stays as in the largest record."""
     seen = forecast.largest.shape
     ranks = question.ranks or max(seen.ranks, question.ranks_per_node or 0)
     per_node = question.ranks_per_node or seen.ranks_per_node

@@ -29,7 +29,7 @@ def last_states(rank: RankProcess) -> list[NodeState]:
 
 
 def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Iterator[Gauge]:
-    """Of every limit that can refuse this rank a request. A full node kills, and is not one."""
+    """Yield a gauge for each limit that can refuse the rank. A full node kills, so has none."""
     yield from rank_gauges(rank, read)
     states = last_states(rank)
     for gauge in node_gauges(rank.node, rank.watch.report, states):
@@ -53,13 +53,13 @@ def gauges_at_death(rank: RankProcess, read: Callable[[str], int | None]) -> Ite
 
 
 def memory_of_node(rank: RankProcess | None) -> float:
-    """With its swap: the most that Linux grants in one request. Infinite when not known."""
+    """Return its memory and swap, the most that one request gets. Infinite when not known."""
     memory = rank.watch.report.memory if rank and rank.watch.report else {}
     return memory.get("MemTotal", math.inf) + memory.get("SwapTotal", 0)
 
 
 def launcher_gauge(job: WatchedJob) -> Gauge | None:
-    """A launcher needs a few descriptors for each rank, so it runs out before they do."""
+    """Return the launcher's descriptors: with a few for each rank, it runs out first."""
     if not (job.ending and job.ending.launcher_descriptors):
         return None
     used, limit = job.ending.launcher_descriptors

@@ -104,7 +104,7 @@ def python_site(frames: list[Frame]) -> Frame | None:
 
 
 def _python_path(frames: list[Frame], line: Frame, executable: str) -> CallPath:
-    """The native frames inside the innermost Python line tell the owner and the MPI call."""
+    """Return a Python line's path, with the owner and MPI call of the native frames in it."""
     called = _called_from_python(frames)
     path = call_path(called, executable)
     site = _where(line)

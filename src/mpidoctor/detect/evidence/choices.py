@@ -40,7 +40,7 @@ _YES, _NO = ("1", "yes", "on", "true", "enable"), ("0", "no", "off", "false", "d
 
 
 def settings_of_ranks(watch: Watch) -> dict[str, str]:
-    """Those of the node's report, and what a script in front of the program added."""
+    """Return the node's settings, and what a script in front of the program added."""
     return {**(settings_in_effect(watch.report) if watch.report else {}), **watch.rank_settings}
 
 
@@ -72,7 +72,7 @@ def choosing_tcp(settings: Settings, devices: Collection[str]) -> list[str]:
 
 
 def is_shared_memory_off(node: NodeReport | None, settings: Settings) -> bool | None:
-    """None when that depends on which of its layers the library took."""
+    """Whether the settings turn it off. None if that depends on the layer that MPI took."""
     stack = (node and node.stack) or Stack()
     in_ucx = lacks_shared_memory(settings.get("UCX_MPI_TLS") or settings.get("UCX_TLS", ""))
     if stack.mpi and stack.mpi.product == "openmpi":

@@ -19,7 +19,7 @@ def cxi_devices(node: NodeReport) -> list[CxiDevice]:
 
 
 def has_slingshot(node: NodeReport) -> bool:
-    """Older records have only the device files' names, or the scheduler's variables."""
+    """Whether it has an adapter. Older records show that only by file names or variables."""
     others = node.rdma.other_adapters if node.rdma else []
     is_listed = any(name.startswith("cxi") for name in others)
     return bool(cxi_devices(node)) or is_listed or "SLINGSHOT_DEVICES" in node.environment
@@ -86,7 +86,7 @@ def names_slingshot(watch: Watch) -> bool:
 
 
 def has_chosen_tcp(watch: Watch) -> bool:
-    """The cxi provider opens every device for a moment, whichever provider is asked for."""
+    """Whether a setting chose TCP. An open device does not tell, as cxi opens all at first."""
     chosen = choosing_tcp(settings_of_ranks(watch), [])
     # A list of BTLs says nothing against an MTL, and the rest are other libraries' settings.
     return any("provider" in name.lower() or name == "OMPI_MCA_pml" for name in chosen)

@@ -35,7 +35,7 @@ class Purpose(IntEnum):
 
 
 def purpose_of(device: Device, settings: Settings, port: Port | None = None) -> Purpose:
-    """Of the device as a whole, or of its Ethernet `port`."""
+    """Return the purpose of the device as a whole, or of its Ethernet `port`."""
     if (is_infiniband(device) and not port) or provider_of(device) in ("efa", "rxe", "siw"):
         return Purpose.CERTAIN
     lists = (settings.get(name, "") for name in _DEVICE_LISTS)
@@ -49,7 +49,7 @@ def purpose_of(device: Device, settings: Settings, port: Port | None = None) -> 
 
 
 def best_purpose(node: NodeReport, settings: Settings) -> Purpose:
-    """Among the devices that are up."""
+    """Return the surest purpose among the devices that are up."""
     live = filter(is_up, node.rdma.devices if node.rdma else [])
     return max((purpose_of(device, settings) for device in live), default=Purpose.NONE)
 

@@ -135,7 +135,7 @@ def memory_of(job: WatchedJob, sites: Sequence[CallSite] = ()) -> JobMemory | No
 
 
 def node_memory_of(watch: Watch, submission: Submission, mpi_bytes: int = 0) -> NodeMemory | None:
-    """`mpi_bytes` is the heap that MPI is known to hold."""
+    """Return the job's memory on one node. `mpi_bytes` is the heap known to be MPI's."""
     moments, levels = history_of(watch)
     ranks = [
         RankMemory(
@@ -191,7 +191,7 @@ def _counted_kib(moment: Moment, sums_resident: bool) -> int:
 def _sums_resident(
     watch: Watch, settings: dict[str, str], request: Request | None, moments: list[Moment]
 ) -> bool:
-    """Where Slurm's settings are not known, it is assumed unless the job outlived such a sum."""
+    """Whether Slurm goes by that sum. If unknown, it is assumed unless the job outlived one."""
     if not is_under_slurm(watch):
         return False
     if (is_enforced := kills_by_accounting(settings)) is not None:

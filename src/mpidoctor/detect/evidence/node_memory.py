@@ -117,7 +117,7 @@ def _spike(
 
 
 def _with_cgroup(moment: Moment, cgroup: CgroupMemory | None) -> Moment:
-    """A job's cgroup also knows its files in /dev/shm, and what the kernel holds for it."""
+    """Return the moment with what only a job's cgroup knows: /dev/shm, and kernel memory."""
     if cgroup is None or not cgroup.is_jobs:
         return moment
     shared = max(moment.shared, cgroup.shared_kib)
@@ -157,7 +157,7 @@ class _SharedPages:
         self._mapped = [sum(x.shared_kib or 0 for x in each.processes) for each in self._readings]
 
     def once(self, seconds: float, node: NodeState, levels: Collection[Level]) -> int:
-        """No less than the largest process has mapped, and no more than all together."""
+        """Return the shared KiB: at least the largest process's, and at most the sum of all."""
         parts = [level.shared for level in levels]
         least, most = max(parts, default=0), sum(parts)
         latest = max(0, bisect_right(self._times, seconds) - 1)

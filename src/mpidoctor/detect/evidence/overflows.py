@@ -42,8 +42,9 @@ class Overflow(NamedTuple):
 
 
 def overflow_in(stacks: Stacks, limit: float, is_unhandled: bool) -> Overflow | None:
-    """`limit` is the main stack's, and infinite when there is none.
+    """Return the overflow that the stacks show, if any.
 
+    `limit` is the main stack's, and infinite when there is none.
     `is_unhandled` says that it had a handler for SIGSEGV, which printed nothing.
     """
     if stacks.faults:
@@ -73,7 +74,7 @@ def is_other_fault(stacks: Stacks) -> bool:
 
 
 def had_handler(ending: Exit) -> bool:
-    """For SIGSEGV. Runtimes install it with that for SIGBUS, which outlasts the crash."""
+    """Whether it had one for SIGSEGV, going by that for SIGBUS, which outlasts the crash."""
     segv, bus = (1 << (number - 1) for number in (signal.SIGSEGV, signal.SIGBUS))
     before = ending.caught_signals or 0
     is_taken_away = before & (segv | bus) == bus

@@ -67,7 +67,7 @@ class Places:
         self._read: dict[tuple[int, int | None], _Stack] = {}
 
     def of_rank(self, family: list[ProcessLooks], is_busy: bool) -> Place:
-        """`family` has the rank's program first, then its children and the scripts around it."""
+        """Return its place. `family` has the program first, then its children and scripts."""
         places = [self._of_process(each) for each in family]
         own = next((each for each in places if each.state == IN_MPI), places[0])
         others = {each.state for each in places if each is not own}
@@ -146,7 +146,7 @@ def _common_callers(stacks: list[_Stack]) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def _read_stack(raw: tuple[StackFrame, ...]) -> _Stack:
-    """From the MPI call outwards, since a rank that waits moves about inside the library."""
+    """Return it from the MPI call outwards, since a waiting rank moves inside the library."""
     frames = [_frame(each) for each in raw]
     executable = next((each.module for each in reversed(frames) if each.module), "")
     path = call_path(frames, executable)

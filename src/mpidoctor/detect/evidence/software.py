@@ -16,7 +16,7 @@ _TITLES = {
     "intelmpi": "Intel MPI",
     "craympich": "Cray MPICH",
 }
-# What gives a job's number of ranks, the most telling first: Slurm's may count a launcher's daemons.
+# A job's number of ranks, the most telling first: Slurm's may count a launcher's daemons.
 JOB_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS", "FLUX_JOB_SIZE")
 _PROVIDER_COMPONENTS = {"psm3": "psm3", "verbs": "rxm", "efa": "efa", "cxi": "cxi"}
 

@@ -41,7 +41,7 @@ class Standstill(NamedTuple):
 
 
 def standstill_of(job: WatchedJob) -> Standstill | None:
-    """None if the ranks were not looked at, or the job has got on since."""
+    """Return where the ranks stood; None if they were not looked at, or have got on since."""
     looked_at = [
         (watch, watch.inspection, ranks)
         for watch, ranks in job.by_node

@@ -50,7 +50,7 @@ class _Connections(NamedTuple):
 
 
 def transport_of(watches: list[Watch]) -> Transport | None:
-    """None for a single rank, and when the record cannot tell."""
+    """Return what carried the job; None for a single rank, or if the record cannot tell."""
     return carriage_of(watches).transport
 
 
@@ -109,7 +109,7 @@ def _over_the_network(watches: list[Watch], connections: _Connections) -> Carria
 
 
 def _between_ranks(watches: list[Watch], spans_nodes: bool) -> _Connections:
-    """A connection that no other node's ranks hold is to a launcher or a server."""
+    """Return the connections with a rank at both ends, so none to a launcher or server."""
     traffics = [watch.traffic for watch in watches if watch.traffic]
     holders = Counter(digest for each in traffics for digest in each.sampled_connections)
     exist, sent = False, 0
@@ -185,7 +185,7 @@ def _is_pinned(watch: Watch) -> bool:
 
 
 def _used_rdma(watch: Watch) -> bool:
-    """Libraries open a device that they may not use, so its ports must have counted packets too."""
+    """Whether the ranks held an adapter that counted packets. Libraries open idle ones too."""
     if holds_context(watch) and not has_chosen_tcp(watch):
         return True
     packets = _rise(watch, "rdma_packets")

@@ -15,7 +15,7 @@ _ENDING_SECONDS = 30.0
 
 
 def gpu_refusals(end: JobEnd, messages: list[Message]) -> list[Refusal]:
-    """With the symptoms, such as NCCL's, which the job's own refusals leave out."""
+    """Return the refusals of GPU memory, with symptoms such as NCCL's."""
     known = {id(each.message): each for each in end.refusals}
     return [
         known.get(id(x)) or Refusal(x.causes, x.meaning, x.hit.size_bytes, Aftermath.FATAL, x)
@@ -45,5 +45,5 @@ def has_ended_job(
 
 
 def is_killed_for_memory(parsed: ParsedCase) -> bool:
-    """For the node's, and not a GPU's."""
+    """Whether the job was killed for the node's memory, and not a GPU's."""
     return any(each.grade in (Grade.PROOF, Grade.STRONG) for each in detect_kills(parsed))

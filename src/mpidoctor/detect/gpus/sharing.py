@@ -84,7 +84,7 @@ def local_rank_variable(job: WatchedJob, parsed: ParsedCase) -> str | None:
 
 
 def _spread(shares: list[Share], variable: str | None) -> Phrase | None:
-    """It picks from the list that the rank was given, since other GPUs may be another job's."""
+    """Return the remedy that gives each rank one of its own list: others may be another job's."""
     count = min(len(each.visible or ()) for each in shares)
     if not variable or count < 2:
         return None

@@ -32,7 +32,7 @@ _OF_EXECD = {
 def origin_of(
     resource: Resource, node: NodeReport, submission: Submission, of_rank: Limit | None = None
 ) -> Phrase | None:
-    """None when there is no limit. `of_rank` is a rank's own, which may not be its node's."""
+    """Return where the limit comes from, if there is one. `of_rank` is a rank's own limit."""
     limit = of_rank or node.limits.get(resource.name)
     if limit is None or limit.soft == UNLIMITED:
         return None
@@ -149,7 +149,7 @@ def _vsize_factor(submission: Submission) -> str:
 
 
 def _is_passed_on_by_flux(resource: Resource, limit: Limit, submission: Submission) -> bool:
-    """It passes on every soft limit but memlock, unless --rlimit says otherwise."""
+    """Whether Flux passed the limit on, as it does all but memlock unless --rlimit differs."""
     words = " ".join(submission.command).lower()
     rules = ",".join(re.findall(r"--rlimit[= ](\S+)", words)).split(",")
     name, shell = resource.rlimit.lower(), submission.limits.get(resource.name)

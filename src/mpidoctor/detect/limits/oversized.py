@@ -89,7 +89,7 @@ def _request(size: int, node_bytes: int | None) -> Phrase:
 
 
 def _has_ended_over_it(rank: RankProcess, end: JobEnd) -> bool:
-    """A program may try a size and do without, and then fail at once for another reason."""
+    """Whether it failed over the request. A program may do without, and fail otherwise."""
     is_told = any(x.message and x.aftermath is Aftermath.FATAL for x in end.refusals)
     is_crash = end.job.failure is not None and end.job.failure.manner is Manner.BAD_ACCESS
     return is_told or bool(end.last_words.are_about("allocate")) or is_crash
@@ -117,7 +117,7 @@ def _without_size(
 
 
 def _by_elimination(ranks: list[RankProcess]) -> Signal | None:
-    """With no limit in its way, Linux refuses only a request for more than the node has."""
+    """Return a signal if no limit was near: Linux then refuses only more than the node has."""
     rank = max(ranks, key=lambda each: each.peak("resident_kib") or 0)
     gauges = node_gauges(rank.node, rank.watch.report, last_states(rank))
     fullest = max(

@@ -103,7 +103,7 @@ def _watched(
 def _by_the_numbers(
     job: WatchedJob, node: NodeMemory, limit: int, parsed: ParsedCase
 ) -> Grade | None:
-    """Slurm says why in the batch job's own output, which a record of its step does not hold."""
+    """Return the grade without Slurm's message, which a step's record does not hold."""
     settings = job.record.manifest.submission.slurm
     is_enforced = kills_by_accounting(settings)
     if is_enforced is False or not _may_be_by_slurm(job, parsed):
@@ -137,7 +137,7 @@ def _may_be_by_slurm(job: WatchedJob, parsed: ParsedCase) -> bool:
 
 
 def _unwatched(said: list[Message], parsed: ParsedCase, is_seen_to_fail: bool) -> Iterator[Signal]:
-    """Text alone confirms nothing, but with the job's state or its record Slurm's word does."""
+    """Yield Slurm's message as a signal: a proof only with the job's state or its record."""
     account = parsed.case.account
     counted, limit = _slurms_figures(said)
     limit = limit or (account and account.requested_bytes_per_node) or 0

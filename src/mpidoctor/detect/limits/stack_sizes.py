@@ -91,7 +91,7 @@ def _most_for_a_stack(rank: RankProcess, sharing: Sharing, wanted: int) -> int:
 
 
 def _larger(rank: RankProcess, overflow: Overflow, size: int, is_second: bool) -> Phrase:
-    """The main thread and OpenMP's run the same routines, so each gets the size if it has less."""
+    """Return the remedy that raises the main stack and OpenMP's, which run the same code."""
     limit, stacks = rank.process.limits[STACK_SIZE.name], rank.exit and rank.exit.stacks
     threads = max(map(size_of, stacks.threads), default=0) if stacks else 0
     for_openmp = has_openmp(rank) and (size > threads or not overflow.is_main)

@@ -33,7 +33,7 @@ def check_contexts(node: NodeReport, _submission: Submission, route: Route) -> I
 
 
 def check_free(node: NodeReport, _submission: Submission, route: Route) -> Iterator[Signal]:
-    """Only for a check, since a watched job's own ranks have taken some."""
+    """Yield a shortage of free contexts. Not for a watched job, whose ranks have taken some."""
     cards = _cards(node, route).values()
     total = sum(each.total for each in cards)
     free = sum(each.total if each.free is None else each.free for each in cards)

@@ -135,7 +135,7 @@ class _Test:
         return "port-dropped" if dial.outcome == TIMEOUT else "port-refused"
 
     def _grade(self, path: Path, dial: Dial, kind: str) -> Grade:
-        """Proof needs that the job would take this path. CLEARS stands for nothing to tell."""
+        """Return PROOF only if the job would take this path, and CLEARS for nothing to tell."""
         peer = self._nodes[dial.peer]
         choice = peer.choice or TcpChoice()
         has_another = path in self._connected
@@ -163,7 +163,7 @@ class _Test:
         return phrase("use-interface-libfabric", interface=interface)
 
     def names(self) -> Iterator[Signal]:
-        """Most stacks pass addresses, so a name that is wrong is no fault by itself."""
+        """Yield the names that resolve badly, as mere support: most stacks pass addresses."""
         for node in self._nodes.values():
             for peer, addresses in node.addresses.items():
                 if all(map(_is_loopback, addresses)):
@@ -205,7 +205,7 @@ class _Test:
 
 
 def _is_telling(dial: Dial, peer: NodePaths) -> bool:
-    """A probe that has died or stands still refuses, or is silent, as a firewall would."""
+    """Whether the outcome counts. A dead probe refuses, or is silent, as a firewall would."""
     return peer.stage == DIAL or dial.outcome not in _OF_A_LOST_PROBE
 
 

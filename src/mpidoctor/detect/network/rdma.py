@@ -41,7 +41,7 @@ def check_devices(node: NodeReport, _submission: Submission, route: Route) -> It
 
 
 def detect_ports_unlike_peers(parsed: ParsedCase) -> Iterator[Signal]:
-    """A port that is down may have no cable by design, but not if the other nodes take it."""
+    """Yield the ports that are down here and used on other nodes, so not idle by design."""
     nodes = [(each.node, each.routes[0]) for each in parsed.routed if not each.job]
     sure = (route for _, route in nodes if route.surely_takes_ports)
     taken = Counter((x.name, x.fabric) for route in sure for x in route.ports if x.is_up)

@@ -41,7 +41,7 @@ class RdmaResults:
         return next((each for each in dials if each.own.number == dial.own.number), None)
 
     def is_refused(self, path: Path, dial: RdmaDial) -> bool:
-        """The kernel sends to any address that answers on the link. The stack may be stricter."""
+        """Whether the stack would refuse a peer without a route, as the kernel does not."""
         is_strict = self.choices[path[0]].needs_route and dial.own.gid.version == 2
         return is_strict and dial.has_route is False
 

@@ -23,7 +23,7 @@ NETWORK_CAUSES = frozenset(
 
 
 def for_the_job(found: Signal, record: Record, parsed: ParsedCase) -> Signal:
-    """A job that crashed or gave up without a word about the network may never have used it."""
+    """Return the signal, weakened if the job crashed without a word about the network."""
     if record.manifest.verb == "check" or not found.grade.raises:
         return found
     has_hung = bool(record.manifest.ending and record.manifest.ending.timed_out)

@@ -46,7 +46,7 @@ def check_services(node: NodeReport, submission: Submission, route: Route) -> It
 
 
 def check_room(node: NodeReport, _submission: Submission, route: Route) -> Iterator[Signal]:
-    """Only for a check, since a watched job's own ranks have taken some."""
+    """Yield a service's lack of room. Not for a watched job, whose ranks have taken some."""
     pairs = [(device, _service_for(device, node)) for device in _usable(node, route)]
     rooms = [_room(device, service) for device, service in pairs if service]
     ranks = node.local_ranks or 1
@@ -86,7 +86,7 @@ def _usable(node: NodeReport, route: Route) -> list[CxiDevice]:
 
 
 def _needs_network(node: NodeReport, route: Route) -> bool:
-    """On one node, Cray MPICH leaves the adapter alone, and the others may fall back."""
+    """Whether the job needs an adapter. On one node Cray MPICH does not, and others may not."""
     is_cray = bool(node.stack and node.stack.mpi and node.stack.mpi.product == "craympich")
     if is_cray and route.settings.get("MPICH_SINGLE_HOST_ENABLED") != "0":
         return not is_on_one_node(node)
@@ -106,7 +106,7 @@ def _granted(device: CxiDevice, node: NodeReport) -> tuple[int, int] | None:
 
 
 def _service_for(device: CxiDevice, node: NodeReport) -> CxiService | None:
-    """None also where several are open to the user, since their room differs."""
+    """Return the service that the job gets; None also where several are open to the user."""
     granted = _granted(device, node)
     fitting = [x for x in _open_services(device) if not granted or x.id == granted[0]]
     return fitting[0] if len(fitting) == 1 else None

@@ -45,7 +45,7 @@ def detect_mpi_trial(parsed: ParsedCase) -> Iterator[Signal]:
 
 
 def _wrong_data(wrong: dict[str, int]) -> Iterator[Signal]:
-    """A pass rules nothing out: a program can release memory in ways that the trial does not."""
+    """Yield a signal for wrong data. A pass clears nothing: programs unmap in other ways too."""
     calls = tuple(step for step in _RELEASES if wrong.get(step))
     ranks = max(wrong.values(), default=0)
     if calls and wrong.get(_KEPT) == 0:

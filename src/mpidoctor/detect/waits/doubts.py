@@ -32,7 +32,7 @@ def of_any_wait(still: Standstill) -> Iterator[Phrase]:
 
 
 def of_a_wait_in_mpi(still: Standstill, job: WatchedJob, parsed: ParsedCase) -> Iterator[Phrase]:
-    """Ranks also wait for a message that the library or the network has lost."""
+    """Yield the doubts about a wait in MPI, such as a message that the network has lost."""
     yield from of_any_wait(still)
     if not all(each.sees_traffic for each in still.inspections):
         yield phrase("doubt-traffic-unseen")
@@ -49,7 +49,7 @@ def of_a_wait_in_mpi(still: Standstill, job: WatchedJob, parsed: ParsedCase) -> 
 
 
 def ranks_short_of_memlock(job: WatchedJob) -> list[RankProcess]:
-    """UCX and openib wait for ever for buffers that they cannot register."""
+    """Return the ranks near memlock, where UCX and openib wait for ever for their buffers."""
     return [
         rank
         for watch, ranks in job.by_node

@@ -80,7 +80,7 @@ def _standing(still: Standstill) -> Signal:
 
 
 def _dead_rank(still: Standstill, dead: Group, waiting: list[Group]) -> Signal:
-    """It is no rival of whatever ended that rank."""
+    """Return the signal for ranks that have ended. It is no rival of whatever ended them."""
     first = min(dead.members, key=lambda each: each.end_time)
     is_known = first.exit is not None and (first.exit.code is not None or first.has_failed)
     unsure = list(doubts.of_any_wait(still))
@@ -216,7 +216,7 @@ def _waits(group: Group) -> Waits:
 
 
 def _graded(unsure: Iterable[Phrase], cause: str, key: str, /, **values: Value) -> Signal:
-    """Strong unless there is a doubt, which is then told."""
+    """Return a strong signal; or with doubts a weaker one that tells them."""
     details = tuple({each.key: each for each in unsure}.values())
     found = signal(Grade.FITS if details else Grade.STRONG, cause, key, **values)
     return found._replace(details=details, is_about_failure=True, is_symptom=bool(details))

@@ -28,7 +28,7 @@ _MTUS = (256, 512, 1024, 2048, 4096)
 
 
 def rdma_choice(node: NodeReport, ports: list[RdmaPort]) -> RdmaChoice | None:
-    """None if the job would not use RDMA, or nothing says that it would."""
+    """Return the ports and GID that the job would take; None unless it would use RDMA."""
     job = job_on(node)
     if interface := job.settings.get("FI_VERBS_IFACE"):
         ports = [x for x in ports if any(gid.interface == interface for gid in x.gids)] or ports
@@ -48,13 +48,13 @@ def rdma_choice(node: NodeReport, ports: list[RdmaPort]) -> RdmaChoice | None:
 
 
 def gids_by_preference(port: RdmaPort) -> list[Gid]:
-    """In UCX's order. NCCL and the connection manager prefer RoCE v2 over IPv4 too."""
+    """Return the GIDs in UCX's order. NCCL and rdmacm prefer RoCE v2 over IPv4 too."""
     families = {IPV4: 0, IPV6: 1, LINK_LOCAL: 2}
     return sorted(port.gids, key=lambda x: (x.version != 2, families.get(x.family, 3), x.index))
 
 
 def gid_in_use(port: RdmaPort, index: int | None) -> Gid | None:
-    """None if that entry is empty. InfiniBand addresses by LID."""
+    """Return the GID at the index, or without one the best. InfiniBand ignores the index."""
     is_free = index is None or not port.is_roce
     return next((x for x in gids_by_preference(port) if is_free or x.index == index), None)
 

@@ -50,7 +50,7 @@ def _choice_of_stack(node: NodeReport, interfaces: list[Interface]) -> TcpChoice
 def _of_openmpi(
     version: tuple[int, ...], settings: dict[str, str], interfaces: list[Interface], is_fast: bool
 ) -> TcpChoice:
-    """Its TCP transport uses every interface that is up."""
+    """Return the choice of its TCP transport, which uses every interface that is up."""
     asked, btl = settings.get(_INCLUDE), settings.get("OMPI_MCA_btl", "")
     picked = [each for each in interfaces if each.is_up]
     if asked:
@@ -100,7 +100,7 @@ def _of_ucx(
 def _of_libfabric(
     providers: str, settings: dict[str, str], interfaces: list[Interface], is_fast: bool
 ) -> TcpChoice:
-    """MPI takes the provider's first interface: the fastest, and of equals the last."""
+    """Return the provider's first interface, which is the fastest, and of equals the last."""
     provider = providers.partition(";")[0]
     setting = _TCP_PROVIDERS.get(provider, _TCP_PROVIDERS["tcp"])
     asked = settings.get(setting)
@@ -128,7 +128,7 @@ def _is_named(interface: Interface, names_and_subnets: str) -> bool:
 
 
 def _allows(listed: str, name: str) -> bool:
-    """By a list of what is included, or after ^ of what is not."""
+    """Whether the name passes a list of what is included, or after ^ of what is not."""
     if listed in ("", "all"):
         return True
     return (name in re.split(r"[,\s]+", listed.lstrip("^"))) != listed.startswith("^")
