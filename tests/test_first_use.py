@@ -62,7 +62,7 @@ def test_a_setting_needs_no_quotes(capsys):
     ],
 )
 def test_a_verdict_ends_with_the_next_step_until_there_is_a_cure(evidence, command, capsys):
-    main(["explain", str(evidence)])
+    main(["explain", "--all", str(evidence)])
     assert capsys.readouterr().out.splitlines()[-1].strip().startswith(command)
 
 

@@ -40,7 +40,7 @@ def test_a_record_is_never_overwritten(checked):
 
 
 def test_without_out_nothing_is_kept(tmp_path):
-    assert "Measured on" in support.mpidoctor("check", cwd=tmp_path).stdout
+    assert "Measured on" in support.mpidoctor("check", "--all", cwd=tmp_path).stdout
     assert list(tmp_path.iterdir()) == []
 
 

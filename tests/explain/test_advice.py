@@ -255,7 +255,7 @@ def test_a_record_gives_its_command_and_one_remedy_for_the_soft_limit():
 
 @pytest.mark.parametrize("log", LOGS[:2], ids=lambda path: path.name)
 def test_the_terminal_shows_the_first_remedies_of_the_json(log):
-    shown = " ".join(mpidoctor("explain", log).stdout.split())
+    shown = " ".join(mpidoctor("explain", "--all", log).stdout.split())
     remedies = json.loads(mpidoctor("explain", "--json", log).stdout)["findings"][0]["remedies"]
     places = [shown.find(each["text"]) for each in remedies]
     count = sum(place >= 0 for place in places)

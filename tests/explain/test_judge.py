@@ -76,7 +76,7 @@ def test_the_order_of_the_arguments_changes_nothing():
 def test_a_failed_job_is_never_told_that_it_has_no_problem(log):
     diagnosis, shown = mpidoctor.explain(log), support.mpidoctor("explain", log).stdout
     assert diagnosis.job_failed or diagnosis.findings
-    assert "No memory or transport problem" not in shown
+    assert "No problem found" not in shown
     assert "\nNext, " in shown
     assert diagnosis.findings or diagnosis.first_error.text in shown
     assert not {note.id for note in diagnosis.notes} & set(support.causes(diagnosis))

@@ -57,7 +57,7 @@ def test_a_limit_that_did_not_end_the_job_is_not_blamed(ended, limit, ending, op
     assert [each for each in found(result) if each[1] != "possible"] == []
     assert STATUSES[ending] in (None, done.returncode)
     assert result["job_failed"] is (ending != "success")
-    assert ("No memory or transport problem" in done.stderr) is (ending == "success")
+    assert ("No problem found" in done.stderr) is (ending == "success")
     if ending == "crash":
         assert "rank 1" in notes_named(result, "first-failure")[0]["text"]
 

@@ -42,7 +42,7 @@ def test_stopping_the_watch_of_a_process_leaves_it_running(mpich, tmp_path):
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as watch:
             assert b"resident" in watch.stderr.readline()
             watch.send_signal(signal.SIGINT)
-            assert b"No memory or transport problem" in watch.communicate()[0]
+            assert b"mpidoctor explain --all " in watch.communicate()[0]
         assert (watch.returncode, job.poll()) == (0, None)
         job.terminate()
 

@@ -32,7 +32,7 @@ from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
 from mpidoctor.record.record import Manifest, Record
 from mpidoctor.record.secrets import Hider
-from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
+from mpidoctor.render.first_screen import show_answer, show_ending
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
@@ -111,7 +111,7 @@ def run(arguments: argparse.Namespace) -> int:
     judged = judge_folder(folder, knowledge)
     tell(f"the record is in {folder}")
     step = next_step(judged.diagnosis, judged.case, [str(folder)], knowledge)
-    _print(judged.diagnosis, result, arguments, step)
+    _print(judged.diagnosis, result, arguments, step, str(folder))
     if result.outcome != "not-reproduced":
         add_listings(folder, judged.record)
     return 1 if result.outcome == "not-fixed" else 0
@@ -192,12 +192,13 @@ def _print(
     result: FixResult,
     arguments: argparse.Namespace,
     step: NextStep | None = None,
+    record: str = "",
 ) -> None:
     if arguments.json:
         print(to_json({**msgspec.structs.asdict(diagnosis), **msgspec.structs.asdict(result)}))
         return
     screen = Screen(sys.stdout)
-    show_diagnosis(screen, diagnosis, arguments.all, with_advice=False)
-    show_fix(screen, result)
-    show_next_step(screen, step)
+    show_answer(screen, diagnosis, arguments.all, with_advice=False)
+    show_fix(screen, result, arguments.all)
+    show_ending(screen, diagnosis, step, arguments.all, record)
     screen.show()

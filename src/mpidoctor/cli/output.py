@@ -7,25 +7,25 @@ import sys
 
 from mpidoctor.diagnose.next_step import NextStep
 from mpidoctor.record.diagnosis import Diagnosis
-from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
+from mpidoctor.render.first_screen import show_answer, show_ending
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
 
 
 def add_output_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print one JSON document")
-    parser.add_argument("--all", action="store_true", help="show every check and remedy")
+    parser.add_argument("--all", action="store_true", help="show every remedy, check and note")
 
 
 def print_diagnosis(
-    diagnosis: Diagnosis, step: NextStep | None, arguments: argparse.Namespace
+    diagnosis: Diagnosis, step: NextStep | None, arguments: argparse.Namespace, record: str = ""
 ) -> int:
     """Print as the options ask, and give the exit status."""
     if arguments.json:
         print(to_json(diagnosis))
     else:
         screen = Screen(sys.stdout)
-        show_diagnosis(screen, diagnosis, arguments.all)
-        show_next_step(screen, step)
+        show_answer(screen, diagnosis, arguments.all)
+        show_ending(screen, diagnosis, step, arguments.all, record)
         screen.show()
     return 1 if diagnosis.findings else 0

@@ -83,7 +83,7 @@ def _conclude(folder: Path, status: int, line: LaunchLine, is_script: bool) -> N
     from mpidoctor.experiment.paths_after import needs_path_test, with_paths
     from mpidoctor.experiment.start_after import with_start_look
     from mpidoctor.experiment.verdict import judge_folder
-    from mpidoctor.render.diagnosis import show_diagnosis, show_next_step
+    from mpidoctor.render.first_screen import show_answer, show_ending
     from mpidoctor.render.terminal import Screen
     from mpidoctor.supervise.listings import add_listings
     from mpidoctor.supervise.process import TIMED_OUT
@@ -98,8 +98,9 @@ def _conclude(folder: Path, status: int, line: LaunchLine, is_script: bool) -> N
         with Progress("testing the paths between the nodes"):
             judged = with_paths(judged, folder, line)
     screen = Screen(sys.stderr)
-    show_diagnosis(screen, judged.diagnosis)
-    show_next_step(screen, next_step(judged.diagnosis, judged.case, [str(folder)], knowledge))
+    step = next_step(judged.diagnosis, judged.case, [str(folder)], knowledge)
+    show_answer(screen, judged.diagnosis, everything=False)
+    show_ending(screen, judged.diagnosis, step, everything=False, record=str(folder))
     tell(f"the job ended with status {status}; its record is in {folder}")
     screen.show()
     # Only a job with a problem gets reported, and whoever sent a signal does not want to wait.

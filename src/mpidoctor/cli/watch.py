@@ -79,9 +79,8 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError(f"no rank was seen: {' / '.join(said[:3]) or 'none is running'}")
     tell(f"the record is in {folder}")
     case, diagnosis, _ = judge_folder(folder, knowledge)
-    return print_diagnosis(
-        diagnosis, next_step(diagnosis, case, [str(folder)], knowledge), arguments
-    )
+    step = next_step(diagnosis, case, [str(folder)], knowledge)
+    return print_diagnosis(diagnosis, step, arguments, str(folder))
 
 
 def _show_until_end(watcher: subprocess.Popen[bytes], folder: Path, patience: float) -> None:

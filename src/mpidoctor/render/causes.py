@@ -7,7 +7,7 @@ from mpidoctor.knowledge.changes import changes_for
 from mpidoctor.knowledge.conditions import Situation, describe
 from mpidoctor.knowledge.schema import Cause, Knowledge
 from mpidoctor.record.diagnosis import Remedy
-from mpidoctor.render.diagnosis import show_remedy
+from mpidoctor.render.items import show_remedy
 from mpidoctor.render.terminal import Screen
 
 _INTRODUCTION = """\

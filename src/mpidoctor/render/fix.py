@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from mpidoctor.record.fix import FixResult
-from mpidoctor.render.diagnosis import show_remedy
+from mpidoctor.render.items import show_remedy
 from mpidoctor.render.terminal import Screen
 
 _SLOWER = "This cure leaves the fast network, so the job will be slower across nodes."
 
 
-def show_fix(screen: Screen, result: FixResult) -> None:
+def show_fix(screen: Screen, result: FixResult, everything: bool = True) -> None:
     if result.planned or result.original is None:
         screen.heading(
             "These would be tried, in this order:" if result.planned else "Nothing to try."
@@ -31,7 +31,7 @@ def show_fix(screen: Screen, result: FixResult) -> None:
         _show_cure(screen, result)
     if result.lasting_cures:
         screen.heading("The lasting cure" if result.command else "What is left to do")
-        for remedy in result.lasting_cures:
+        for remedy in result.lasting_cures[: None if everything else 1]:
             show_remedy(screen, remedy)
 
 

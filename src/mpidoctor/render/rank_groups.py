@@ -31,6 +31,18 @@ def show_rank_groups(screen: Screen, groups: list[RankGroup], everything: bool) 
         screen.line(f"{hidden:,} more with --all", "dim", 4)
 
 
+def show_places(screen: Screen, groups: list[RankGroup]) -> None:
+    """A line for each of a few groups, the odd one first."""
+    if not any(each.frames or each.call for each in groups):
+        return
+    shown = groups if len(groups) <= _GROUPS else [*groups[: _GROUPS - 1], groups[-1]]
+    for group in shown:
+        frame = "".join(f", at {each}" for each in _frames(group, False)[:1])
+        screen.paragraph(f"{_who(group, False)}: {_doing(group)}{frame}", indent=2, label="* ")
+    if hidden := len(groups) - len(shown):
+        screen.line(f"and {hidden:,} more", "dim", 4)
+
+
 def _who(group: RankGroup, everything: bool) -> str:
     named = f"{'rank' if group.count == 1 else 'ranks'} {group.ranks} on {group.nodes}"
     if group.ranks and (everything or group.count == 1 or len(named) <= _LONGEST_LIST):
