@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from mpidoctor.probe.paths.orders import STAGE_FILE, order_file
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.paths import CONNECT, DIAL, DONE, LISTEN, PRESENT
 from mpidoctor.supervise import paths
 from mpidoctor.supervise.survey import Survey
@@ -39,6 +40,18 @@ def host(monkeypatch, tmp_path):
 def test_a_slow_probe_is_waited_for_but_not_for_ever(host):
     host.hear(simulated_paths.simulated(3)[:2], PRESENT)
     assert (host.stage_after(10), host.stage_after(20)) == (PRESENT, LISTEN)
+
+
+def test_hydras_ranks_are_waited_for_though_slurm_counts_only_its_proxies(host):
+    nodes = simulated_paths.simulated(3)
+    sizes = {"SLURM_STEP_NUM_TASKS": "3", "PMI_SIZE": "12"}
+    reports = {x.tester: NodeReport(x.tester, environment=sizes, local_ranks=4) for x in nodes}
+    stages = []
+    for count, node in enumerate(nodes, 1):
+        host.test.take(replace(node, stage=PRESENT), reports)
+        host.test.go_on(running_nodes=count)
+        stages.append((host.folder / STAGE_FILE).read_text().split()[-1])
+    assert stages == [PRESENT, PRESENT, LISTEN]
 
 
 def test_a_probe_that_has_failed_is_not_waited_for(host):

@@ -14,6 +14,7 @@ from dataclasses import replace
 from mpidoctor.cachedir import cache_folder
 from mpidoctor.detect.evidence.route.rdma_choice import rdma_choice
 from mpidoctor.detect.evidence.route.tcp_choice import tcp_choice
+from mpidoctor.detect.evidence.software import JOB_SIZE_VARIABLES
 from mpidoctor.probe.paths.interfaces import is_on_subnet
 from mpidoctor.probe.paths.orders import STAGE_FILE, order_file
 from mpidoctor.probe.records.encoding import to_json
@@ -32,7 +33,6 @@ from mpidoctor.probe.records.paths import (
 from mpidoctor.probe.records.rdma_paths import RdmaPaths
 from mpidoctor.supervise.rdma_paths import dials_towards, ends_towards
 
-_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "SLURM_STEP_NUM_TASKS", "PMI_SIZE", "FLUX_JOB_SIZE")
 _MOST_INTERFACES = 4
 # How long after the last answer a stage goes on without the nodes that are missing.
 _PATIENCE_SECONDS = {PRESENT: 5.0, LISTEN: 12.0, CONNECT: 12.0, DIAL: 25.0}
@@ -123,7 +123,7 @@ class PathTest:
         if len(self._nodes) < running_nodes:
             return False
         report = next(iter(self._reports.values()), NodeReport(""))
-        sizes = (report.environment.get(name, "") for name in _SIZE_VARIABLES)
+        sizes = (report.environment.get(name, "") for name in JOB_SIZE_VARIABLES)
         size = next((int(each) for each in sizes if each.isdecimal()), None)
         if size is None or not self._ranks:
             return quiet_seconds > _WITHOUT_A_COUNT_SECONDS
