@@ -14,7 +14,9 @@ MAKERS = {"note", "Note", "_note"}
 def id_expressions(function):
     """Yield the first argument of each call that makes a note, and each `note_id=`."""
     for call in (node for node in ast.walk(function) if isinstance(node, ast.Call)):
-        if getattr(call.func, "id", getattr(call.func, "attr", None)) in MAKERS:
+        name = getattr(call.func, "id", getattr(call.func, "attr", None))
+        # One without text only stands in for a note, and is never told.
+        if name in MAKERS and not ast.unparse(call).endswith(", '')"):
             yield from call.args[:1]
         yield from (each.value for each in call.keywords if each.arg == "note_id")
 

@@ -40,6 +40,7 @@ _EPILOG = """examples:
   mpidoctor fix -- srun -N 2 ./app         then the cure
   mpidoctor report mpidoctor-1234          or a report for someone who can help
   mpidoctor size run1 run2 --for-ranks 64  the memory to ask for next time
+  mpidoctor jobs --since 7d                for a site: the causes that recur
 
 Exit status: 0 nothing found, 1 a finding, 2 the command could not do its work.
 Each verb has its own --help.
