@@ -9,6 +9,7 @@ from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.reader import LogReader
+from mpidoctor.probe.environment import added_settings
 from mpidoctor.probe.records.node import UNLIMITED, Inside, Limit
 from mpidoctor.probe.records.rdma import Device, Port, Rdma
 from mpidoctor.probe.records.stack import FastPaths, Libfabric, Mpi, Setting, Stack, Ucx
@@ -244,3 +245,8 @@ def test_the_mpi_trial_is_judged_alike():
 
     assert "sets pml = ^ucx" in checked().findings[0].summary
     assert causes(checked(environment={"OMPI_MCA_btl": "tcp,self"})) == []
+
+
+def test_a_scripts_settings_are_seen_under_both_of_mvapichs_prefixes():
+    settings = {"MV2_IBA_HCA": "mlx5_1", "MVP_IBA_HCA": "mlx5_1"}
+    assert added_settings({**settings, "EDITOR": "vi"}) == settings

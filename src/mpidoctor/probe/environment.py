@@ -31,6 +31,7 @@ _OF_LIBRARIES = (
     "MPIR_CVAR_",
     "MPICH_",
     "MV2_",
+    "MVP_",
     "I_MPI_",
     "NCCL_",
 )
