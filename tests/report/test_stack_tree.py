@@ -142,3 +142,8 @@ def test_a_bad_value_in_those_rows_of_a_bundle_costs_only_itself(record, tmp_pat
     (read,) = bundle.read_bundle(str(tmp_path / "open")).records
     assert (read.watches[0].cores, read.watches[0].inspection.seconds) == ([CORES], 6.0)
     assert read.damage
+
+
+def test_an_mpi_call_that_is_also_the_innermost_frame_stands_once():
+    (branch,) = stack_tree([replace(WAITING, frames=["MPI_Barrier", MAIN])]).branches
+    assert branch.frames == [MAIN, "MPI_Barrier"]

@@ -39,7 +39,7 @@ def copy_to_many_nodes(source, folder, count):
         (folder / "watch" / f"{number}.jsonl").write_bytes(rows)
 
 
-def _run(*arguments, env=None):
+def run_report(*arguments, env=None):
     """In this process, since starting Python would be most of the time."""
     output, errors = io.TextIOWrapper(io.BytesIO(), encoding="utf-8"), io.StringIO()
     with mock.patch.dict(os.environ, env or {}), redirect_stdout(output), redirect_stderr(errors):
@@ -50,7 +50,7 @@ def _run(*arguments, env=None):
 
 def report(folder, *arguments, env=None):
     outputs = {form: folder / f"out.{form}" for form in FORMS}
-    _run(
+    run_report(
         *arguments,
         *(word for form, path in outputs.items() for word in (f"--{form}", path)),
         env=env,
@@ -59,4 +59,4 @@ def report(folder, *arguments, env=None):
 
 
 def mail(*arguments):
-    return _run("--no-redact", *arguments)
+    return run_report("--no-redact", *arguments)

@@ -87,6 +87,11 @@ def short_name(host: str) -> str:
     return host.partition(".")[0]
 
 
+def in_natural_order(name: str) -> str:
+    """A key that sorts node9 before node10."""
+    return re.sub(r"\d+", lambda digits: digits.group().zfill(12), name)
+
+
 def fold_ranks(ranks: Iterable[int]) -> str | None:
     """Ranks as in "0-1,3", or None for none."""
     return fold_numbers(ranks) or None

@@ -9,19 +9,24 @@ from mpidoctor.detect.evidence.directives import stated
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose.judge import diagnosis_of
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.launchers.typed_command import read_typed_command
 from mpidoctor.probe.records.listing import Listing
 from mpidoctor.record.case import Case
 from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
 from mpidoctor.report import nodes
 from mpidoctor.report.asks import CHECK, Missing, Pasted, missing_listings, pasted_listings
+from mpidoctor.report.checked_command import checked_job, line_of, with_command
 from mpidoctor.report.excerpts import Excerpt, Lines, cited_lines, command_in, excerpts_of
 from mpidoctor.report.lead import lead_of
 from mpidoctor.report.material import Material
+from mpidoctor.report.paths import Network, networks_of
+from mpidoctor.report.request import Held, held_by_node
 
 # The rest print the same on every node.
 _ABOUT_DEVICES = ("ibv_devinfo", "ibv_devinfo -v", "ucx_info -d", "fi_info")
 _MOST_LISTINGS = 20
+_ANY_JOB = "LAUNCHER ARGS PROGRAM"
 
 
 class Contents(NamedTuple):
@@ -39,6 +44,8 @@ class Contents(NamedTuple):
     comparison: list[nodes.Row]
     listings: list[Listing]
     missing: list[Missing]
+    networks: list[Network]
+    held: list[Held]
 
 
 def contents_of(material: Material, knowledge: Knowledge) -> Contents:
@@ -50,6 +57,10 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     output = _without_listings(logs, pasted, {each.source for each in cited})
     excerpts = excerpts_of(output, cited)
     command = case.command or command_in(logs, case.log, cited)
+    checked = None if command else checked_job(case)
+    if checked and not case.log.only_launch_line:
+        diagnosis = with_command(diagnosis, checked, knowledge)
+    shown_command = f"mpidoctor check -- {line_of(checked)}" if checked else command
     fix = next((each.manifest.fix for each in case.records if each.manifest.fix), None)
     blamed = nodes.blamed_nodes(case, diagnosis)
     examples = nodes.example_nodes(case, blamed)
@@ -62,12 +73,16 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     ]
     shown = {(excerpt.source, line.number) for excerpt in excerpts for line in excerpt.lines}
     listings += [x.listing for x in pasted if any((x.source, n) not in shown for n in x.numbers)]
+    held = held_by_node(parsed, diagnosis.memory)
+    line = line_of(checked) if checked else case.command or case.log.only_launch_line
+    if typed := read_typed_command(line, None, knowledge.launchers):
+        missing = [Missing(what, how.replace(_ANY_JOB, typed.text)) for what, how in missing]
     return Contents(
         case=case,
         knowledge=knowledge,
         diagnosis=diagnosis,
-        lead=lead_of(diagnosis, command, fix, case.observations),
-        command=command,
+        lead=lead_of(diagnosis, shown_command, fix, case.observations, held),
+        command=shown_command,
         fix=fix,
         excerpts=excerpts,
         software=[*_launcher_lines(case), *(nodes.software_lines(described) if described else [])],
@@ -77,6 +92,8 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
         comparison=nodes.comparison(examples),
         listings=listings,
         missing=missing,
+        held=held,
+        networks=networks_of(case.records),
     )
 
 

@@ -12,13 +12,18 @@ from mpidoctor.record.nodesets import expand_nodes
 from mpidoctor.render.diagnosis import headline_without_finding
 from mpidoctor.render.routes import route_lines
 from mpidoctor.report.excerpts import cited_lines
+from mpidoctor.report.request import Held
 
 _LONGEST_TEXT, _LONGEST_NODE_SET = 500, 120
 _NOTES = 4
 
 
 def lead_of(
-    diagnosis: Diagnosis, command: str, fix: FixResult | None, observations: list[Observation]
+    diagnosis: Diagnosis,
+    command: str,
+    fix: FixResult | None,
+    observations: list[Observation],
+    held: list[Held],
 ) -> list[tuple[str, str]]:
     """Each line as a label and a text."""
     errors = cited_lines(diagnosis)
@@ -26,6 +31,7 @@ def lead_of(
     lines = [*_verdict(diagnosis), ("Error", errors[0].text if errors else "")]
     lines += [("Nodes", nodes_in_short(first.nodes))] if first and first.nodes else []
     lines += _next_step(first, fix)
+    lines += [("Memory", f"{each.words} on {each.node}") for each in held[:1]]
     lines += [
         ("Tried", "; ".join(_tried(fix, observations))),
         ("Ruled out", ", ".join(each.cause for each in diagnosis.ruled_out)),

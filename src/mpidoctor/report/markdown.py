@@ -12,6 +12,7 @@ from mpidoctor.render.diagnosis import show_diagnosis
 from mpidoctor.render.fix import show_fix
 from mpidoctor.render.terminal import Screen, printable
 from mpidoctor.report.contents import Contents
+from mpidoctor.report.paths import path_lines
 from mpidoctor.report.stack_tree import tree_lines
 from mpidoctor.version import __version__
 
@@ -32,7 +33,7 @@ def to_markdown(contents: Contents, is_redacted: bool) -> str:
     lead = "\n".join(f"- {label}: {_inert(text)}" for label, text in contents.lead)
     sections = [
         Section(title, [printable(line.expandtabs()) for line in lines])
-        for title, lines in _sections(contents)
+        for title, lines in _sections(contents, is_redacted)
         if lines
     ]
     room = _MOST_BYTES - len(lead.encode()) - _FRAME_BYTES * len(sections)
@@ -42,11 +43,12 @@ def to_markdown(contents: Contents, is_redacted: bool) -> str:
     return "\n\n".join([lead, *parts, f"{SIGNATURE} {__version__}.{aliases}"]) + "\n"
 
 
-def _sections(contents: Contents) -> Iterator[Section]:
+def _sections(contents: Contents, is_redacted: bool) -> Iterator[Section]:
     yield Section("Command", [contents.command] if contents.command else [])
     yield Section("The job's output", list(_output_lines(contents)))
     yield Section("Diagnosis", _shown(lambda screen: show_diagnosis(screen, contents.diagnosis)))
     yield Section("Where the ranks stand", tree_lines(contents.diagnosis.rank_groups))
+    yield Section("Paths between nodes", list(path_lines(contents.networks, is_redacted)))
     tried = [
         f"{'Works' if each.works else 'Still fails'} with: {each.text}"
         for each in contents.case.observations

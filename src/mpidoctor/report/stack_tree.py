@@ -78,7 +78,9 @@ def _path(group: RankGroup) -> list[str]:
     call = f"{group.call}({group.file})" if group.call and group.file else group.call or group.file
     state = None if group.state in ("in-mpi", "unknown") else f"[{group.state}]"
     end = " ".join(filter(None, [call, state])) or ("[here]" if group.frames else "[no stack]")
-    return [*reversed(group.frames), end]
+    # The innermost frame may be the MPI call itself.
+    frames = group.frames[1:] if group.frames[:1] == [end] else group.frames
+    return [*reversed(frames), end]
 
 
 def _branches(stacks: list[tuple[list[str], RankGroup]], odd: RankGroup | None) -> list[Branch]:

@@ -61,7 +61,7 @@ class _Test:
             ((x.tester, dial.peer), dial)
             for x in record.paths
             for dial in x.dials
-            if dial.peer in self._nodes and _is_telling(dial, self._nodes[dial.peer])
+            if dial.peer in self._nodes and is_telling(dial, self._nodes[dial.peer])
         ]
         self._working = {(path, x.interface) for path, x in self._dials if x.outcome == OK}
         self._connected = {path for path, x in self._dials if x.outcome == OK and not x.is_spare}
@@ -204,7 +204,7 @@ class _Test:
                 yield note("paths-untested", "paths-untested", reason=reason).on(*names)
 
 
-def _is_telling(dial: Dial, peer: NodePaths) -> bool:
+def is_telling(dial: Dial, peer: NodePaths) -> bool:
     """Whether the outcome counts. A dead probe refuses, or is silent, as a firewall would."""
     return peer.stage == DIAL or dial.outcome not in _OF_A_LOST_PROBE
 

@@ -13,7 +13,7 @@ from mpidoctor.record.nodesets import fold_nodes
 # From the node that tried, to its peer.
 Path = tuple[str, str]
 _MOST_LINKS = 5
-_FAR_SLOWER, _FELLOWS = 8, 4
+FAR_SLOWER, FELLOWS = 8, 4
 
 
 class Place(NamedTuple):
@@ -57,8 +57,8 @@ def places(failed: Collection[Path], tried: Collection[Path]) -> Iterator[Place]
 def slow_links(interface: str, rates: Mapping[Path, int]) -> Iterator[Signal]:
     """Notes on the places whose bytes a second are far below those of their fellows."""
     usual = int(median(rates.values()))
-    slow = [path for path, rate in rates.items() if rate * _FAR_SLOWER < usual]
-    for place in places(slow, rates) if len(rates) >= _FELLOWS else ():
+    slow = [path for path, rate in rates.items() if rate * FAR_SLOWER < usual]
+    for place in places(slow, rates) if len(rates) >= FELLOWS else ():
         yield note(
             "slow-link",
             "slow-link",

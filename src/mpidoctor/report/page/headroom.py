@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from mpidoctor.detect.evidence.gauges import Gauge, node_gauges, peak_gauges
@@ -12,7 +11,7 @@ from mpidoctor.diagnose.sentences import write
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import NodeState
-from mpidoctor.record.nodesets import short_name
+from mpidoctor.record.nodesets import in_natural_order, short_name
 from mpidoctor.record.record import Record
 
 _ROWS = 10
@@ -56,7 +55,7 @@ def headroom_by_node(
         )
     if not rooms:
         return None
-    every = sorted(rooms.values(), key=lambda room: _in_natural_order(room.node))
+    every = sorted(rooms.values(), key=lambda room: in_natural_order(room.node))
     worst = sorted(every, key=lambda x: (not x.is_blamed, x.level != "silent", -x.percent))
     return Overview(worst[:_ROWS], every)
 
@@ -72,7 +71,3 @@ def _state_of(node: NodeReport) -> NodeState:
         shm_free_kib=None if shm_free is None else shm_free >> 10,
         cgroups=node.cgroups,
     )
-
-
-def _in_natural_order(name: str) -> str:
-    return re.sub(r"\d+", lambda digits: digits.group().zfill(12), name)

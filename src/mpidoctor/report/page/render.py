@@ -16,6 +16,7 @@ from mpidoctor.report.contents import Contents
 from mpidoctor.report.lead import nodes_in_short
 from mpidoctor.report.page import charts
 from mpidoctor.report.page.headroom import headroom_by_node
+from mpidoctor.report.page.path_map import path_map
 from mpidoctor.report.page.stacks import stacks_of
 from mpidoctor.report.page.timeline import timeline_of
 from mpidoctor.report.stack_tree import stack_tree
@@ -42,6 +43,7 @@ def to_html(contents: Contents, is_redacted: bool) -> str:
         headline=headline_without_finding(contents.diagnosis),
         timeline=timeline_of(records, knowledge),
         memory=memory and memory_sentences(memory),
+        path_maps=[path_map(each) for each in contents.networks],
         headroom=headroom_by_node(records, contents.blamed, knowledge),
         stacks=stacks_of(records, knowledge),
         tree=stack_tree(contents.diagnosis.rank_groups),
