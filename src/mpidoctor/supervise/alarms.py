@@ -17,6 +17,8 @@ _REPEATS = 20
 _SETTLED_SECONDS = 6.5
 _LEAST_PAUSE_SECONDS = 2.0
 _LOOK_SECONDS = 1.0
+# Nodes notice a standstill a little apart, and the first alone gives a doubtful answer.
+_OTHER_NODES_SECONDS = 15.0
 _SHARE_OF_A_CORE, _SHARE_AFTER_A_LOOK = 0.005, 0.2
 
 
@@ -66,11 +68,16 @@ class Alarms:
         # The verdict on a job that is being ended follows at once.
         if any(watch.inspection and watch.inspection.is_last for watch in record.watches):
             waits = []
+        if not all(watch.inspection for watch in record.watches) and self._is_look_recent():
+            waits = [each for each in waits if each.confidence != "possible"]
         return [each.summary for each in growth if self._is_new(each.cause)] + [
             f"the job stands still, and is left running ({x.confidence}: {x.cause}). {x.summary}"
             for x in waits
             if self._is_new(f"{x.confidence} {x.cause}")
         ]
+
+    def _is_look_recent(self) -> bool:
+        return time.time() - (Notices(self._folder).latest_look() or 0) < _OTHER_NODES_SECONDS
 
     def _has_new_look(self) -> bool:
         """One file tells, so that a standstill need not wait until all of them are due again."""
