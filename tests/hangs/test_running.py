@@ -117,3 +117,13 @@ def test_fix_ends_a_hung_trial_and_names_its_cause(openmpi, tmp_path):
     done = mpidoctor("fix", "--yes", "--out", tmp_path / "record", "--", *ranks)
     assert "it hung (deadlock)" in done.stderr
     assert found(explained(tmp_path / "record")) == [("deadlock", "likely")]
+
+
+def test_a_trial_that_hangs_as_it_ends_keeps_its_result(openmpi, tmp_path):
+    environment = {**os.environ, "MPICC": f"{openmpi.mpicc} -DMPI_Finalize=pause"}
+    check = ["check", "--json", "--mpi", "--timeout", "100000", "--", *openmpi.launcher, "-np", "2"]
+    done = mpidoctor(*check, env=environment, cwd=tmp_path)
+    result = json.loads(done.stdout)
+    assert (done.returncode, found(result)) == (2, [])
+    assert "hung as it ended" in notes_named(result, "mpi-trial-failed")[0]["text"]
+    assert "world of 2" in notes_named(result, "mpi-trial")[0]["text"]

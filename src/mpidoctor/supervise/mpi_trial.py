@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -26,6 +27,9 @@ _RANK = re.compile(rb"@mpidoctor-rank:(\d+):(\d+):(\w+)@")
 _REUSE = re.compile(rb"@mpidoctor-reuse:(\w+):([01])@")
 _KEPT_LINES = 500
 _COMPILE_SECONDS = 120
+_LAST_STEP = b"free"
+# Some libraries never leave MPI_Finalize. The ranks get this long, or as long as they took so far.
+_FINALIZE_SECONDS = 10.0
 _UCX_SHARED_MEMORY = ("sm", "shm", "mm", "posix", "sysv", "xpmem")
 # Each library ignores the others' names.
 _NO_SHARED_MEMORY = {
@@ -52,11 +56,18 @@ def run_mpi_trial(
     with built_program(line, _SOURCE) as program:
         command = line.with_program(lambda _: [program])
         with Captured(command) as job:
-            for text in job.lines(timeout):
-                ranks += _RANK.findall(text)
-                reuses += _REUSE.findall(text)
-                if not (_RANK.search(text) or _REUSE.search(text)) and len(output) < _KEPT_LINES:
+            started = answered = time.monotonic()
+            for text in job.lines(timeout, with_pauses=True):
+                if _RANK.search(text) or _REUSE.search(text):
+                    ranks += _RANK.findall(text)
+                    reuses += _REUSE.findall(text)
+                    answered = time.monotonic()
+                elif text and len(output) < _KEPT_LINES:
                     output.append(text)
+                patience = max(_FINALIZE_SECONDS, answered - started)
+                if time.monotonic() > answered + patience and _have_all_finished(ranks, reuses):
+                    job.timed_out = True
+                    break
     trial = MpiTrial(
         compiler=shlex.join(compiler),
         exit_status=None if job.timed_out else job.process.returncode,
@@ -66,6 +77,12 @@ def run_mpi_trial(
         wrong_data=_wrong_data(reuses, len(ranks)),
     )
     return trial, output
+
+
+def _have_all_finished(
+    ranks: list[tuple[bytes, bytes, bytes]], reuses: list[tuple[bytes, bytes]]
+) -> bool:
+    return bool(ranks) and sum(step == _LAST_STEP for step, _ in reuses) >= int(ranks[0][1])
 
 
 def _wrong_data(reuses: list[tuple[bytes, bytes]], processes: int) -> dict[str, int]:

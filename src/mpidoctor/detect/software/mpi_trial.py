@@ -31,7 +31,8 @@ def detect_mpi_trial(parsed: ParsedCase) -> Iterator[Signal]:
             )
             continue
         if trial.exit_status is None:
-            yield note("mpi-trial-failed", "mpi-trial-hung")
+            is_done = _RELEASES[-1] in trial.wrong_data
+            yield note("mpi-trial-failed", "mpi-trial-never-ended" if is_done else "mpi-trial-hung")
         elif trial.exit_status:
             yield note("mpi-trial-failed", "mpi-trial-failed", status=trial.exit_status)
         if trial.processes:

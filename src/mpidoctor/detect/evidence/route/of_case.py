@@ -36,7 +36,9 @@ class Routed(NamedTuple):
 def checked_nodes(record: Record, was_on_rdma: bool) -> Iterator[Routed]:
     """`was_on_rdma` is for a log that shows RDMA, though the check may not have its settings."""
     trial = record.manifest.mpi_trial
-    seen = _OF_TRIAL.get(tuple(trial.transports)) if trial and trial.exit_status == 0 else None
+    # The ranks tell their transport once the data has passed, whatever becomes of them later.
+    is_told = trial is not None and trial.processes == trial.world_size
+    seen = _OF_TRIAL.get(tuple(trial.transports)) if trial and is_told else None
     for node in record.nodes:
         job = job_on(node)
         first, *others = routes_of(job)
