@@ -5,6 +5,9 @@ import pytest
 from tests.facilities.stacks import PSM3_SYSFS
 from tests.lab import faults
 
+# In CI, test_qkey.py has `fix` in the guest.
+pytestmark = pytest.mark.long
+
 SOFT_MEMLOCK = {"before": "ulimit -S -l 64"}
 
 
@@ -26,7 +29,6 @@ def fix(guest, guest_dir):
     return run
 
 
-@pytest.mark.long
 def test_a_low_soft_memlock_is_raised(fix, ompi5):
     result = fix(ompi5, "{launcher} {app}", **SOFT_MEMLOCK)
     assert result["changes"] == ["raise the soft limit (ulimit -l)"]
@@ -39,14 +41,12 @@ def test_a_low_hard_memlock_gets_an_honest_fallback(fix, ompi5):
     assert any("memlock" in cure["command"] for cure in result["lasting_cures"])
 
 
-@pytest.mark.long
 def test_cache_growth_is_cured_by_a_cap(fix, ompi5):
     result = fix(ompi5, "{launcher} -x UCX_RNDV_THRESH=8192 {app} new-buffers 1200 4")
     assert "UCX_RCACHE_MAX_REGIONS" in result["command"]
     assert result["cure"]["transport"] == "rdma"
 
 
-@pytest.mark.long
 def test_the_qkey_is_avoided_by_another_provider(fix, impi):
     result = fix(impi, "{launcher} {app}", faults.PSM3, **PSM3_SYSFS)
     # Over Soft-RoCE, rxm sometimes crashes in MPI_Finalize, and the search then goes on to TCP.
