@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.errors import InputError
 from mpidoctor.gather import gather_case
+from mpidoctor.jobs.many import note_on_many_jobs
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.reader import LogReader
 from mpidoctor.logs.stated import read_stated
@@ -36,7 +37,10 @@ def explain(
         raise InputError("name at least one log to explain")
     knowledge = load_knowledge()
     stated = read_stated(knowledge, facts or {}, works_with, fails_with)
-    case = gather_case([os.fspath(path) for path in paths], knowledge, job)
+    names = [os.fspath(path) for path in paths]
+    case = gather_case(names, knowledge, job)
+    if many_jobs := note_on_many_jobs(names):
+        case.log.notes.append(many_jobs)
     stated.add_to(case)
     good_run = None if against is None else gather_case([os.fspath(against)], knowledge)
     return judge(case, knowledge, good_run)

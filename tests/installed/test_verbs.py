@@ -97,3 +97,13 @@ def test_report_has_its_template_and_its_bundle_can_be_read(installed):
 def test_report_draws_its_charts(installed):
     record = ROOT / "tests/records/1-bundle-regcache-growth.tar.gz"
     assert "Growing call stacks" in installed("report", record, "--html", "-", status=[1]).stdout
+
+
+def test_jobs_has_its_workers_and_its_template(installed):
+    Path("outputs").mkdir()
+    for number in range(40):
+        Path(f"outputs/slurm-{number}.out").write_bytes((ROOT / "examples/job.log").read_bytes())
+    done = installed("jobs", "outputs", "--json", "--html", "jobs.html", status=[1])
+    (cause,) = json.loads(done.stdout)["causes"]
+    assert (cause["cause"], cause["jobs"]) == ("privileged-qkey", 40)
+    assert "privileged-qkey" in Path("jobs.html").read_text(encoding="utf-8")

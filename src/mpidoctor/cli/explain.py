@@ -4,9 +4,11 @@ import argparse
 
 from mpidoctor.cli.evidence import add_evidence_arguments, paths_of, progress_for, stated_in
 from mpidoctor.cli.output import add_output_options, print_diagnosis
+from mpidoctor.cli.tell import tell
 from mpidoctor.diagnose.judge import judge
 from mpidoctor.diagnose.next_step import next_step
 from mpidoctor.gather import gather_case
+from mpidoctor.jobs.many import note_on_many_jobs
 from mpidoctor.knowledge.loader import load_knowledge
 from mpidoctor.logs.listener import Counting
 from mpidoctor.logs.reader import STANDARD_INPUT
@@ -40,9 +42,14 @@ def run(arguments: argparse.Namespace) -> int:
         return 0
     paths, knowledge = paths_of(arguments), load_knowledge()
     stated = stated_in(arguments, knowledge)
+    many_jobs = note_on_many_jobs(paths)
+    if many_jobs:
+        tell(many_jobs.text)
     with progress_for(paths) as progress:
         case = gather_case(paths, knowledge, arguments.job, Counting(progress.say))
         stated.add_to(case)
+        if many_jobs:
+            case.log.notes.append(many_jobs)
         progress.say("judging")
         against = arguments.against
         good_run = None if against is None else gather_case([against], knowledge)

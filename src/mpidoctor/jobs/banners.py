@@ -23,7 +23,11 @@ _FORMS = [
     ),
 ]
 _ELSEWHERE = re.compile(r"submit|pbs_o_|sge_o_|login|exclud|built|compiled|build|licen[cs]e|server")
-_NO_NODE = re.compile(r"(?:gpu|cpu|cuda|eth|ib|numa|socket|core)\d|[AHV]100|(?:step|rank)\d+", re.I)
+_NO_NODE = re.compile(
+    r"(?:gpu|cpu|cuda|numa|socket|core)\d|[AHV]100|(?:step|rank|port|level|grid)\d+"
+    r"|(?:eth|ib|ibp|en[ops]|bond|rxe|siw|cxi|efa|hsn|qib|mthca|irdma)\d\w*",
+    re.I,
+)
 _PREFIXES = HOST_PATTERNS[:2]
 # What `hostname` prints, at the very start.
 _BARE = re.compile(r"[a-z][a-z0-9-]*\d\d(?:\.[a-z][a-z.-]+\.[a-z]+)?")

@@ -7,16 +7,19 @@ from typing import NamedTuple
 
 _PACKED = re.compile(r"\.(?:gz|bz2|xz|zst)$")
 _STREAM = r"(?:std[-_]?)?(?:out(?:put)?|err(?:ors?)?)|logs?"
-_STREAM_WORD = re.compile(rf"(?:^|[._-])(?:{_STREAM})(?=[._-]|\d|$)|\.[oe]$", re.I)
-_LAST_WORD = re.compile(rf"(?:^|[._-])(?:{_STREAM}|txt|[oe])(?:[._-]?\d+)*$", re.I)
+_STREAM_WORD = re.compile(rf"(?:^|[._-])(?:{_STREAM})(?=[._-]|\d|$)|(?<=\d{3})\.[oe]$", re.I)
+_LAST_WORD = re.compile(rf"(?:^|[._-])(?:{_STREAM}|txt)(?:[._-]?\d+)*$|\d{{3}}\.[oe]$", re.I)
 _SUFFIX = re.compile(r"\.[A-Za-z]\w{0,7}$")
 _JOB_WORD = re.compile(r"(?:slurm|job|lsf|pbs|flux)[._-]?(?=\d|ƒ)", re.I)
 # name.o123, a task's name.o123.4 or name.o123-4, and Grid Engine's name.po123.
 _PBS = re.compile(r"(?P<name>.+)\.p?[oe](?P<id>\d+)(?:[.-](?P<task>\d+))?")
 _PBS_SPOOL = re.compile(r"(?P<name>)(?P<id>\d+)(?:(?:\[|-)(?P<task>\d+)\]?)?\.[\w.-]+\.(?:OU|ER)")
 _RANK = re.compile(r"(?:^|[._-])(?:rank|proc|pe|pet)[._-]?\d+(?=[._-]|$)", re.I)
-# out.0 and rsl.error.0003, or Open MPI's out.1.0.
-_RANK_AT_END = re.compile(rf"(?P<start>(?:.*[._-])?(?:{_STREAM})(?:\.1)?)[._-](?P<rank>\d+)", re.I)
+# out.0, rsl.error.0003, Open MPI's out.1.0, or app.0.log.
+_NUMBERED_LIKE_RANKS = [
+    re.compile(rf"((?:.*[._-])?(?:{_STREAM})(?:\.1)?)[._-](\d+)()", re.I),
+    re.compile(rf"(.+)\.(\d+)(\.(?:{_STREAM}|txt))", re.I),
+]
 _NUMBER = re.compile(r"(?<!\d)(?P<id>\d+)(?:(?P<mark>[_.-])(?P<task>\d+)(?!\d))?")
 _DATE = re.compile(r"(?<!\d)20\d\d-?[01]\d-?[0-3]\d(?:[T_-]?\d\d[:-]?\d\d(?:[:-]?\d\d)?)?(?!\d)")
 _RECORD = re.compile(r"mpidoctor-(?!20\d{6}-\d{6})(\d+)(?:-\d+)?")
@@ -66,13 +69,15 @@ def read_name(file: str, rank_series: set[str]) -> OutputName | None:
     is_log = _LAST_WORD.search(file) or ((has_stream or is_of_job) and not _SUFFIX.search(file))
     if not is_log or _NO_OUTPUTS.fullmatch(file) or not (has_stream or is_of_job or "." in file):
         return None
-    last = _RANK_AT_END.fullmatch(file) if rank_series else None
     is_rank = bool(_RANK.search(file))
-    if last and last["start"] in rank_series:
-        file, is_rank = last["start"], True
+    if rank_series and (series := _series_of(file)[0]) in rank_series:
+        file, is_rank = series, True
     stem = _STREAM_WORD.sub("", _RANK.sub("", file.removesuffix(".txt"))).strip("._-")
     is_doubtful = not (has_stream or is_of_job or is_rank)
-    return _numbered(stem)._replace(is_rank=is_rank, is_doubtful=is_doubtful)
+    name = _numbered(stem)
+    # The number of ucx.31337.log is a process's.
+    has_job_id = name.has_job_id and (is_of_job or not file.endswith((".log", ".txt")))
+    return name._replace(has_job_id=has_job_id, is_rank=is_rank, is_doubtful=is_doubtful)
 
 
 def _numbered(stem: str) -> OutputName:
@@ -105,9 +110,22 @@ def job_name(text: str) -> str:
 
 
 def rank_series(files: list[str]) -> set[str]:
-    """Return the starts of names that are numbered from 0, as ranks are and jobs are not."""
-    zeros = (_RANK_AT_END.fullmatch(name) for name in map(unpacked, files) if name.endswith("0"))
-    return {found["start"] for found in zeros if found and not found["rank"].strip("0")}
+    """Return the names that are numbered from 0, as ranks are and jobs are not."""
+    numbered = (_series_of(unpacked(name)) for name in files if "0" in name)
+    return {series for series, number in numbered if series and not number.strip("0")}
+
+
+def _series_of(file: str) -> tuple[str, str]:
+    """Return the name without what could be a rank's number, and that number."""
+    found = next(filter(None, (form.fullmatch(file) for form in _NUMBERED_LIKE_RANKS)), None)
+    return (found[1] + found[3], found[2]) if found else ("", "")
+
+
+def is_plainly_of_a_job(file: str, name: OutputName) -> bool:
+    """Return whether it cannot be the log of one rank or process."""
+    if name.has_job_id or _JOB_WORD.match(file):
+        return True
+    return len(name.number.lstrip("0")) >= _DIGITS_OF_AN_ID - 1 and unpacked(file).endswith(".out")
 
 
 def job_of_record(folder_name: str) -> str | None:

@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
 
 from mpidoctor.jobs import names
-from mpidoctor.jobs.listing import Found, Listing
+from mpidoctor.jobs.listing import Found
 from mpidoctor.jobs.names import OutputName
 from mpidoctor.jobs.summary import JobInput
 
-_LEAST_OF_MANY = 3
+_DIGITS_OF_A_PID = 4
 
 
 def paired(found: Iterable[Found]) -> list[JobInput]:
@@ -22,13 +22,6 @@ def paired(found: Iterable[Found]) -> list[JobInput]:
         by_home.setdefault(_home(os.path.dirname(each.path)), []).append(each)
     jobs = [job for home, files in by_home.items() for job in _jobs_in(home, files)]
     return sorted(jobs, key=lambda job: job.key)
-
-
-def count_plain_jobs(paths: list[str]) -> int:
-    """Return how many jobs the names in these paths plainly show; 0 unless they are many."""
-    jobs = paired(Listing(paths).found)
-    count = len({job.id for job in jobs if job.has_job_id})
-    return count if count >= _LEAST_OF_MANY else 0
 
 
 @lru_cache(maxsize=1024)
@@ -54,7 +47,7 @@ def _jobs_in(home: str, files: list[Found]) -> Iterator[JobInput]:
         name = _name(with_id[0]) if with_id else _name_of_folder(folder_id)
         yield _job(home, name.id if with_id else "", name, files, is_doubtful=False)
         return
-    _join_ranks(groups, with_id)
+    _join_parts(groups, with_id)
     for label, group in groups.items():
         name = _name(group)
         # Beside a scheduler's outputs, energy.out is the program's own file.
@@ -67,8 +60,11 @@ def _outputs_by_job(files: list[Found]) -> dict[str, list[Found]]:
     named = [(each, each.name) for each in files if each.name]
     whole = {name.number for _, name in named if name.has_job_id and not name.task}
     groups: dict[str, list[Found]] = {}
-    for each, name in sorted(named, key=lambda pair: (bool(pair[1].task), pair[0].path)):
-        is_part = name.may_be_rank and name.number in whole
+    # A group takes its name from its first file.
+    named.sort(key=lambda pair: (not pair[1].has_job_id, bool(pair[1].task), pair[0].path))
+    for each, name in named:
+        is_part = name.number in whole and (name.may_be_rank or not name.task)
+        is_part &= name.has_job_id or len(name.number) >= _DIGITS_OF_A_PID
         label = name.number if is_part else name.id if name.has_job_id else name.stem
         groups.setdefault(label, []).append(each)
     return groups
@@ -76,27 +72,29 @@ def _outputs_by_job(files: list[Found]) -> dict[str, list[Found]]:
 
 def _are_of_one_job(groups: list[list[Found]], with_id: int) -> bool:
     """Return whether a folder with a job's number is not that of an array or a campaign."""
-    mains = [x for x in groups if any(names.unpacked(each.path).endswith(".out") for each in x)]
-    return with_id <= 1 and sum(bool(_name(group).number) for group in mains) <= 1
+    outs = sum(any(names.unpacked(x.path).endswith(".out") for x in group) for group in groups)
+    numbered = sum(bool(_name(group).number) for group in groups)
+    return with_id == 1 or (not with_id and outs <= 1 and numbered <= 1)
 
 
-def _join_ranks(groups: dict[str, list[Found]], with_id: list[list[Found]]) -> None:
+def _join_parts(groups: dict[str, list[Found]], with_id: list[list[Found]]) -> None:
     """Give the ranks' files and the program's own logs to the folder's job, if it has just one."""
-    of_ranks = [label for label, group in groups.items() if _is_of_ranks(label, group)]
-    others = with_id or [group for label, group in groups.items() if label not in of_ranks]
-    if len(others) > 1:
-        return
-    own_logs = [
-        label
-        for label, group in groups.items()
-        if with_id and not _name(group).number and all(x.path.endswith(".log") for x in group)
-    ]
-    joining = [groups[label] for label in dict.fromkeys(of_ranks + own_logs)]
-    if joining:
-        main = others[0] if others else joining[0]
-        for label in dict.fromkeys(of_ranks + own_logs):
-            if groups[label] is not main:
-                main += groups.pop(label)
+    parts = [label for label, group in groups.items() if _is_of_ranks(label, group)]
+    mains = with_id or ([groups["job"]] if "job" in groups else [])
+    if len(mains) == 1:
+        parts += (label for label, group in groups.items() if _is_programs_log(group))
+    rest = groups.keys() - parts
+    mains = mains or [groups[label] for label in rest]
+    if len(mains) == 1:
+        for label in dict.fromkeys(parts):
+            if groups[label] is not mains[0]:
+                mains[0] += groups.pop(label)
+
+
+def _is_programs_log(group: list[Found]) -> bool:
+    number = _name(group).number
+    is_case = 0 < len(number) < _DIGITS_OF_A_PID
+    return not is_case and all(names.unpacked(each.path).endswith(".log") for each in group)
 
 
 def _is_of_ranks(label: str, group: list[Found]) -> bool:
@@ -121,6 +119,7 @@ def _name_of_folder(job_id: str) -> OutputName:
 def _job(
     home: str, label: str, name: OutputName, files: list[Found], is_doubtful: bool
 ) -> JobInput:
+    is_plain = names.is_plainly_of_a_job(os.path.basename(files[0].path), name)
     files = sorted(files, key=lambda each: each.path)
     return JobInput(
         key=os.path.join(home, label),
@@ -132,6 +131,7 @@ def _job(
         stamp=" ".join(each.stamp for each in files),
         ended_at=max(each.changed_at for each in files),
         has_job_id=name.has_job_id,
+        is_plain=is_plain,
         is_doubtful=is_doubtful,
     )
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Literal
 
 from mpidoctor.jobs.banners import Banners
@@ -15,8 +16,11 @@ from mpidoctor.record.nodesets import expand_nodes, fold_nodes, short_name
 # The notes that say how a job without a finding ended, the most telling first.
 _ENDINGS = {
     "outside": ("node-failure", "time-limit", "job-cancelled"),
-    "program": ("application-crash", "application-error"),
+    "program": ("application-crash", "application-error", "application-abort"),
+    # An abort is left out: the line before it is the one that we do not know.
+    None: ("application-crash", "launch-error", "file-error", "gpu-error"),
 }
+_LOGIN_NODE = re.compile(r"login|submit|frontend|^head")
 
 
 def summarise(
@@ -28,7 +32,9 @@ def summarise(
     is_check = case.records and all(each.manifest.verb == "check" for each in case.records)
     if is_check and not case.has_output and not case.account:
         return None
-    if job.is_doubtful and not (diagnosis.job_failed and (first or diagnosis.ended_by)):
+    # A README may well say "error".
+    is_telling = case.log.hits or any(path.endswith((".out", ".err", ".log")) for path in job.paths)
+    if job.is_doubtful and not (diagnosis.job_failed and is_telling):
         return None
     ending = _ending(diagnosis) if diagnosis.job_failed and not first else None
     nodes, nodes_from = _nodes(case, banners)
@@ -64,7 +70,7 @@ def summarise(
 
 def _ending(diagnosis: Diagnosis) -> Note:
     notes = {note.id: note for note in diagnosis.notes}
-    known = (notes[name] for name in _ENDINGS.get(diagnosis.ended_by or "", ()) if name in notes)
+    known = (notes[name] for name in _ENDINGS[diagnosis.ended_by] if name in notes)
     other = f"ended-by-{diagnosis.ended_by}" if diagnosis.ended_by else UNRECOGNISED
     return next(known, Note(other, ""))
 
@@ -76,7 +82,9 @@ def _nodes(
         return set(expand_nodes(case.account.nodes)), "scheduler"
     if case.reports:
         return {_plain(each.name) for each in case.reports}, "record"
-    named = banners.nodes().union(*(hit.hosts for hit in case.log.hits))
+    # Only failed jobs would name the launcher's host, which need not have run a rank.
+    of_ranks = (hit.hosts for hit in case.log.hits if "[mpiexec@" not in hit.text)
+    named = (host for host in banners.nodes().union(*of_ranks) if not _LOGIN_NODE.search(host))
     return set(map(_plain, named)), "output"
 
 

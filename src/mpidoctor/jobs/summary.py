@@ -35,6 +35,8 @@ class JobInput(Struct, kw_only=True, gc=False):
     account: Optional[JobAccount] = None
     # Only a scheduler names its files so.
     has_job_id: bool = False
+    # Its name is no rank's or process's.
+    is_plain: bool = False
     # Its files could as well be data, so it is a job only if they tell of a failure.
     is_doubtful: bool = False
 
