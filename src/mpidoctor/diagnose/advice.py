@@ -39,20 +39,23 @@ class _Place(NamedTuple):
 class Adviser:
     """Gives the remedies of each cause for one case."""
 
-    def __init__(self, parsed: ParsedCase) -> None:
-        self._parsed = parsed
+    def __init__(self, parsed: ParsedCase, for_admin: bool = False) -> None:
+        """`for_admin` leaves out the general remedies that a user can apply."""
+        self._parsed, self._for_admin = parsed, for_admin
 
     def remedies(
         self, cause: schema.Cause, cures: Sequence[schema.Remedy] = (), lines: Sequence[str] = ()
     ) -> list[Remedy]:
         """Return them best first. `cures` come from measurements; `lines` point to this cause."""
-        named = stack.network_named_in(lines, self._parsed.knowledge)
-        fitting = [each for each in cause.remedy if self._fits(each)]
+        wanted = (x for x in cause.remedy if x.who == "admin" or cures or not self._for_admin)
+        fitting = list(filter(self._fits, wanted))
         measured = {cure.form_of for cure in cures} - {None}
         general = [each for each in fitting if each.form_of not in measured]
-        ranked = _with_other_forms_last(sorted(general, key=lambda x: self._place(x, named)))
+        if len(general) > 1:
+            named = stack.network_named_in(lines, self._parsed.knowledge)
+            general.sort(key=lambda each: self._place(each, named))
         advice = [self._measured(cure, fitting) for cure in cures]
-        advice += map(self._written, ranked)
+        advice += map(self._written, _with_other_forms_last(general))
         return _with_lasting_cure_in_sight(_each_once(advice))
 
     @cached_property
@@ -136,7 +139,8 @@ class Adviser:
         return replace(self._with_users_command(advice), settings=settings)
 
     def _with_users_command(self, advice: Remedy) -> Remedy:
-        if not (advice.command and self._command):
+        # Only dots and settings are filled in, and to read the command is slow.
+        if not (advice.command and ("..." in advice.command or advice.settings) and self._command):
             return advice
         return replace(advice, command=self._command.filled_into(advice.command, advice.settings))
 

@@ -43,7 +43,13 @@ def judge(
     return diagnosis_of(ParsedCase(case, knowledge, good_run), with_why)
 
 
-def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
+@collector_paused()
+def judge_for_admin(case: Case, knowledge: Knowledge) -> Diagnosis:
+    """The same diagnosis without the user's general remedies, which take most of the time."""
+    return diagnosis_of(ParsedCase(case, knowledge), for_admin=True)
+
+
+def diagnosis_of(parsed: ParsedCase, with_why: bool = False, for_admin: bool = False) -> Diagnosis:
     knowledge = parsed.knowledge
     signals = detect(parsed)
     candidates = combine(signals, knowledge)
@@ -55,7 +61,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False) -> Diagnosis:
     causes = [each.cause for each in found]
     facts = sorted(parsed.situation.facts.items())
     return Diagnosis(
-        findings=_findings(found, parsed),
+        findings=_findings(found, parsed, for_admin),
         ruled_out=_ruled_out(candidates, parsed),
         notes=write_notes(signals, [x for x in found if not is_aside(x, parsed)], parsed),
         stack={name: value for name, value in facts if knowledge.facts[name].kind == "version"},
@@ -96,8 +102,8 @@ def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list
     return {cause.id: adviser.remedies(cause) for cause in causes}
 
 
-def _findings(found: list[Candidate], parsed: ParsedCase) -> list[Finding]:
-    adviser = Adviser(parsed)
+def _findings(found: list[Candidate], parsed: ParsedCase, for_admin: bool = False) -> list[Finding]:
+    adviser = Adviser(parsed, for_admin)
     return [write_finding(each, _CONFIDENCES[each.verdict], parsed, adviser) for each in found]
 
 

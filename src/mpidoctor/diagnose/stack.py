@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.knowledge import conditions
@@ -11,6 +12,7 @@ from mpidoctor.knowledge.conditions import Situation
 from mpidoctor.knowledge.schema import Knowledge
 
 _MOST_LINES, _LONGEST_LINE = 100, 500
+_REMEMBERED_LINES = 5000
 _MPI_OF_LAUNCHER = {"openmpi": "openmpi", "hydra": "mpich", "mpirun_rsh": "mvapich"}
 _STACK_LAYERS = ("mpi", "network")
 _NETWORK_LAYERS = ("network", "provider")
@@ -24,9 +26,14 @@ def lines_of_failure(parsed: ParsedCase) -> list[str]:
 
 
 def components_named_in(lines: Iterable[str], knowledge: Knowledge) -> list[str]:
-    text = "\n".join(lines)
-    named = (each for each in knowledge.components.values() if each.named_by)
-    return [each.id for each in named if re.search(each.named_by or "", text, re.IGNORECASE)]
+    names = tuple((x.id, x.named_by) for x in knowledge.components.values() if x.named_by)
+    found = {name for line in lines for name in _named_in(line, names)}
+    return [name for name, _ in names if name in found]
+
+
+@lru_cache(_REMEMBERED_LINES)
+def _named_in(line: str, names: tuple[tuple[str, str], ...]) -> list[str]:
+    return [name for name, pattern in names if re.search(pattern, line, re.IGNORECASE)]
 
 
 def network_named_in(lines: Iterable[str], knowledge: Knowledge) -> Situation:

@@ -79,6 +79,7 @@ class Situation:
         self.facts = facts
         self.settings = settings
         self.seen = set(seen)
+        self._judged: dict[str, bool | None] = {}
         self._at_work = _with_implied(uses, knowledge)
         versioned = (name for name in facts if name in knowledge.components)
         self.uses = self._at_work | _with_implied(versioned, knowledge)
@@ -97,14 +98,23 @@ class Situation:
         return name not in self._at_work and components[name].layer in layers
 
     def holds(self, conditions: Iterable[str]) -> bool | None:
-        results = [self.judge(condition) for condition in conditions]
-        return False if False in results else None if None in results else True
+        result: bool | None = True
+        for each in map(self.judge, conditions):
+            if each is False:
+                return False
+            result = result and each
+        return result
 
     def holds_unless(self, conditions: Iterable[str], exceptions: Iterable[str]) -> bool:
         """Whether all conditions are known to be true, and no exception is."""
         return bool(self.holds(conditions)) and not any(map(self.judge, exceptions))
 
     def judge(self, condition: str) -> bool | None:
+        if condition not in self._judged:
+            self._judged[condition] = self._judge(condition)
+        return self._judged[condition]
+
+    def _judge(self, condition: str) -> bool | None:
         results = []
         for term in parse(condition):
             result = self._test(term)

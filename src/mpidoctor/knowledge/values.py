@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 import re
+from functools import lru_cache
 
 _VERSION = re.compile(r"v?(\d{1,9}(?:\.\d{1,9})*)", re.ASCII)
 _AMOUNT = re.compile(r"(\d{1,24}(?:\.\d+)?)\s*(?:([kmgt])i?)?(?:b|bytes)?", re.ASCII)
 _UNLIMITED = re.compile(r"unlimited|infinity|inf|-1")
 # RLIM_INFINITY, printed as an unsigned number of bytes or KiB.
 _EFFECTIVELY_UNLIMITED = 2**53
+# The conditions of the knowledge ask about the same few values for every job.
+_REMEMBERED_VALUES = 2000
 
 EXAMPLES = {"version": "1.16", "size": "64K or unlimited", "count": "1024", "text": "a word"}
 
@@ -57,6 +60,7 @@ def plural(noun: str, number: int) -> str:
     return noun if number == 1 else f"{noun}s"
 
 
+@lru_cache(_REMEMBERED_VALUES)
 def normalise(kind: str, text: str) -> str | None:
     """The one spelling of a value, or None when the text is no value of that kind."""
     if kind == "text":
@@ -74,6 +78,7 @@ def display(kind: str, value: str) -> str:
     return format_size(parse_amount(value) or 0) if kind == "size" else value
 
 
+@lru_cache(_REMEMBERED_VALUES)
 def compare(kind: str, left: str, right: str) -> int:
     """The sign of left - right, for normalised values."""
     if kind == "text":
