@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from mpidoctor.diagnose.steps import notes_on_steps, telling_steps
 from mpidoctor.errors import InputError
@@ -21,6 +22,9 @@ from mpidoctor.record.diagnosis import Note
 from mpidoctor.record.nested import is_part_of, records_below
 from mpidoctor.record.summaries import add_summaries
 
+if TYPE_CHECKING:
+    from mpidoctor.logs.quick import QuickReader
+
 
 def gather_case(
     paths: list[str], knowledge: Knowledge, job: str | None = None, listener: Listener | None = None
@@ -31,8 +35,13 @@ def gather_case(
 
 
 class Gatherer:
-    def __init__(self, knowledge: Knowledge, listener: Listener | None = None) -> None:
-        self._reader = LogReader(knowledge, listener)
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        listener: Listener | None = None,
+        quick: QuickReader | None = None,
+    ) -> None:
+        self._reader = LogReader(knowledge, listener, quick)
         self.case = Case(log=self._reader.evidence)
         self.has_aliases = False
         self._knowledge = knowledge

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 
-from mpidoctor.diagnose.judge import judge
+from mpidoctor.diagnose.judge import judge_for_admin
 from mpidoctor.errors import InputError
 from mpidoctor.gather import Gatherer
 from mpidoctor.jobs.banners import Banners
 from mpidoctor.jobs.summarising import summarise
 from mpidoctor.jobs.summary import JobInput, Judged, Unreadable
 from mpidoctor.knowledge.schema import Knowledge
+from mpidoctor.logs.quick import quick_reader
 from mpidoctor.record.case import Case
 
 
@@ -33,11 +34,11 @@ def judge_job(job: JobInput, knowledge: Knowledge) -> Judged:
             return Judged(None, unreadable)
         case = _read(rest, knowledge, banners)
     case.account = job.account or case.account
-    return Judged(summarise(job, case, judge(case, knowledge), banners), unreadable)
+    return Judged(summarise(job, case, judge_for_admin(case, knowledge), banners), unreadable)
 
 
 def _read(paths: list[str], knowledge: Knowledge, banners: Banners) -> Case:
-    gatherer = Gatherer(knowledge, banners)
+    gatherer = Gatherer(knowledge, banners, quick_reader(knowledge))
     gatherer.add(paths, None)
     return gatherer.case
 

@@ -28,7 +28,7 @@ _COMMAND = re.compile(
     r"(?:[._]\w+)?)\s+[^:\s]"
     rf"|export\s|setenv\s|#SBATCH\s|(?:{_FAMILIES})_\w+=\S*\s*$)"
 )
-_MENTION = re.compile(rf"mpirun|mpiexec|terun|srun |aprun|flux run|#SBATCH|(?:{_FAMILIES})_\w+[= ]")
+MENTION = re.compile(rf"mpirun|mpiexec|terun|srun |aprun|flux run|#SBATCH|(?:{_FAMILIES})_\w+[= ]")
 _SUGGESTION = re.compile(r"\b(?:try|you (?:can|could|may|might|should)|for example)\b.*:\s*$", re.I)
 _STATED = re.compile(
     rf"^[-*\u2022] +(?=`?(?:export )?(?:{_FAMILIES})_\w+=)"
@@ -74,7 +74,7 @@ def read_settings(text: str) -> dict[str, str]:
 
 def read_commands(page: Page, source: str, evidence: LogEvidence) -> None:
     done = 0
-    for mention in _MENTION.finditer(page.text):
+    for mention in MENTION.finditer(page.text):
         start = page.line_start(mention.start())
         if start < done:
             continue

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Callable, NamedTuple
 
 from mpidoctor.knowledge.errnos import ERRNO_WORDS, ERRNOS, first_errno
 from mpidoctor.knowledge.events import Event
 from mpidoctor.knowledge.patterns import compile_pattern
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs.paste import Page
+from mpidoctor.logs.prefilter import Patterns
 from mpidoctor.logs.sizes import stated_size
 from mpidoctor.logs.words import Lexicon
 
@@ -63,19 +64,21 @@ class ErrorLine(NamedTuple):
 
 
 class EventReader:
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, is_for_many: bool = False) -> None:
         self._lexicon = Lexicon(knowledge)
         self._troubles = list(knowledge.troubles.values())
         wordings = (wording for _, each in ERRNOS.values() for wording in each)
         literals = (literal for trouble in self._troubles for literal in trouble.literals)
         # Those of a large log's lines that hold none of these are not read.
         self.literals = sorted({text.lower() for text in (*literals, *wordings)})
+        self.signs = [ERRNO_WORDS, *(compile_pattern(each.pattern) for each in self._troubles)]
+        self._signs = Patterns(self.signs, "troubles" if is_for_many else None)
 
-    def error_lines(self, page: Page) -> Iterator[ErrorLine]:
-        """The first sentence of each line that tells of a failure."""
-        signs = [found.span() for found in ERRNO_WORDS.finditer(page.text)]
-        for trouble in self._troubles:
-            signs += (x.span() for x in compile_pattern(trouble.pattern).finditer(page.text))
+    def error_lines(
+        self, page: Page, is_explained: Callable[[int, int], bool] = lambda _start, _end: False
+    ) -> Iterator[ErrorLine]:
+        """The first sentence of each line that tells of a failure, unless its span is explained."""
+        signs = self._signs.spans_in(page.text)
         done = 0
         for start, end in sorted(signs):
             if start >= done:
@@ -85,15 +88,19 @@ class EventReader:
                 errno = ERRNO_WORDS.search(page.text, start, last)
                 if errno and ERRNO_WORDS.search(page.text, errno.end(), last):
                     last = errno.end()
-                if line := self._read(page.text, first, start, last):
+                if line := self._read(page.text, first, start, last, is_explained):
                     yield line
                 done = last
 
-    def _read(self, text: str, first: int, sign: int, last: int) -> ErrorLine | None:
+    def _read(
+        self, text: str, first: int, sign: int, last: int, is_explained: Callable[[int, int], bool]
+    ) -> ErrorLine | None:
         whole = text[first:last]
         opening = [found.end() for found in _SENTENCE_END.finditer(text, first, sign + 1)]
         closing = _SENTENCE_END.search(text, sign, last)
         start, end = max([first, *opening]), closing.start() if closing else last
+        if is_explained(start, end):
+            return None
         errno = first_errno(text[start:last])[0]
         is_supposed = _SUPPOSING.search(text, start, sign)
         is_counted = _NO_FAILURE.search(text[start:end])
@@ -104,9 +111,7 @@ class EventReader:
         operations, objects = self._lexicon.read(before, after)
         if not objects:
             objects = self._lexicon.read(text[first:start], "")[1]
-        troubles = [
-            x.id for x in self._troubles if compile_pattern(x.pattern).search(before + after)
-        ]
+        troubles = [self._troubles[x - 1].id for x in self._signs.found_in(before + after) if x]
         size = stated_size(text[start:last])
         event = Event(whole, None, operations, objects, errno, tuple(troubles), size)
         return ErrorLine(start, sign, end, event, bool(_GRAVE.search(whole)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 MAX_HOSTS = 100_000
 _HOST = r"([A-Za-z][\w.-]{0,80})"
@@ -40,6 +41,8 @@ def host_pattern(message: str) -> re.Pattern[str] | None:
     return None
 
 
+# Several signatures often match one line.
+@lru_cache(256)
 def find_host(message: str) -> str | None:
     pattern = host_pattern(message)
     found = pattern.search(message) if pattern else None

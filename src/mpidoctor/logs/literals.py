@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
 import re
 import threading
-import zlib
 from collections.abc import Collection
 from functools import cached_property
 from typing import Any
 
-from mpidoctor.cachedir import read_cached, write_cached
+from mpidoctor.logs.databases import compiled
 from mpidoctor.logs.familiar import Surroundings, expressions
 
 # Past this share of hits, looking at every line costs less than a callback for each.
@@ -125,29 +123,9 @@ def _compile(
     familiar: Collection[Surroundings] = (),
     is_kept: bool = True,
 ) -> Any:
-    try:
-        import hyperscan
-    except ImportError:
-        return None
-    # Compiling takes as long as searching 100 MiB.
-    name = f"literals-{'once' if once else 'all'}"
-    # Hyperscan itself refuses what is damaged, or is of another release or processor.
-    stamp = b"%08x\n" % zlib.crc32(b"\0".join(literals))
-    if is_kept and (cached := read_cached(name) or b"").startswith(stamp):
-        with contextlib.suppress(hyperscan.error, TypeError):
-            database = hyperscan.loadb(cached[len(stamp) :], hyperscan.HS_MODE_BLOCK)
-            database.scratch = hyperscan.Scratch(database)
-            return database
-    rows = [(i, text) for i, texts in enumerate(expressions(literals, familiar)) for text in texts]
-    try:
-        database = hyperscan.Database()
-        database.compile(
-            expressions=[text for _, text in rows],
-            ids=[index for index, _ in rows],
-            flags=hyperscan.HS_FLAG_CASELESS | (hyperscan.HS_FLAG_SINGLEMATCH if once else 0),
-        )
-    except hyperscan.error:  # It needs SSSE3.
-        return None
-    if is_kept:
-        write_cached(name, stamp + hyperscan.dumpb(database))
-    return database
+    def rows() -> list[tuple[int, bytes]]:
+        texts = expressions(literals, familiar)
+        return [(index, text) for index, each in enumerate(texts) for text in each]
+
+    name = f"literals-{'once' if once else 'all'}" if is_kept else None
+    return compiled(rows, ["SINGLEMATCH"] if once else [], name, b"\0".join(literals))

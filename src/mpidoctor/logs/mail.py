@@ -20,6 +20,8 @@ _RIGHT_OPERAND = re.compile(
 )
 _SOURCE_CODE = re.compile(r"&&|\|\||2>|[Aa]ssert")
 _LONG_LINE = 120
+# A mail has a line with one of these.
+SIGNS = (_SIGN, _QUOTED)
 
 
 def is_mail(text: str) -> bool:

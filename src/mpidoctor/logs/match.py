@@ -17,18 +17,18 @@ from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
 from mpidoctor.logs.events import EventReader, is_mild, is_no_message
 from mpidoctor.logs.hosts import find_host, is_host
 from mpidoctor.logs.known import VICINITY, Known
-from mpidoctor.logs.paste import Page
-from mpidoctor.logs.phrases import PhraseIndex
+from mpidoctor.logs.paste import Layout, Page, contested, pages
+from mpidoctor.logs.phrases import PhraseIndex, squeezed
 from mpidoctor.logs.sizes import parse_size, stated_size
 from mpidoctor.record.log import Hit
 
 MAX_SHOWN_CHARACTERS = 400
 _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
-_BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
+BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
 _FULL_MEMORY = ("out-of-memory", "gpu-out-of-memory", "shm-space")
 _ON_A_GPU = re.compile(r"\b(?:cuda|hip|gpu)(?: error)?:? out of memory|(?:device|gpu) memory", re.I)
-_BLOCK_REACH = 1500
+BLOCK_REACH = 1500
 
 
 class Match(NamedTuple):
@@ -37,39 +37,48 @@ class Match(NamedTuple):
     hit: Hit
 
 
-def _squeezed(text: str) -> str:
-    return "".join(text.lower().split())
-
-
 class Matcher:
-    def __init__(self, knowledge: Knowledge) -> None:
+    def __init__(self, knowledge: Knowledge, is_for_many: bool = False) -> None:
+        """One for many jobs takes longer to make, and finds the same sooner."""
         self._knowledge = knowledge
         self._calls = CallReader(knowledge)
         signatures = knowledge.signatures.values()
         self._owners = [entry.id for entry in signatures for _ in each(entry.literal)]
         self._index = PhraseIndex([text for entry in signatures for text in each(entry.literal)])
-        self._events, self._table = EventReader(knowledge), EventTable(knowledge)
+        self.call_names = list(self._calls.call_of)
+        self._call_index = PhraseIndex(self.call_names)
+        self.events, self._table = EventReader(knowledge, is_for_many), EventTable(knowledge)
 
     def literals(self) -> list[str]:
         """Text of which every match holds some."""
         signatures = self._knowledge.signatures.values()
         found = {literal.lower() for entry in signatures for literal in each(entry.literal)}
-        return sorted(found | {*self._calls.call_of, *self._events.literals})
+        return sorted(found | {*self.call_names, *self.events.literals})
 
-    def legibility(self, page: Page) -> int:
+    def page_of(self, text: str, first_line: int, layout: Layout | None = None) -> Page:
+        """Return the best reading of a text."""
+        readings = pages(text, first_line, layout)
+        if not readings[1:]:
+            return readings[0]
+        first, second = map(self._legibility, contested(*readings))
+        return readings[1] if second > first else readings[0]
+
+    def _legibility(self, page: Page) -> int:
         """How much known text a reading holds. The right way to join cut lines gives the most."""
         text = " ".join(page.text.lower().split())
-        return sum(len(known) * text.count(known) for known in self._known_texts)
+        texts, index = self._known_texts
+        return sum(len(texts[i]) * text.count(texts[i]) for i in index.found_in(squeezed(text)))
 
     @cached_property
-    def _known_texts(self) -> list[str]:
+    def _known_texts(self) -> tuple[list[str], PhraseIndex]:
         wordings = [wording.lower() for _, wordings in ERRNOS.values() for wording in wordings]
-        return self.literals() + wordings
+        texts = self.literals() + wordings
+        return texts, PhraseIndex(texts)
 
     def hits(self, page: Page, source: str) -> list[Hit]:
         """One hit for each occurrence, in the order of the text."""
-        squeezed = _squeezed(page.text)
-        present = dict.fromkeys(self._owners[index] for index in self._index.found_in(squeezed))
+        letters = squeezed(page.text)
+        present = dict.fromkeys(self._owners[index] for index in self._index.found_in(letters))
         matches = [
             match
             for name in present
@@ -84,7 +93,7 @@ class Matcher:
             if self._knowledge.signatures[match.hit.signature or ""].role not in ("hint", "cure")
             or not known.touches(match.start - VICINITY, match.end + VICINITY)
         ]
-        names = [name for name in self._calls.call_of if _squeezed(name) in squeezed]
+        names = [self.call_names[index] for index in self._call_index.found_in(letters)]
         calls = self._call_matches(page, source, names, known)
         known = Known(match[:2] for match in (*explaining, *calls))
         matches += [*calls, *self._word_matches(page, source, known)]
@@ -146,7 +155,7 @@ class Matcher:
         return matches
 
     def _word_matches(self, page: Page, source: str, known: Known) -> Iterator[Match]:
-        for line in self._events.error_lines(page):
+        for line in self.events.error_lines(page, known.touches):
             start, end, event = line.start, line.end, line.event
             if known.includes(page, line) or prose.is_prose(page, line.sign, end):
                 continue
@@ -220,5 +229,5 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
 
 def _block_host(text: str, start: int, end: int) -> str | None:
     """Open MPI's help blocks name the host further down."""
-    found = _BLOCK_HOST.search(text, start, end + _BLOCK_REACH)
+    found = BLOCK_HOST.search(text, start, end + BLOCK_REACH)
     return found[1] if found else None

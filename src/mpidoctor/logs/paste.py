@@ -40,6 +40,8 @@ _TAG = re.compile(r"\W{0,4}(?:ERROR|FATAL|WARN|Error\b|Warning\b)|[a-z_./][\w./-
 _RULE = re.compile(r"-{70,}$")
 _DIGITS = re.compile(r"\d+")
 _MOST_CONTESTED = 60
+# What `plain` takes out of ASCII text.
+MARKINGS = (TERMINAL_CODE, _HTML_TAG, _ENTITY, re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"))
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
 _USUAL_WRAP = 60
 _LONGEST_MESSAGE = 4000
@@ -111,13 +113,41 @@ class Page:
         return max(low, self.text.rfind("\n", low, start) + 1), high if stop < 0 else stop
 
 
-def pages(text: str, first_line: int = 1) -> list[Page]:
-    """The readings of a text: two, the likelier first, when words may be cut at a fixed column."""
-    text = _plain(text)
-    lines, is_mail = _lines(text, first_line), mail.is_mail(text)
-    spaced = [line.width for line in lines if " " in line.text]
-    wrap = min(max(spaced, default=0), _USUAL_WRAP)
-    column = max((line.width for line in lines), default=0)
+class Layout(NamedTuple):
+    """What the whole of a text tells of how each part of it is to be read."""
+
+    # Lines that would have passed this width may be wrapped between words.
+    wrap: int
+    # The greatest width, at which words may be cut.
+    column: int
+    # Wrapping between words leaves a ragged edge, and a terminal leaves a straight one.
+    is_straight: bool = False
+    is_mail: bool = False
+
+
+def layout_of(texts: list[str], widths: list[int], is_mail: bool = False) -> Layout:
+    column = max(widths, default=0)
+    spaced = (width for text, width in zip(texts, widths) if " " in text.strip())
+    wrap = 0
+    while wrap < _USUAL_WRAP and (width := next(spaced, None)) is not None:
+        wrap = max(wrap, width)
+    edge = {}
+    if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
+        edge = {x.strip()[:12]: width for x, width in zip(texts, widths) if width > column - 8}
+    is_straight = len(edge) > 2 and list(edge.values()).count(column) > 0.7 * len(edge)
+    return Layout(min(wrap, _USUAL_WRAP), column, is_straight, is_mail)
+
+
+def pages(text: str, first_line: int = 1, layout: Layout | None = None) -> list[Page]:
+    """The readings of a text: two, the likelier first, when words may be cut at a fixed column.
+
+    With a `layout`, the text is a passage of a longer one that has been made plain.
+    """
+    text = text if layout else plain(text)
+    lines = _lines(text, first_line)
+    wrap, column, is_straight, is_mail = layout or layout_of(
+        [line.text for line in lines], [line.width for line in lines], mail.is_mail(text)
+    )
     joints = [_joint(line, after, wrap, column) for line, after in zip(lines, lines[1:])] + ["\n"]
     # Lines that differ only in their numbers are a program's progress, which no mailer wrapped.
     shapes = [_DIGITS.sub("", line.text) for line in lines]
@@ -133,11 +163,6 @@ def pages(text: str, first_line: int = 1) -> list[Page]:
             for line, after, joint in zip(lines, lines[1:], joints)
         ]
         if cut != joints[:-1]:
-            # Wrapping between words leaves a ragged edge, and a terminal leaves a straight one.
-            edge = {line.text[:12]: line.width for line in lines if line.width > column - 8}
-            is_straight = len(edge) > 2 and sum(w == column for w in edge.values()) > 0.7 * len(
-                edge
-            )
             readings.insert(0 if is_straight else 1, Page(lines, [*cut, "\n"], is_mail))
     return readings
 
@@ -157,7 +182,7 @@ def _is_cut(line: Line, after: Line, column: int) -> bool:
     return line.width == column and bool(after.text) and not _NEW_MESSAGE.match(after.text)
 
 
-def _plain(text: str) -> str:
+def plain(text: str) -> str:
     text = _UNSEEN.sub("", TERMINAL_CODE.sub("", text))
     if "<" in text:
         text = _HTML_TAG.sub(lambda tag: "\r" if tag.group().startswith("<br") else "", text)
@@ -195,7 +220,7 @@ def _pieces(line: str) -> Iterator[tuple[str, bool]]:
     """Yield the lines that were put into this one, and whether each stood in a string."""
     for part in line.split("\r"):
         if (inner := unescaped(part)) is not None:
-            yield from ((piece, True) for piece in re.split("[\r\n]", _plain(inner)))
+            yield from ((piece, True) for piece in re.split("[\r\n]", plain(inner)))
         elif " >" in part:
             yield from ((piece, False) for piece in mail.unflattened(part, _OPENING))
         else:

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 _GRAM = 4
-# Up to here, a search for each phrase costs less than listing the text's runs of four bytes.
+# For this much text in all, a search for each phrase costs less than sorting the phrases first.
 _SHORT_TEXT = 600
 
 
@@ -15,30 +15,45 @@ def squeezed(text: str) -> str:
     return "".join(text.lower().split())
 
 
+# Several indexes are asked about one page in turn.
+@lru_cache(1)
+def _grams(text: bytes) -> set[int]:
+    grams: set[int] = set()
+    for shift in range(_GRAM):
+        view = memoryview(text)[shift:]
+        grams.update(view[: len(view) // _GRAM * _GRAM].cast("I"))
+    return grams
+
+
 class PhraseIndex:
     """Phrases and texts are compared in their squeezed form."""
 
     def __init__(self, phrases: Sequence[str]) -> None:
         self._phrases = squeezed("\0".join(phrases)).encode().split(b"\0") if phrases else []
+        self._searched_bytes = 0
 
     def found_in(self, squeezed_text: str) -> list[int]:
         """Return the positions, in the list of phrases, of those that occur."""
-        text = squeezed_text.encode(errors="ignore")
-        if len(text) <= _SHORT_TEXT:
-            return [index for index, phrase in enumerate(self._phrases) if phrase in text]
-        grams: set[int] = set()
-        for shift in range(_GRAM):
-            view = memoryview(text)[shift:]
-            grams.update(view[: len(view) // _GRAM * _GRAM].cast("I"))
-        return [
+        text, phrases = squeezed_text.encode(errors="ignore"), self._phrases
+        self._searched_bytes += len(text)
+        if self._searched_bytes <= _SHORT_TEXT:
+            return [index for index, phrase in enumerate(phrases) if phrase in text]
+        grams = _grams(text)
+        by_start, short = self._by_edges
+        likely = [
             index
-            for index, (phrase, first, last) in enumerate(zip(self._phrases, *self._edges))
-            if ((first in grams and last in grams) or len(phrase) < _GRAM) and phrase in text
+            for start in by_start.keys() & grams
+            for end, index in by_start[start]
+            if end in grams
         ]
+        return sorted(index for index in likely + short if phrases[index] in text)
 
     @cached_property
-    def _edges(self) -> tuple[list[int], list[int]]:
-        """The first and the last four bytes of each phrase, as numbers."""
+    def _by_edges(self) -> tuple[dict[int, list[tuple[int, int]]], list[int]]:
+        """Each phrase's last four bytes and position by its first four; and the shorter phrases."""
         joined = b"".join((each[:_GRAM] + each[-_GRAM:]).ljust(2 * _GRAM) for each in self._phrases)
         numbers = memoryview(joined).cast("I")
-        return list(numbers[::2]), list(numbers[1::2])
+        by_start: dict[int, list[tuple[int, int]]] = {}
+        for index, (start, end) in enumerate(zip(numbers[::2], numbers[1::2])):
+            by_start.setdefault(start, []).append((end, index))
+        return by_start, [index for index, each in enumerate(self._phrases) if len(each) < _GRAM]

@@ -17,14 +17,14 @@ from mpidoctor.logs.hosts import MAX_HOSTS
 from mpidoctor.logs.inputs import JobOutput, LogInput, files_in
 from mpidoctor.logs.listener import Listener
 from mpidoctor.logs.match import Matcher
-from mpidoctor.logs.paste import contested, pages
 from mpidoctor.logs.translations import wordings
 from mpidoctor.probe.frames import FRAME_LINE, MARK, Receiver
 from mpidoctor.record.diagnosis import Note
-from mpidoctor.record.log import Hit, LogEvidence
+from mpidoctor.record.log import Complaint, Hit, LogEvidence
 
 if TYPE_CHECKING:
     from mpidoctor.logs.bulk import BulkReader
+    from mpidoctor.logs.quick import QuickReader
 
 STANDARD_INPUT = "-"
 # Up to this size every line is studied, so that even a literal split by a mailer is found.
@@ -68,9 +68,16 @@ def _no_log_in(name: str, kind: str, reasons: list[str]) -> InputError:
 class LogReader:
     """Reads any number of logs of one job into `evidence`."""
 
-    def __init__(self, knowledge: Knowledge, listener: Listener | None = None) -> None:
+    def __init__(
+        self,
+        knowledge: Knowledge,
+        listener: Listener | None = None,
+        quick: QuickReader | None = None,
+    ) -> None:
+        """`quick` is for a process that reads many jobs. The listener then hears of no passage."""
         self.evidence = LogEvidence()
-        self._matcher = Matcher(knowledge)
+        self._matcher = quick.matcher if quick else Matcher(knowledge)
+        self._quick = quick
         self._folded: dict[tuple[object, ...], dict[tuple[object, ...], Hit]] = {}
         self._studied_bytes = self._studied_last_bytes = 0
         self._source = ""
@@ -170,12 +177,23 @@ class LogReader:
             self._note("input-empty", f"{name} is empty.")
         elif len(head) <= WHOLE_BYTES and self._studied_bytes < _WHOLE_BYTES_IN_ALL:
             self._studied_bytes += len(head) + 1024
-            self._study(head, 1)
-            self._keep_complaints(head, 1)
+            self._read_small(head)
         else:
             self._keep_complaints(head[:_END_BYTES], 1)
             self._read_large(chain([head], blocks), len(head) > WHOLE_BYTES)
         self._note_damage(name, log.damage)
+
+    def _read_small(self, text: bytes) -> None:
+        reading = self._quick.read(text, self._source) if self._quick else None
+        if reading is None:
+            self._study(text, 1)
+            self._keep_complaints(text, 1)
+            return
+        for page in reading.pages:
+            commands.read_commands(page, self._source, self.evidence)
+        for hit in reading.hits:
+            self._fold(hit)
+        self._add_complaints(reading.complaints)
 
     def _read_large(self, blocks: Iterator[bytes], is_long: bool) -> None:
         has_room = is_long and self._studied_last_bytes < _LAST_BYTES_IN_ALL
@@ -214,17 +232,18 @@ class LogReader:
             self.evidence.notes.append(Note(note_id, text))
 
     def _keep_complaints(self, text: bytes, first_line: int) -> None:
+        if len(self.evidence.complaints) < _MAX_COMPLAINTS:
+            self._add_complaints(
+                complaints_in(text.decode(errors="replace"), self._source, first_line)
+            )
+
+    def _add_complaints(self, found: list[Complaint]) -> None:
         kept = self.evidence.complaints
         if len(kept) < _MAX_COMPLAINTS:
-            found = complaints_in(text.decode(errors="replace"), self._source, first_line)
             kept += [complaint for complaint in found if complaint not in kept]
 
     def _study(self, text: bytes, first_line: int) -> dict[int, list[Hit]]:
-        readings = pages(text.decode(errors="ignore"), first_line)
-        page = readings[0]
-        if readings[1:]:
-            first, second = map(self._matcher.legibility, contested(*readings))
-            page = readings[1] if second > first else page
+        page = self._matcher.page_of(text.decode(errors="ignore"), first_line)
         before = self._state()
         commands.read_commands(page, self._source, self.evidence)
         by_line: dict[int, list[Hit]] = {}
@@ -247,7 +266,7 @@ class LogReader:
             self.evidence.hits.append(hit)
             return hit
         first = first or next(iter(variants.values()))
-        first.count += 1
+        first.count += hit.count
         if hit.source == first.source:
             first.last_line = max(first.last_line, hit.line)
         if len(first.hosts) < MAX_HOSTS:

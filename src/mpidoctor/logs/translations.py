@@ -35,6 +35,11 @@ def wordings() -> dict[str, str]:
     return {text: english for english, texts in table.items() for text in texts}
 
 
+def spellings() -> list[str]:
+    """Return each translation, in every form that is looked for."""
+    return [text for text, _ in _index()[1]]
+
+
 @cache
 def _index() -> tuple[PhraseIndex, list[tuple[str, str]]]:
     pairs = list(wordings().items())

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from mpidoctor.knowledge.schema import Knowledge, Term
 
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 _WORD = re.compile(r"[a-z][a-z0-9]*")
 _SHORTEST_STEM, _LONGEST_STEM, _LONGEST_PHRASE = 2, 14, 4
+_REMEMBERED_PHRASES = 20_000
 # Users name their nodes and folders after anything, such as "gpu-07" and "/home/ann/shm".
 _NAME = re.compile(
     r"\[[\w.@-]+ ?:\s?\d+(?::\w+)*\]|(?<![\w-])(?!dma-|ld-)[a-z][\w-]{0,40}-\d[\w.-]*"
@@ -51,6 +53,7 @@ class Lexicon:
         self._openings = {key.split()[0] for key in self._meanings if " " in key}
         self._ranks = {name: rank for rank, name in enumerate(knowledge.objects)}
         self._operations = knowledge.operations
+        self._meaning = lru_cache(_REMEMBERED_PHRASES)(self._look_up)
 
     def read(self, before: str, after: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
         """The operations and objects on both sides of a word of failure, the likeliest first."""
@@ -79,12 +82,12 @@ class Lexicon:
         while place < len(words):
             longest = _LONGEST_PHRASE if words[place] in self._openings else 1
             for length in range(min(longest, len(words) - place), 0, -1):
-                if terms := self._meaning(words[place : place + length]):
+                if terms := self._meaning(*words[place : place + length]):
                     yield from terms
                     break
             place += length
 
-    def _meaning(self, words: list[str]) -> list[Term] | None:
+    def _look_up(self, *words: str) -> list[Term] | None:
         *opening, last = words
         endings = (f"{last[:n]}*" for n in range(_LONGEST_STEM, _SHORTEST_STEM - 1, -1))
         keys = (" ".join([*opening, ending]) for ending in (last, *endings))
