@@ -1,6 +1,8 @@
 """Time `report` beside `explain` on the same evidence: python -m benchmarks.report"""
 
+import random
 import statistics
+import string
 import sys
 import tempfile
 from pathlib import Path
@@ -31,6 +33,30 @@ def compare(name, evidence, folder):
     )
 
 
+def write_names(path, count):
+    """A log in which each line has a new user, project, host and token."""
+    chance = random.Random(count)
+    with path.open("w") as log:
+        for number in range(count):
+            user, project, host, token = (
+                "".join(chance.choices(string.ascii_lowercase, k=8)) for _ in range(4)
+            )
+            log.write(f"reading /home/{user}/run and /mnt/{project}/in.nc on host {host}{number}")
+            log.write(f" with TOKEN={token}{number}\n")
+
+
+def compare_names(folder, few=4000, many=16000):
+    seconds = {}
+    for count in (few, many):
+        write_names(folder / "names.log", count)
+        command = [*MPIDOCTOR, "report", folder / "names.log", "--markdown", folder / "names.md"]
+        seconds[count] = statistics.median(measure(command)[0] for _ in range(ROUNDS))
+    print(
+        f"{many:,} lines of new names {seconds[many]:5.1f} s, {few:,} lines {seconds[few]:5.1f} s: "
+        f"{seconds[many] / seconds[few]:.1f} times as long for {many // few} times as many"
+    )
+
+
 def main():
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -41,6 +67,7 @@ def main():
         compare("1 GiB of solver output", folder / "job.log", folder)
         write_log(folder / "job.log", ucx_error, 128 << 20)
         compare("128 MiB of one error", folder / "job.log", folder)
+        compare_names(folder)
 
 
 if __name__ == "__main__":

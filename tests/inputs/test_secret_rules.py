@@ -56,7 +56,44 @@ sshpass -p FAKE1 ssh a
 redis-cli -h a -a FAKE1
 aws configure set aws_secret_access_key FAKE1
 echo machine urs login bob password FAKE1
+keytool -storepass FAKE1 -keypass FAKE2
+twine upload -u bob -p FAKE1
+htpasswd -bc users bob FAKE1
+mc alias set s3 https://example.org bob FAKE1
+7z a -pFAKE1 out.7z
+ssh-keygen -t rsa -N FAKE1
+git config --global github.token FAKE1
+sh -c 'echo FAKE1 | kinit; sudo -S true <<< FAKE2'
+curl -H 'Authorization: Negotiate FAKE1==' -H 'PRIVATE-TOKEN: FAKE2'
+app glrt-FAKEaaaaaaaaaaaaaaaaaaaa GR1348941FAKEaaaaaaaaaaaaaaaaaaaa AKCpFAKEaaaaaaaaaaaaaaaaaaaa
+app jdbc:oracle:thin:bob/FAKE1@db 123456789:AAFAKEaaaaaaaaaaaaaaaaaaaaaaaaaaaaa
 """.strip().splitlines()
+FILES = [
+    "db:\n  password: |\n    FAKE one\n    FAKE two\n  port: 1",
+    "- name: API_TOKEN\n  value: FAKE1",
+    "password: FAKE1 and FAKE",
+    "[db]\r\npassword = FAKE-1 FAKE\r\nbindpw=FAKE",
+    "API_TOKEN := FAKE1",
+    "token:\n  FAKE1abcd\nb: 1",
+    "Using token FAKEabcdef0123456789; the password is FAKE1abcd",
+    '{"api_key": ["FAKE1abcd"]} &quot;password&quot;:&quot;FAKE2&quot; a%26token%3DFAKE3%26b',
+    "echo FAKE1 > ~/.hf_token",
+    "<name>fs.s3a.secret.key</name>\n  <value>FAKE1</value>",
+    "<password>\n  FAKE1\n</password> <secret><![CDATA[FAKE<2]]></secret>",
+    '<add key="ApiKey" value="FAKE1"/> {"name": "DB_PASSWORD", "value": "FAKE2"}',
+    'setenv("HF_TOKEN", "FAKE1")',
+    "machine urs\n\tlogin bob\n\tpassword\tFAKE1\r\nmachine b login c account FAKE2 password FAKE3",
+    "db.example.org:5432:sim:bob:FAKE1",
+    "bob:$6$FAKEsalt$FAKEaaaaaaaaaaaa:19000:0",
+    "CREATE USER bob WITH PASSWORD 'FAKE1';",
+    "> set-cookie: id=FAKE1; b=FAKE2",
+    "client-key-data: LS0tLS1CRUdJTiBFAKE" + "a" * 40,
+    "AKIA0000000000000000:FAKE" + "a" * 36,
+    "0: -----BEGIN RSA PRIVATE KEY-----\n0: FAKE\n0: FAKE\n0: -----END RSA PRIVATE KEY-----",
+    "-----BEGIN PGP PRIVATE KEY BLOCK-----\nVersion: GnuPG v2.0\n\nFAKE\n=FAKE",
+    '---- BEGIN SSH2 ENCRYPTED PRIVATE KEY ----\nComment: "a"\nFAKE',
+    "Private-Lines: 2\nFAKE\nFAKE\nPrivate-MAC: 0",
+]
 INNOCENT = r"""
 srun -p partition -A m1234 -u -w n[1-2] --comment=password-study ./app
 ssh -p 2222 login mkdir -p out
@@ -74,6 +111,8 @@ app https://example.org:8080/a@b ssh://git@example.org/x docker://ubuntu@sha256:
 mysql -u sim -p simulations
 app --eos-token '</s>' --cache-key 9f86d081884c7d659a2f --credentials /home/Bob/Creds
 docker run -p 8080:80 image
+echo unexpected token 0x00007f3a2b1c or token position12 in secret Config2.yaml
+echo cmd=get kvsname=kvs_12_0 key=PMI_process_mapping
 """.strip().splitlines()
 
 
@@ -85,6 +124,13 @@ def test_a_secret_goes_from_a_command_a_text_and_a_report(line):
     # In a text, quotes before a name do not show where its value ends.
     if "'--password=" not in line:
         assert "FAKE" not in hidden_text(f"+ {line}\n") + redacted(f"+ {line}\n")
+
+
+@pytest.mark.parametrize("text", FILES)
+def test_a_secret_goes_from_a_quoted_file_and_the_lines_keep_their_numbers(text):
+    for hidden in (hidden_text(text), redacted(text)):
+        assert "FAKE" not in hidden
+        assert hidden.count("\n") == text.count("\n")
 
 
 @pytest.mark.parametrize("line", INNOCENT)

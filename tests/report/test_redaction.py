@@ -1,5 +1,7 @@
 import json
 import os
+from functools import cache
+from unittest import mock
 
 import pytest
 
@@ -12,6 +14,7 @@ from mpidoctor.record.case import Case
 from mpidoctor.report.kept_logs import KeptLog, Span
 from mpidoctor.report.material import Material
 from mpidoctor.report.redaction.redact import redact
+from mpidoctor.report.redaction.vocabulary import Vocabulary
 from tests import support
 from tests.check.nodes import node, record_of
 from tests.report.writing import FORMS, RECORDS, mail, report, text_of
@@ -88,9 +91,18 @@ def test_the_aliases_stay_with_the_user(planted):
     assert PLANTED["host"] in mail(planted[0] / "nodes")
 
 
+@cache
+def knowledge_and_words():
+    knowledge = load_knowledge()
+    return knowledge, Vocabulary(knowledge)
+
+
 def redacted(text):
+    knowledge, words = knowledge_and_words()
     material = Material(Case(), [KeptLog("log", [Span(1, text)])], [])
-    return redact(material, [], [], load_knowledge())[0].logs[0].text()
+    # Collecting the words would be most of each test's time.
+    with mock.patch("mpidoctor.report.redaction.redact.Vocabulary", lambda _: words):
+        return redact(material, [], [], knowledge)[0].logs[0].text()
 
 
 @pytest.mark.parametrize(
@@ -104,7 +116,7 @@ def redacted(text):
         ("#SBATCH -A m1234\ncharged m1234", "#SBATCH -A account1\ncharged account1"),
         ("[node01:1] node[01-09] node07 node0", "[host1-01:1] host1-[01-09] host1-07 node0"),
         ('declare -x USER="ewa"\nHostname  : wombat', 'declare -x USER="anon1"\nHostname  : host1'),
-        ("/work/e723/e723/jmac/run jmac", "/work/folder2/folder2/folder1/run jmac"),
+        ("/work/e723/e723/jmac/run jmac", "/work/folder1/folder1/folder2/run folder2"),
         ("/lustre/tigris/x [tigris042:1] tigris07", "/lustre/host1/x [host1-042:1] host1-07"),
         ("From: Marta Kowal <mk@uni.edu> Marta", "From: anon1 <mail1@site.example> anon2"),
         ("[node9:1] node10 [gpu01:1] gpu02ib", "[host1-9:1] host1-10 [host2-01:1] host2-02ib"),
@@ -153,6 +165,13 @@ def test_what_is_replaced(text, expected):
 )
 def test_what_stays(text):
     assert redacted(text) == text
+
+
+@pytest.mark.parametrize("log", LOGS, ids=lambda log: log.name)
+def test_a_real_log_keeps_its_verdict(tmp_path, log):
+    (tmp_path / "job.log").write_text(redacted(log.read_text()))
+    before, after = (mpidoctor.explain(path).findings for path in (log, tmp_path / "job.log"))
+    assert [(x.cause, x.confidence) for x in after] == [(x.cause, x.confidence) for x in before]
 
 
 @pytest.mark.parametrize("user", ["read", "memory", "ucx", "ok", "max"])

@@ -8,13 +8,31 @@ from functools import lru_cache
 
 # The name of every secret holds one of these.
 NAME_HINTS = "token secret pass pw key cred cookie jwt auth bearer _pat precond"
-_PASSWORD_ENDINGS = ("password", "passwd", "passphrase", "secret", "sshpass", "secretkey")
+_PASSWORD_ENDINGS: tuple[str, ...] = (
+    "password",
+    "passwd",
+    "passphrase",
+    "secret",
+    "sshpass",
+    "secretkey",
+)
+_PASSWORD_ENDINGS += ("storepass", "keypass", "dbpass", "bindpw", "rootpw", "passwort")
 _TOKEN_ENDINGS = ("token", "credential", "credentials", "cookie", "jwt", "apikey", "accesskey")
 _TOKEN_WORDS = {"pass", "pw", "auth", "authorization", "creds", "privatekey", "authkey", "passcode"}
-_TOKEN_WORDS |= {"pwd", "bearer", "pat"}
+_TOKEN_WORDS |= {
+    "pwd",
+    "bearer",
+    "pat",
+    "privkey",
+    "servicekey",
+    "accountkey",
+    "clientkey",
+    "dbkey",
+}
 # With one of these, a token is a word of a language model and a key that of a table.
 _OTHER_SENSES = {"eos", "bos", "pad", "unk", "mask", "cache", "sort", "column", "public"}
 _KINDS_OF_KEY = {"api", "access", "account", "private", "license", "encryption", "signing"}
+_KINDS_OF_KEY |= {"priv", "service", "client", "subscription", "master", "shared"}
 # A name that ends so tells about a secret, and holds none.
 _ABOUT = """file files path dir folder length len size bits type count name mode method env var
 stdin prompt limit timeout format sock socket url endpoint index policy ttl expiry helper user"""
@@ -48,7 +66,9 @@ def is_secret(
     return kind == "token" or not (
         is_short
         or re.fullmatch(
-            r"0x[\da-fA-F]{1,16}|[\d.]+|[A-Z]?(?:[a-z]{0,15}[_./-])*[a-z]{0,15}\d{0,2}", value
+            r"0x[\da-fA-F]{1,16}|[\d.]+"
+            r"|(?:[A-Z]{2,8}_)*[A-Z]?(?:[a-z]{0,15}[_./-])*[a-z]{0,15}\d{0,2}",
+            value,
         )
     )
 

@@ -9,107 +9,14 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterator
 from itertools import accumulate
-from typing import NamedTuple
 
+from .secret_forms import BLOCKS, LABELS, RULES, Label
 from .secret_names import NAME_HINTS, is_secret, kind_of_secret, stands_for_another
 
 Span = tuple[int, int]
 
 # What stands in a record for a secret.
 HIDDEN = "(hidden)"
-
-
-# In escaped, double or single quotes, or bare. A list of settings goes on after a comma.
-_VALUE = (
-    r"""(?:\\{1,7}"((?:(?!\\{1,7}").){1,4000})|"((?:\\.|[^"\\\n]){1,4000})"""
-    r"""|'((?:'"'"'|'\\''|[^'\n]){1,4000})"""
-    r"""|((?:\\ |(?![,;&][\w.-]{1,60}=|;\.?/|&&|\\{1,7}")[^\s"']){1,4000}))"""
-)
-
-
-class _Label(NamedTuple):
-    # It ends where the value begins, and its group is the name that tells if that is a secret.
-    pattern: str
-    value: str = _VALUE
-
-
-class _Rule(NamedTuple):
-    # In lower case. Only the lines that hold one of them are searched.
-    hints: str
-    # The one group that takes part in a match is the secret.
-    pattern: str
-
-
-_NAME = r"([\w.-]{2,80})"
-# The rest of one command, up to an option.
-_THEN = r"\b[^\n;|&]{0,300}? "
-_LABELS = [
-    _Label(
-        rf"""(?<![\w.-]){_NAME}(?:\\{{0,7}}["']\]?)?"""
-        r"(?:[ \t]{1,40}=>?[ \t]{0,40}|=>[ \t]?|=(?!=)|[ \t]{0,40}:(?!:)[ \t]{0,40})"
-        r"(?!(?i:bearer|basic|token) )"
-    ),
-    _Label(
-        rf"""(?<![^\s"'])(?:--?(?:g?env|[a-z]{{0,4}}mca) +|--?|set(?:env)? +){_NAME}"""
-        r"""(?:[ \t]{1,40}|["'], ?)(?!["']?-(?!(?=\w{6})\w*\d))"""
-    ),
-    _Label(rf"<(?:\w+:)?{_NAME}(?: [^<>\n]{{0,200}})?>", r"([^<\n]{1,4000})</"),
-]
-_RULES = [
-    _Rule("bearer", r"(?:Bearer|(?<=: )bearer) +([\w.~+/=-]{4,})"),
-    _Rule(
-        "authorization",
-        r"""(?i:authorization\\?["']?[:=] *\\?["']?(?:basic|token) +)([\w.~+/=-]+)""",
-    ),
-    _Rule("://", r"""://[^/\s:@"']{0,80}:(?!\d+/)([^\s@"']{1,200}(?:@[^\s/@"',]{1,200})*)@"""),
-    _Rule("://", r"://((?=[\w-]*\d)[\w-]{20,200}|[A-Za-z]{24,200})@"),
-    _Rule("@tcp(", r"\w:([^\s:@]{1,200})@tcp\("),
-    _Rule("cookie:", r"""Cookie: +(\w+=[^"'\n]+)"""),
-    _Rule("sig", r"""[?&](?:sig|(?:X-\w+-)?Signature)=([^\s&"']+)"""),
-    _Rule(
-        "hook telegram",
-        r"(?:hooks\.slack\.com/\w+/|discord(?:app)?\.com/api/webhooks/|office\.com/webhook\w*/"
-        r"|api\.telegram\.org/bot)([\w/:@-]{8,})",
-    ),
-    _Rule("password", rf"\b(?:machine|login) +\S+ +password +{_VALUE}|^[ \t]*password +(\S+)$"),
-    _Rule("identified", rf"(?i:identified by) +{_VALUE}"),
-    # Short options mean a password only to these tools.
-    _Rule("mysql mariadb", rf"\b(?:mysql|mariadb)[\w-]*{_THEN}-p{_VALUE}"),
-    _Rule("sshpass", rf"\bsshpass +-p *{_VALUE}"),
-    _Rule(
-        "login mongo",
-        rf"\b(?:(?:docker|podman|buildah|skopeo|registry|remote|oras|az|oc) +login|mongo\w*)"
-        rf"{_THEN}-p[ =]?{_VALUE}",
-    ),
-    _Rule("login", rf"\b(?:wandb|vault) +login +(?:-\S+ +)*(?!-){_VALUE}"),
-    _Rule("-stdin", rf"\becho +(?:-n +)?{_VALUE}[\"']? *\|[^\n;|&]{{0,300}}--password-stdin"),
-    _Rule("redis-cli", rf"\bredis-cli{_THEN}-a +{_VALUE}"),
-    _Rule("ipmitool sqlcmd zip", rf"\b(?:ipmitool|sqlcmd|zip|unzip){_THEN}-P *{_VALUE}"),
-    _Rule("ldap", rf"\bldap[a-z]+{_THEN}-w +{_VALUE}"),
-    _Rule("openssl", rf"\bopenssl{_THEN}(?:-[kK] +|-pass(?:in|out)? +pass:){_VALUE}"),
-    _Rule(
-        "curl lftp smbclient",
-        rf"""\b(?:curl|lftp|smbclient){_THEN}(?:-[a-zA-Z]{{0,4}}[uU] ?|--(?:proxy-)?user[ =])"""
-        rf"""["']?[^\s:,%"']{{1,80}}[:,%](?!//){_VALUE}""",
-    ),
-    _Rule("sqlplus", r"\bsqlplus +(?:-\w+ +)*\w+/([^\s@]+)"),
-    _Rule(
-        "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_ glpat- hf_ sk- k_live_ k_test_ xox npm_ pypi- hvs.",
-        r"(?<![A-Za-z0-9])(gh[pousr]_\w{20,}|github_pat_\w{20,}|glpat-[\w-]{16,}"
-        r"|(?:hf|npm|[sr]k_live|[sr]k_test)_[A-Za-z0-9]{20,}|(?:sk-|pypi-Ag|hvs\.)[\w-]{20,}"
-        r"|xox[a-z]-[\w-]{10,})",
-    ),
-    _Rule(
-        "akia asia aiza ya00. ya29. dckr_pat_ eyj aaaab aaaac aaaae munge:",
-        r"(?<![A-Za-z0-9])(A[KS]IA[A-Z0-9]{16}|(?:AIza|ya\d\d\.|dckr_pat_)[\w-]{20,}"
-        r"|(?<![\w-])eyJ[\w-]{8,2000}\.[\w-]+\.[\w-]*|AAAA[BCE][\w+/]{60,}=*|MUNGE:[\w+/=]{20,}:)",
-    ),
-]
-_PRIVATE_KEY = (
-    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY[A-Z ]{0,6}-----"
-    r"(?:(?:Proc-Type|DEK-Info): \S+|[\w+/=\s>\\])*"
-    r"(?:-----END [A-Z ]{0,30}KEY[A-Z ]{0,6}-----)?"
-)
 
 _DIGITS_AS_ZEROS = str.maketrans("123456789", "000000000")
 
@@ -129,21 +36,28 @@ def secret_spans(text: str, is_word: Callable[[str], bool] = lambda _: False) ->
             line = _Lines(joined[offset : offset + len(shape)])
             spans += [(offset + start, offset + end) for start, end in _spans_in(line, is_word)]
         offset += len(shape) + 1
-    if "PRIVATE KEY" in text:
-        spans += [found.span() for found in re.finditer(_PRIVATE_KEY, text)]
+    spans += _spans_of_blocks(text)
     return merged([span for span in spans if not text.startswith(HIDDEN, span[0])])
 
 
+def _spans_of_blocks(text: str) -> Iterator[Span]:
+    for rule in (rule for rule in BLOCKS if rule.hints in text):
+        for found in re.finditer(rule.pattern, text, re.MULTILINE):
+            start, end = found.span(found.lastindex or 0)
+            if "name" not in found.re.groupindex or is_secret(found["name"], text[start:end]):
+                yield start, end
+
+
 def _spans_in(lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
-    for label in _LABELS:
+    for label in (label for label in LABELS if label.mark in lines.text):
         yield from _labelled(label, lines, is_word)
-    for rule in _RULES:
+    for rule in RULES:
         for start, end in map(_value_span, lines.matches(rule.pattern, rule.hints)):
             if not stands_for_another(lines.text[start:end]):
                 yield start, end
 
 
-def _labelled(label: _Label, lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
+def _labelled(label: Label, lines: _Lines, is_word: Callable[[str], bool]) -> Iterator[Span]:
     text, done = lines.text, 0
     for found in lines.matches(label.pattern, NAME_HINTS):
         if found.start() < done or not kind_of_secret(found[1]):

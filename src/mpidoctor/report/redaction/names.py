@@ -8,10 +8,23 @@ import os
 import pwd
 import re
 from collections.abc import Callable, Iterable, Mapping
+from functools import cache
 
 from mpidoctor.launchers.hosts import LIST_ITEM
 from mpidoctor.logs.hosts import is_host
-from mpidoctor.report.redaction.places import ACCOUNT, FOLDER, HOST, MAIL, PLACES, SITE, USER, Place
+from mpidoctor.report.redaction.folders import folders_in, programs_in
+from mpidoctor.report.redaction.places import (
+    ACCOUNT,
+    FOLDER,
+    HOME,
+    HOST,
+    MAIL,
+    PLACES,
+    SITE,
+    USER,
+    Place,
+)
+from mpidoctor.report.redaction.tables import names_in_tables
 
 _ENDINGS = (
     "edu|gov|mil|org|com|net|int|eu|local|localdomain|internal|cluster|lan|hpc|at|au|be|br|ca|ch|cn"
@@ -36,7 +49,11 @@ _NO_HOST = re.compile(
     r"|gfx|sles|rhel|centos|ubuntu|utf-?|sha|x|aarch|ppc|arm|win|ib|eth)\d+(?:le|_\w+)?$"
 )
 # The verdict reads versions and products from paths.
-_SOFTWARE = re.compile(r"\d\.\d|mpi(?!\w*user)|mvapich|ucx|fabric|hpcx|ofed|cuda|nccl|conda", re.I)
+_SOFTWARE = re.compile(
+    r"\d\.\d|mvapich|mpich|hpcx|nccl|(?:open|intel|para|lib)mpi|(?<![a-z])(?:[ios]?mpi(?!\w*user)"
+    r"|(?:lib|open)?(?:ucx|fabric)|ofed|cuda|(?:ana|mini)?conda)(?![a-z])",
+    re.IGNORECASE,
+)
 _ENDS_LIKE_CODE = re.compile(r"[a-z]+\.(?:at|cluster|int|net)")
 _KIND_OF_VARIABLE = {"USER": USER, "LOGNAME": USER, "SLURM_CLUSTER_NAME": SITE}
 _WEB_HOSTS = ("www", "docs", "wiki", "help", "support", "lists")
@@ -51,10 +68,14 @@ class Names:
         # Those that are replaced only where they were found.
         self.local: dict[str, tuple[str, str]] = {}
         self.homes: dict[str, str] = {}
+        # What the text itself uses as a command, a library or a module, in lower case.
+        self.programs: set[str] = set()
 
     def add(self, kind: str, name: str) -> None:
         if 0 < len(name := name.strip()) <= _LONGEST_NAME:
-            self.found.setdefault(name.lower(), (kind, name))
+            # Any other place says more about a name than a path does.
+            if self.found.setdefault(name.lower(), (kind, name))[0] == FOLDER:
+                self.found[name.lower()] = (kind, name)
             self.local.pop(name.lower(), None)
         # People sign with one of their names.
         if kind == USER and " " in name:
@@ -101,9 +122,13 @@ class Names:
 
     def learn(self, text: str) -> None:
         text += "\n"
+        self.programs |= programs_in(text)
         for place in PLACES:
-            for name in sorted(set(place.pattern.findall(text))):
-                self._learn_name(place, name)
+            if place is not HOME and place.trust != "known":
+                self._learn_at(place, text)
+        for kind, name in names_in_tables(text):
+            if not self._is_word(name):
+                self.add(kind, name)
         for domain in [*(MAIL.findall(text) if "@" in text else ()), *_OBSCURED_MAIL.findall(text)]:
             self._add_domain(domain)
         for host, domain in sorted(set(_FULL_NAME.findall(text))):
@@ -112,14 +137,28 @@ class Names:
             # Python's dotted names can end as a domain does.
             if not (self._is_word(host) and _ENDS_LIKE_CODE.fullmatch(domain)):
                 self.add_hosts(f"{'localhost' if host in _WEB_HOSTS else host}.{domain}")
+        self._learn_folders(text)
+
+    def _learn_folders(self, text: str) -> None:
+        logins = {name for name, (kind, _) in self.found.items() if kind == USER}
+        self._learn_at(HOME, text)
+        is_ordinary = cache(lambda x: x.lower() in self.programs or not self._may_be_a_folders(x))
+        for name, is_telling in folders_in(text, is_ordinary, lambda x: x.lower() in logins):
+            if is_telling:
+                self.add(FOLDER, name)
+            elif name.lower() not in self.found:
+                self.local.setdefault(name.lower(), (FOLDER, name))
+
+    def _learn_at(self, place: Place, text: str) -> None:
+        for name in sorted(set(place.pattern.findall(text))):
+            self._learn_name(place, name)
 
     def _learn_name(self, place: Place, name: str) -> None:
-        if place.trust == "local":
-            for part in name.split("/")[1:]:
-                if part.lower() not in self.found and self._may_be_a_folders(part):
-                    self.local.setdefault(part.lower(), (FOLDER, part))
-        elif place.trust == "loose" and self._is_word(name.rstrip(".,:")):
+        if place.trust == "loose" and self._is_word(name.rstrip(".,:")):
             return
+        if place.kind == SITE and "." in name:
+            self.add(SITE, name)
+            self._add_domain(name)
         elif place.kind == HOST:
             if is_host(name) and not _NO_HOST.search(name) and not _PUBLIC.search(name):
                 self.add_hosts(name)
@@ -127,7 +166,10 @@ class Names:
             self.add(place.kind, name)
 
     def _may_be_a_folders(self, name: str) -> bool:
-        is_plain = all(map(self._is_word, re.findall(r"[^\W\d_]+", name)))
+        words = re.findall(r"[^\W\d_]+", name)
+        # Logins such as ab12cd are made of what could be short words.
+        is_plain = all(map(self._is_word, words)) and any(len(word) > 2 for word in words)
+        is_plain = (is_plain and words != ["user"]) or not words or self._is_word(name)
         return not _SOFTWARE.search(name) and not (is_plain and not re.search(r"\d{3}", name))
 
     def _add_home(self, folder: str, user: str) -> None:

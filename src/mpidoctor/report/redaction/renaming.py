@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from functools import cache, partial
 
 from mpidoctor.report.redaction.aliases import Aliases
+from mpidoctor.report.redaction.any_of import any_of
+from mpidoctor.report.redaction.folders import with_levels_changed
 from mpidoctor.report.redaction.names import Names
-from mpidoctor.report.redaction.places import CHOSEN, HOST, MAIL, PLACES, SITE, USER
+from mpidoctor.report.redaction.places import CHOSEN, FOLDER, HOST, MAIL, PLACES, SITE, USER
 from mpidoctor.report.redaction.vocabulary import Vocabulary
 
 # The numbers of a name such as nid0042, gpu-3-12 or x1000c0s2b0n1.
@@ -31,49 +33,57 @@ class Renaming:
         self._names = {k: v for k, v in names.found.items() if k not in _TELL_NOTHING}
         # The stems that are known words, such as "node", with the shapes of their numbers.
         self._numbered: dict[str, set[str]] = {}
-        self._cut_to_stems(vocabulary)
+        self._cut_to_stems(vocabulary, names.programs)
         local = {name: each for name, each in names.local.items() if name not in self._names}
         self._names.update(local)
         parts_of_words, words, plain = [], [], []
         for name, (kind, _) in self._names.items():
             is_common = len(name) < _SHORTEST_WORD or vocabulary.has_word(name) or name.isdecimal()
+            is_common = is_common or (kind == HOST and name in names.programs)
             if kind != CHOSEN and (is_common or name in local):
                 plain.append(name)
-            elif len(name) < _SHORTEST_PART or vocabulary.has_part(name) or _is_hex(name):
+            elif (
+                kind == FOLDER
+                or len(name) < _SHORTEST_PART
+                or vocabulary.has_part(name)
+                or _is_hex(name)
+            ):
                 words.append(name)
             else:
                 parts_of_words.append(name)
         self._anywhere = re.compile(
-            rf"{_any_of(parts_of_words)}|(?<![a-z\d]){_any_of(words)}(?![a-z]|\d+[a-f]{{2}})",
+            rf"{any_of(parts_of_words)}|(?<![a-z\d]){any_of(words)}(?![a-z]|\d+[a-f]{{2}})",
             re.IGNORECASE,
         )
-        self._plain = re.compile(rf"(?<![\w-]){_any_of(plain)}(?![\w-])", re.IGNORECASE)
+        self._plain = re.compile(rf"(?<![\w-]){any_of(plain)}(?![\w-])", re.IGNORECASE)
+        self._plain_names = set(plain)
+        self._placed = cache(self._in_their_places)
         # Not after a lone dash, where it is an option such as -n1.
         self._stems = re.compile(
-            rf"(?<![a-z\d])(?<!\s-)({_any_of(self._numbered)})(?=({_NUMBERING}){_INTERFACE}"
+            rf"(?<![a-z\d])(?<!\s-)({any_of(self._numbered)})(?=({_NUMBERING}){_INTERFACE}"
             rf"(?![a-z\d\[]|[-_]\d)|(?:{_NUMBERING}[-_]?[a-z]{{0,2}})?\[\d)",
             re.IGNORECASE,
         )
-        self._home = re.compile(rf"{_any_of(self._homes)}(?![\w-])")
+        self._home = re.compile(rf"{any_of(self._homes)}(?![\w-])")
 
-    def _cut_to_stems(self, vocabulary: Vocabulary) -> None:
+    def _cut_to_stems(self, vocabulary: Vocabulary, programs: set[str]) -> None:
         for name, (kind, written) in list(self._names.items()):
             parts = _NUMBERED.fullmatch(name) if kind == HOST else None
             if not parts or _TELLING_NUMBERS.search(name) or vocabulary.has_word(name):
                 continue
             del self._names[name]
             stem = parts[1]
-            if len(stem) < _SHORTEST_WORD or vocabulary.has_word(stem):
+            if len(stem) < _SHORTEST_WORD or vocabulary.has_word(stem) or stem in programs:
                 shapes = self._numbered.setdefault(stem + parts[2], set())
                 shapes.add(_shape(written[: len(stem)], parts[3], parts[3].startswith("0")))
-            else:
-                self._names.setdefault(stem, (HOST, stem))
+            elif self._names.get(stem, (FOLDER,))[0] == FOLDER:
+                self._names[stem] = (HOST, stem)
 
     def hidden(self, text: str) -> str:
         text = self._home.sub(self._home_alias, text)
         text = MAIL.sub(self._mail, text) if "@" in text else text
         if self._plain.search(text):
-            text = "\n".join(map(self._in_their_places, text.split("\n")))
+            text = "\n".join(map(self._placed, text.split("\n")))
         return self._stems.sub(self._stem, self._anywhere.sub(self._alias, text))
 
     def hidden_host(self, name: str) -> str:
@@ -97,14 +107,25 @@ class Renaming:
     def _in_their_places(self, line: str) -> str:
         if not self._plain.search(line):
             return line
-        line += "\n"
+        line = with_levels_changed(line, self._level) + "\n"
         for place in PLACES:
-            line = place.pattern.sub(self._in_group, line)
+            line = place.pattern.sub(partial(self._in_group, place.kind), line)
         return line[:-1]
 
-    def _in_group(self, found: re.Match[str]) -> str:
+    def _level(self, level: str) -> str:
+        if level.lower() not in self._plain_names:
+            return level
+        return self._plain.sub(partial(self._alias_at, FOLDER), level)
+
+    def _in_group(self, kind: str, found: re.Match[str]) -> str:
         start, end = (place - found.start() for place in found.span(1))
-        return found[0][:start] + self._plain.sub(self._alias, found[1]) + found[0][end:]
+        renamed = self._plain.sub(partial(self._alias_at, kind), found[1])
+        return found[0][:start] + renamed + found[0][end:]
+
+    def _alias_at(self, kind: str, found: re.Match[str]) -> str:
+        """Return the alias if such a name stands there: /scratch/data is not the host data."""
+        is_host = self._names.get(found[0].lower(), (kind,))[0] == HOST
+        return self._alias(found) if is_host == (kind == HOST) or kind == SITE else found[0]
 
     def _home_alias(self, found: re.Match[str]) -> str:
         user = self._homes[found[0]]
@@ -125,7 +146,3 @@ def _shape(stem: str, numbering: str, is_padded: bool) -> str:
 
 def _is_hex(name: str) -> bool:
     return len(name) < 10 and re.fullmatch(r"[0-9a-f]+", name) is not None
-
-
-def _any_of(names: Iterable[str]) -> str:
-    return f"(?:{'|'.join(map(re.escape, sorted(names, key=len, reverse=True))) or '(?!)'})"

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from functools import cached_property
 
 from mpidoctor.probe.secret_names import kind_of_secret
 from mpidoctor.probe.secret_rules import replaced, secret_spans
 from mpidoctor.report.redaction.aliases import SECRET, Aliases
+from mpidoctor.report.redaction.any_of import any_of
 
-_SHORTEST_ELSEWHERE, _MOST_ELSEWHERE = 8, 200
+_SHORTEST_ELSEWHERE = 8
 
 
 def names_a_secret(name: str) -> bool:
@@ -27,15 +29,18 @@ class Secrets:
             self.learn_value(text[start:end])
 
     def learn_value(self, value: str) -> None:
-        is_telling = len(value) >= _SHORTEST_ELSEWHERE and not self._is_word(value)
-        if is_telling and len(self._values) < _MOST_ELSEWHERE:
+        if len(value) >= _SHORTEST_ELSEWHERE and not self._is_word(value):
             self._values.add(value)
+
+    @cached_property
+    def _learned(self) -> re.Pattern[str]:
+        return re.compile(any_of(self._values))
 
     def hidden(self, text: str) -> str:
         text = replaced(text, secret_spans(text, self._is_word), self.alias)
-        for value in sorted(filter(text.__contains__, self._values), key=lambda x: (-len(x), x)):
-            text = text.replace(value, self.alias(value))
-        return text
+        if not self._values:
+            return text
+        return replaced(text, [found.span() for found in self._learned.finditer(text)], self.alias)
 
     def alias(self, value: str) -> str:
         return value if re.fullmatch(rf"{SECRET}\d+", value) else self._aliases.of(SECRET, value)

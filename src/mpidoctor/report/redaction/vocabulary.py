@@ -20,6 +20,37 @@ amber benchmarks case cases code codes cp2k download example examples gromacs hd
 lammps logs namd netcdf new newline numpy old openfoam petsc pytorch results runs scipy scripts
 sklearn tensorflow tools torch vasp wrf yes
 """
+# Hosts are named after their service, and folders after what they hold.
+_SERVICES = """
+api archive auth backup bastion cache cdn chat ci cloud console control dashboard database db
+desktop devel dns download dtn files ftp gateway git gitea github gitlab globus grafana graphics
+head helpdesk hub internal jenkins jump jupyter kdc kerberos ldap license licenses mail manager
+metrics mirror mirrors monitor news nexus nfs ntp ondemand portal print proxy registry relay remote
+repo search secure server service services smtp staging status storage store submit svn ticket
+tickets time transfer update upload vault viz vpn web
+access account accounts blog book calendar chemistry code connect contact contrib developer drive
+engineering events export forum help identity info issues knowledge lab learn list manual math media
+message my network office online open package packages people physics policy print projects query
+queue report reports request resources schedule science secret shell site stats students support
+sync team track view
+"""
+_COMMANDS = """
+apt brew cvs dnf hg npm yum zypper
+ansible awk cargo cat clang cmake cp curl diff echo emacs env find gdb gfortran grep gzip java julia
+kinit klist less make man matlab mkdir mongo mount mpicc mysql nano ninja perf perl ping pip podman
+postgres redis rsync ruby scp sed sftp sleep sort ssh sudo tail tar top touch valgrind vim wget zip
+"""
+_FOLDERS = """
+academic analysis application applications baseline benchmark calc checkpoint checkpoints common
+config configs current dataset datasets debug demo doc docs documents downloads dump experiment
+experiments external final general grid images inputs latest library material mesh meshes misc model
+models outputs paper plots private prod production public reference release repos repository
+research restart result sample samples sandbox sim sims simulation simulations snapshots solver
+source sources study testing train training trunk tutorial utils weights workdir
+abinit adios amrex boost castep cesm charm eigen espresso fftw gaussian hpcg hpl hwloc hypre icon
+jax kokkos lapack metis mkl nek nvhpc nwchem oneapi openblas orca osu paraview pmix prte ray rocm
+pymp siesta slurm trilinos vader
+"""
 _WORD_FORMS = (r"[a-z]+", r"[a-z0-9]+", r"\w+")
 
 
@@ -28,7 +59,8 @@ class Vocabulary:
         remedies = [remedy for cause in knowledge.causes.values() for remedy in cause.remedy]
         # Settings that our own advice names, such as a UUID for psm3, are nobody's secret.
         self.advised_values = {value for remedy in remedies for value in remedy.set.values()}
-        texts = [_SYSTEM_WORDS, *knowledge.causes, *knowledge.facts, *knowledge.components]
+        texts = [_SYSTEM_WORDS, _SERVICES, _COMMANDS, _FOLDERS]
+        texts += [*knowledge.causes, *knowledge.facts, *knowledge.components]
         texts += [f"{name} {value}" for remedy in remedies for name, value in remedy.set.items()]
         texts += [" ".join(each.set) for each in knowledge.companions.values()]
         for signature in knowledge.signatures.values():
@@ -38,7 +70,8 @@ class Vocabulary:
         texts += [wording for _, wordings in ERRNOS.values() for wording in wordings]
         texts += map(os.strerror, errno.errorcode)
         self._text = "\n".join(texts).lower()
-        self._words = {word for form in _WORD_FORMS for word in re.findall(form, self._text)}
+        distinct = " ".join(set(self._text.split()))
+        self._words = {word for form in _WORD_FORMS for word in re.findall(form, distinct)}
 
     def has_word(self, name: str) -> bool:
         return name.lower() in self._words
