@@ -115,6 +115,8 @@ def test_software_stays(text):
         ("/home/zqone/quibble/src/a.c:12", "/home/anon1/quibble/src/a.c:12"),
         ("/home/zq1/wave-model/x", "/home/anon1/wave-model/x"),
         ("/vast/li/run /vast/user12/run", "/vast/folder1/run /vast/folder2/run"),
+        ("/tmp/quibble_ab1/x QUIBBLE_ID=1", "/tmp/folder1/x QUIBBLE_ID=1"),
+        ("/var/tmp/mpidoctor-1/x", "/var/tmp/mpidoctor-1/x"),
         ("USER=zqone /vast/zqone/quibble/x", "USER=anon1 /vast/anon1/quibble/x"),
         ("/vast/zqone/spring/x in spring", "/vast/folder2/folder1/x in spring"),
         ("USER=intel /vast/intel/x /opt/intel/x", "USER=anon1 /vast/anon1/x /opt/intel/x"),

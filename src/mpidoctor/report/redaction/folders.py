@@ -166,6 +166,7 @@ def _temporary(below: str, is_ordinary: Callable[[str], bool]) -> Iterator[Folde
     top, slash, _ = below.partition("/")
     name = re.split(r"[-_@]|\.(?![a-z])", top)[0]
     is_random = name.startswith("tmp") or not name.islower()
-    is_file = not slash and (_FILE.fullmatch(top) or not re.fullmatch(r"[a-z\d]+[-_.\d]*", top))
+    is_only_numbered = not top[len(name) :].strip("-_.0123456789")
+    is_file = not slash and (_FILE.fullmatch(top) or not is_only_numbered)
     if not (is_random or is_file or _SORTING.fullmatch(name) or is_ordinary(name)):
-        yield Folder(name, True)
+        yield Folder(name if is_only_numbered else top, is_only_numbered)

@@ -49,7 +49,7 @@ research restart result sample samples sandbox sim sims simulation simulations s
 source sources study testing train training trunk tutorial utils weights workdir
 abinit adios amrex boost castep cesm charm eigen espresso fftw gaussian hpcg hpl hwloc hypre icon
 jax kokkos lapack metis mkl nek nvhpc nwchem oneapi openblas orca osu paraview pmix prte ray rocm
-pymp siesta slurm trilinos vader
+mpidoctor pymp pytest siesta slurm trilinos vader
 """
 _WORD_FORMS = (r"[a-z]+", r"[a-z0-9]+", r"\w+")
 
