@@ -146,6 +146,7 @@ def test_the_options_change_the_status_and_say_why(monkeypatch, capsys, tmp_path
     assert (status, text.startswith("The check passed: 3 nodes answered")) == (0, True)
     status, text = run("--strict")
     assert (status, text.startswith("The check failed:\n  - n3: Unlike on")) == (1, True)
+    assert "No problem found" not in text
     survey.reports["n3"] = node("n3")
     status, text = run("--against", tmp_path, "--json")
     change = {"what": "kernel", "good": "4", "bad": "5.14.0"}

@@ -21,6 +21,8 @@ from mpidoctor.render.failures import show_failures
 from mpidoctor.render.json_output import to_json
 from mpidoctor.render.terminal import Screen
 
+_DIFFERENCES = ("missing-node", "changed", "odd-node")
+
 
 def load_good_check(path: str) -> Record:
     """Return the record, if it is a check's and whole: a lost node would never be missed."""
@@ -60,6 +62,12 @@ def print_outcome(
         screen = Screen(sys.stdout)
         show_failures(screen, failures, ", ".join(holds), arguments.all)
         screen.line()
-        screen.show()
-        print_diagnosis(diagnosis, step, arguments)
+        # The diagnosis would then open with "No problem found".
+        only_differs = bool(failures) and all(each.kind in _DIFFERENCES for each in failures)
+        if only_differs and not arguments.all:
+            screen.line("More (notes, what was measured): add --all", "dim")
+            screen.show()
+        else:
+            screen.show()
+            print_diagnosis(diagnosis, step, arguments)
     return 1 if failures else 0
