@@ -54,15 +54,19 @@ _FILE = re.compile(
     r".+\.(?:[a-zA-Z]|[a-zA-Z]+\d+|\d+|out|err|log|txt|dat|in|inp|nml|nc|sh|py|cc|cpp|cxx|hpp|cu|so"
     r"|exe|sif|img|json|ya?ml|toml|xml|ini|cfg|conf|csv|gz|tgz|tar|zip|bin|pt|npy|bp|tpr|slurm|pbs)"
 )
-_RUN_BY = re.compile(r"\b(?:mpirun|mpiexec|[asj]{1,2}p?run|ibrun|exec)\b.* (?<!dir )(?<!-D )$")
-_IN_A_FRAME = re.compile(r"[(\[]|: (?:error while|line \d|symbol lookup)")
+_LAUNCHED = (
+    r"\b(?:mpirun|mpiexec|srun|aprun|jsrun|ibrun)[\w.]{0,12}(?: -\S+(?: [^\s/.-]\S*)?){0,30}"
+    r"(?<!dir)(?<! -D)(?<!-wd)(?<!prefix) /\S{0,400}/"
+)
+_IN_A_FRAME = r"(?=\(\w{0,200}\+0x|(?:\(\))? ?\[0x|: (?:error while|symbol lookup))"
 _PROGRAM = re.compile(
     r"(?:(?<![\w.])\./|/s?bin/|^\++ |\$ )([A-Za-z][\w+-]{0,60})(?![\w/+@-])"
+    rf"|{_LAUNCHED}([\w+-]{{1,60}})(?!\S)|/([\w+-]{{1,60}}){_IN_A_FRAME}"
     r"|/lib(\w{1,60})\.(?:so|a)\b|/(?:opt|apps|software|sw)/([A-Za-z][\w+-]{0,60})/v?\d"
     r"|(?<![\w/.-])([A-Za-z][\w+-]{0,60})[/@]v?\d+\.\d+(?!\.\d+\.\d)",
     re.MULTILINE,
 )
-_DEEPEST, _MOST_OWNERS, _REACH = 9, 4, 200
+_DEEPEST, _MOST_OWNERS = 9, 4
 
 
 class Folder(NamedTuple):
@@ -130,7 +134,7 @@ def _owners(
             return
         if _SORTING.fullmatch(name) or is_ordinary(name):
             continue
-        if not rest.strip(".") and _is_a_file(path, name, bool(owners)):
+        if not rest.strip(".") and _FILE.fullmatch(name):
             return
         if level.start() < home_end:
             above = path[0][: level.start()].rstrip("/").rpartition("/")[2]
@@ -151,14 +155,6 @@ def _is_telling(name: str, above: str, owners: list[str]) -> bool:
         return True
     is_group = _GROUP.fullmatch(owners[-1]) or re.search(r"\d{3}", owners[-1])
     return bool((is_group and len(owners) <= 2) or _NUMBERED_LOGIN.fullmatch(name))
-
-
-def _is_a_file(path: re.Match[str], name: str, has_owner: bool) -> bool:
-    """Return whether the last level is a file or a program, and so no folder."""
-    if _FILE.fullmatch(name):
-        return True
-    before = path.string[max(0, path.start() - _REACH) : path.start()].rpartition("\n")[2]
-    return has_owner and bool(_RUN_BY.search(before) or _IN_A_FRAME.match(path.string, path.end()))
 
 
 def _temporary(below: str, is_ordinary: Callable[[str], bool]) -> Iterator[Folder]:
