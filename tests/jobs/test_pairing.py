@@ -114,6 +114,7 @@ def test_many_jobs_are_told_from_the_ranks_of_one(tmp_path, form, first, is_many
         ("Job was executed on host(s) <4*b12>, in queue <normal>", "b12"),
         ("Hostname : r1i0n3", "r1i0n3"),
         ("[n7:4711] mca: base: components_open", "n7"),
+        ("Allocated nodes c01,c02", "c01 c02"),
         ("node042", "node042"),
         ("Job <12> was submitted from host <head1> by user <u>", ""),
         ("SLURM_SUBMIT_HOST=head1", ""),

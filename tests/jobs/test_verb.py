@@ -192,6 +192,26 @@ def test_bad_input_is_refused(tmp_path, monkeypatch, capsys, arguments, said):
     assert said in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("tools", "status", "said"),
+    [
+        ({"sbatch": "", "sacct": "echo accounting storage is disabled; exit 1"}, 2, "is disabled"),
+        ({"sbatch": "", "sacct": ""}, 0, ""),
+        ({"bsub": "", "bjobs": ""}, 2, "only Slurm's jobs"),
+    ],
+)
+def test_a_scheduler_that_cannot_list_is_not_one_without_jobs(
+    tmp_path, monkeypatch, capsys, tools, status, said
+):
+    for name, body in tools.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{body}\n")
+        (tmp_path / name).chmod(0o755)
+    (tmp_path / "env").symlink_to(shutil.which("env"))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert text_of("jobs", "--since", "1d")[0] == status
+    assert said in capsys.readouterr().err
+
+
 def test_explain_points_to_jobs(tmp_path, capsys):
     write(tmp_path, {f"slurm-{number}.out": output("memlock-limit") for number in (1, 2, 3)})
     status, printed = text_of("explain", "--json", tmp_path)

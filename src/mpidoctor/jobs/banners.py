@@ -13,16 +13,22 @@ HEAD_BYTES, TAIL_BYTES = 4096, 2048
 _NODE = r"[A-Za-z](?:[A-Za-z0-9.-]|\[[\d,-]+\]){0,200}"
 _LIST = rf"<?(?:\d+\*)?(?P<nodes>{_NODE}(?:(?:, ?| ){_NODE}){{0,255}})(?![\w/])"
 _WORD = r"(?:node|host|processor)(?:[ _]?(?:list|name))?(?:s|\(s\))?"
-# Each is tried only on lines with one of the words, which a plain search finds quickly.
-_WORDS = ("node", "host", " on ", "processor", "hello")
-_FORMS = [
+_STATED = [
     re.compile(rf"{_WORD}(?: allocated| used| assigned)?\s*(?:[:=]|\bis\b)\s*{_LIST}", re.I),
     re.compile(rf"\b(?:on|from) (?:the )?{_WORD}:? +{_LIST}", re.I),
+]
+# In these a device may stand in a node's place.
+_IMPLIED = [
     re.compile(
         rf"\b(?:run|start|execut|rank|hello|job|process).{{0,80}}? (?:on|from):? {_LIST}", re.I
     ),
+    re.compile(rf"\b{_WORD} {_LIST}", re.I),
 ]
-_ELSEWHERE = re.compile(r"submit|pbs_o_|sge_o_|login|exclud|built|compiled|build|licen[cs]e|server")
+# One quick search of lower-case text finds the few lines that are worth trying.
+_SIGN = re.compile(r"node|host|processor| (?:on|from):? [a-z][a-z.-]*[\d\[]")
+_ELSEWHERE = re.compile(
+    r"submit|pbs_o_|sge_o_|login|exclud|built|compiled|build|licen[cs]e|server\b"
+)
 _NO_NODE = re.compile(
     r"(?:gpu|cpu|cuda|numa|socket|core)\d|[AHV]100|(?:step|rank|port|level|grid)\d+"
     r"|(?:eth|ib|ibp|en[ops]|bond|rxe|siw|cxi|efa|hsn|qib|mthca|irdma)\d\w*",
@@ -48,7 +54,7 @@ class Banners(Listener):
         self._tails[name] = block[-TAIL_BYTES:].partition(b"\n")[2]
 
     def nodes(self) -> set[str]:
-        heads = [each.decode(errors="replace") for each in self._heads.values()]
+        heads = [each.decode("utf-8-sig", "replace") for each in self._heads.values()]
         tails = [each.decode(errors="replace") for each in self._tails.values()]
         first = (line.strip() for head in heads for line in head.split("\n", _FIRST_LINES)[:-1])
         return {*filter(_BARE.fullmatch, first), *nodes_in("\n".join(heads + tails))}
@@ -61,23 +67,22 @@ class Banners(Listener):
 def nodes_in(text: str) -> Iterator[str]:
     for pattern in _PREFIXES:
         yield from filter(is_host, set(pattern.findall(text)))
-    lowered = text.lower()
-    if not any(word in lowered for word in _WORDS):
+    if not _SIGN.search(text.lower()):
         return
     for line in set(text.splitlines()):
         lowered = line.lower()
-        if any(word in lowered for word in _WORDS) and not _ELSEWHERE.search(lowered):
+        if _SIGN.search(lowered) and not _ELSEWHERE.search(lowered):
             yield from _nodes_of_line(line)
 
 
 def _nodes_of_line(line: str) -> Iterator[str]:
-    for place, form in enumerate(_FORMS):
+    for form in _STATED + _IMPLIED:
         found = form.search(line)
         if found is None:
             continue
         for folded in re.findall(_NODE, found["nodes"]):
-            # After a bare "on" may stand a device. The list ends at the first plain word.
-            is_device = place == len(_FORMS) - 1 and _NO_NODE.fullmatch(folded)
+            # The list ends at the first plain word.
+            is_device = form in _IMPLIED and _NO_NODE.fullmatch(folded)
             if is_device or not re.search(r"\d", folded.partition(".")[0]):
                 break
             yield from filter(is_host, expand_nodes(folded.rstrip(".-")))

@@ -40,7 +40,7 @@ def judge_all(jobs: list[JobInput]) -> Iterator[Judged]:
             "a worker was killed, perhaps for memory; run again, on fewer cores with taskset"
         ) from None
     finally:
-        pool.shutdown(wait=False, cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def _judge(job: JobInput) -> Judged:

@@ -13,12 +13,13 @@ from mpidoctor.jobs.overview import (
     Tally,
     Totals,
 )
+from mpidoctor.jobs.summary import UNRECOGNISED
 from mpidoctor.knowledge.values import counted
 from mpidoctor.render.terminal import Screen
 
 _MOST_ROWS = 5
 NO_ERROR = "(no error line)"
-GUESSES = "A guess is a job whose first finding is only `possible`; another cause may be behind it."
+GUESSES = "A guess is a job whose first finding is only possible: another cause may be behind it."
 
 
 def headline(totals: Totals) -> str:
@@ -80,7 +81,8 @@ def news(overview: Overview) -> Iterator[str]:
         guesses = f", {cause.possible:,} as a guess" if cause.possible else ""
         yield f"{cause.cause} ({counted(cause.jobs, 'job')}{guesses})"
     for ending in (each for each in overview.other_endings if each.is_new):
-        yield f"{ending.ending} ({counted(ending.jobs, 'job')})"
+        if ending.ending != UNRECOGNISED:
+            yield f"{ending.ending} ({counted(ending.jobs, 'job')})"
     since = overview.totals.new_since
     for node in overview.suspect_nodes:
         if since and (node.first_seen or "") >= since:

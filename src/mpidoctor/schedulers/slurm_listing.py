@@ -16,6 +16,7 @@ from mpidoctor.schedulers.slurm_output import stated_files
 from mpidoctor.schedulers.tools import tool_answer, tool_output
 
 _SECONDS_FOR_A_CALL = 600
+_TIMES = "End,ElapsedRaw"
 _SACCT = ["env", "SLURM_TIME_FORMAT=standard", "sacct", "-nP", "-X"]
 
 
@@ -34,14 +35,14 @@ def ended_jobs(since: float) -> Iterator[EndedJob]:
         return column(name).get(job.number, "")
 
     jobs = accounted_jobs(*selection, timeout=_SECONDS_FOR_A_CALL)
-    if not jobs:
+    if not (jobs and column(_TIMES)):
         _require_accounting(selection)
     parts_by_id: dict[str, list[SlurmJob]] = {}
     for job in jobs:
         parts_by_id.setdefault(job.parent if job.is_component else job.id, []).append(job)
     for parts in parts_by_id.values():
         job, account = telling_part(parts)
-        end, _, elapsed = text(job, "End,ElapsedRaw").partition("|")
+        end, _, elapsed = text(job, _TIMES).partition("|")
         if not (job.nodes and end[:1].isdecimal() and elapsed.isdecimal()):
             continue
         # The script of a heterogeneous job runs in its first component.
