@@ -56,6 +56,15 @@ def test_files_are_paired_by_their_names(tmp_path, habit):
     assert len({job.key for job in found}) == len(found)
 
 
+def test_a_record_joins_the_output_that_names_it(tmp_path):
+    said = "mpidoctor: the job ended with status 1; its record is in {}\nmore\n"
+    records = {"slurm-12_1.out": "mpidoctor-17", "wrf.e13": "/moved/mpidoctor-20260301-101500"}
+    write(tmp_path, {name: said.format(record) for name, record in records.items()})
+    manifests = [f"{os.path.basename(each)}/mpidoctor.json" for each in records.values()]
+    found = jobs_in(tmp_path, [*manifests, "wrf.o13", "slurm-12_2.out"])
+    assert {job.id: len(job.paths) for job in found} == {"12_1": 2, "12_2": 1, "13": 3}
+
+
 def test_scripts_and_data_are_no_jobs(tmp_path):
     names = "job.sh job-12.sbatch output.h5 out.dat main.o core.4711 config.log app in.lj .a.out"
     assert jobs_in(tmp_path, names.split()) == []
@@ -129,6 +138,13 @@ def test_banners_name_nodes(line, nodes):
     banners = Banners()
     banners.on_block("log", f"{line}\n".encode())
     assert banners.nodes() == set(nodes.split())
+
+
+@pytest.mark.parametrize("end", [b"\r\n", b"\r"])
+def test_banners_survive_other_line_ends(end):
+    banners = Banners()
+    banners.on_block("log", end.join([b"\xef\xbb\xbfnode042", b"Nodes: c1", b""]))
+    assert banners.nodes() == {"node042", "c1"}
 
 
 def test_banners_name_modules():

@@ -127,7 +127,7 @@ def test_a_guess_is_counted_as_one_and_earns_no_advice(tmp_path):
 
 
 def test_a_record_and_its_output_are_one_job_with_node_hours(tmp_path):
-    record = tmp_path / "mpidoctor-12"
+    record = tmp_path / "watched"
     done = support.mpidoctor("run", "--out", record, "--", "sh", "-c", "echo FATAL: no >&2; exit 3")
     write(tmp_path, {"slurm-12.out": done.stderr})
     (job,) = jobs(tmp_path)["jobs"]

@@ -55,4 +55,5 @@ def run(arguments: argparse.Namespace) -> int:
         good_run = None if against is None else gather_case([against], knowledge)
         diagnosis = judge(case, knowledge, good_run, with_why=arguments.why)
     files = [] if STANDARD_INPUT in paths or len(paths) > _PATHS_TO_REPEAT else paths
-    return print_diagnosis(diagnosis, next_step(diagnosis, case, files, knowledge), arguments)
+    step = None if many_jobs else next_step(diagnosis, case, files, knowledge)
+    return print_diagnosis(diagnosis, step, arguments)

@@ -50,7 +50,8 @@ class Banners(Listener):
 
     def on_block(self, name: str, block: bytes) -> None:
         if name not in self._heads:
-            self._heads[name] = block[: block.rfind(b"\n", 0, HEAD_BYTES) + 1]
+            head = block[:HEAD_BYTES].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            self._heads[name] = head[: head.rfind(b"\n") + 1]
         self._tails[name] = block[-TAIL_BYTES:].partition(b"\n")[2]
 
     def nodes(self) -> set[str]:

@@ -9,6 +9,7 @@ from functools import cache, lru_cache
 
 from mpidoctor.jobs import names
 from mpidoctor.jobs.listing import Found
+from mpidoctor.jobs.mentions import outputs_naming
 from mpidoctor.jobs.names import OutputName
 from mpidoctor.jobs.summary import JobInput
 
@@ -35,12 +36,7 @@ def _home(folder: str) -> str:
 
 def _jobs_in(home: str, files: list[Found]) -> Iterator[JobInput]:
     groups = _outputs_by_job(files)
-    by_id = {_name(group).id: group for group in groups.values()}
-    for each in (each for each in files if each.name is None):
-        number = names.job_of_record(os.path.basename(each.path))
-        if number and number not in by_id:
-            by_id[number] = groups[number] = []
-        (by_id[number] if number else groups.setdefault(each.path, [])).append(each)
+    _add_records(groups, files)
     with_id = [group for group in groups.values() if _name(group).has_job_id]
     folder_id = names.job_of_folder(os.path.basename(home))
     if folder_id and _are_of_one_job(list(groups.values()), len(with_id)):
@@ -68,6 +64,22 @@ def _outputs_by_job(files: list[Found]) -> dict[str, list[Found]]:
         label = name.number if is_part else name.id if name.has_job_id else name.stem
         groups.setdefault(label, []).append(each)
     return groups
+
+
+def _add_records(groups: dict[str, list[Found]], files: list[Found]) -> None:
+    """Add each to the job with its number, to the output that names it, or as a job of its own."""
+    by_id = {_name(group).id: group for group in groups.values()}
+    by_output = {each.path: group for group in groups.values() for each in group}
+    records = [(x, names.job_of_record(os.path.basename(x.path))) for x in files if not x.name]
+    strays = [each for each, number in records if number not in by_id]
+    outputs = outputs_naming(strays, [each for each in files if each.name])
+    for each, number in records:
+        if each.path in outputs:
+            by_output[outputs[each.path].path].append(each)
+        elif number in by_id:
+            by_id[number].append(each)
+        else:
+            groups.setdefault(number or each.path, []).append(each)
 
 
 def _are_of_one_job(groups: list[list[Found]], with_id: int) -> bool:
