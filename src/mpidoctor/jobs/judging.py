@@ -8,6 +8,7 @@ from mpidoctor.diagnose.judge import judge_for_admin
 from mpidoctor.errors import InputError
 from mpidoctor.gather import Gatherer
 from mpidoctor.jobs.banners import Banners
+from mpidoctor.jobs.names import unpacked
 from mpidoctor.jobs.summarising import summarise
 from mpidoctor.jobs.summary import JobInput, Judged, Unreadable
 from mpidoctor.knowledge.schema import Knowledge
@@ -22,12 +23,7 @@ def judge_job(job: JobInput, knowledge: Knowledge) -> Judged:
         case = _read(job.paths, knowledge, banners)
     except InputError:
         refused = {path: why for path in job.paths if (why := _refusal(path, knowledge))}
-        # The program a.out, or binary data, is no loss.
-        lost = [
-            x
-            for x in refused
-            if job.has_job_id or not os.access(x, os.R_OK) or "not a text" not in refused[x]
-        ]
+        lost = [path for path in refused if job.has_job_id or not _is_data(path)]
         unreadable = [Unreadable(path, refused[path]) for path in lost]
         rest = [path for path in job.paths if path not in refused]
         if not rest and job.account is None:
@@ -41,6 +37,11 @@ def _read(paths: list[str], knowledge: Knowledge, banners: Banners) -> Case:
     gatherer = Gatherer(knowledge, banners, quick_reader(knowledge))
     gatherer.add(paths, None)
     return gatherer.case
+
+
+def _is_data(path: str) -> bool:
+    """Return whether a refused file is merely no text, like the program a.out, and so no loss."""
+    return os.path.isfile(path) and os.access(path, os.R_OK) and unpacked(path) == path
 
 
 def _refusal(path: str, knowledge: Knowledge) -> str | None:
