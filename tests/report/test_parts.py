@@ -93,10 +93,10 @@ def test_the_paths_hold_no_name_address_or_markup(tmp_path, count):
     store.save_record(tmp_path, with_paths(firewalled(count)), b"")
     for path in tmp_path.glob("*.jsonl"):
         text = path.read_text().replace('"n00', '"zebra00').replace("eth0", "<img>")
-        path.write_text(text.replace("10.0.0.", "10.31.4."))
+        path.write_text(text.replace("10.0.0.", "7.31.4."))
     shown = page(tmp_path)
     assert ("Paths between nodes" in shown, "<img>" in shown) == (True, False)
-    assert re.findall(r"zebra|10\.31\.4", shown + run_report(tmp_path)) == []
+    assert re.findall(r"zebra|7\.31\.4", shown + run_report(tmp_path)) == []
 
 
 def test_the_remedy_of_a_check_has_the_checked_command(tmp_path):

@@ -46,6 +46,8 @@ class Addresses:
     def __init__(self, aliases: Aliases, kept: set[str]) -> None:
         self._aliases, self._kept = aliases, kept
         self._guids: set[str] = set()
+        # What the nodes themselves gave as addresses is no version, whatever it looks like.
+        self.known: set[str] = set()
 
     def learn(self, text: str) -> None:
         """A GUID is known again where it stands as a bare number."""
@@ -82,6 +84,8 @@ class Addresses:
         return self._address(text) + found[0][len(text) :]
 
     def _ipv4(self, found: re.Match[str]) -> str:
+        if found[0] in self.known:
+            return self._address(found[0])
         before = found.string[max(0, found.start() - _REACH) : found.start()].rpartition("\n")[2]
         if _PORT_OR_MASK.match(found.string, found.end()) or _SAYS_ADDRESS.search(before):
             return self._address(found[0])

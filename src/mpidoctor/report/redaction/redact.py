@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import os
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -67,6 +67,7 @@ def redact(
         secrets.learn_value(value)
     addresses = Addresses(aliases, vocabulary.advised_values)
     addresses.learn(text)
+    addresses.known.update(_addresses_of_nodes(material.case))
     renaming = Renaming(names, aliases, vocabulary)
     visitor = Visitor(
         cache(lambda text: renaming.hidden(addresses.hidden(secrets.hidden(text)))),
@@ -85,6 +86,15 @@ def _take_identities(case: Case, paths: list[str], names: Names) -> None:
     names.add_identity(identity())
     names.add_owners(paths)
     names.add_hosts(os.uname().nodename)
+
+
+def _addresses_of_nodes(case: Case) -> Iterator[str]:
+    for node in (node for record in case.records for node in record.paths):
+        yield from (each.address for each in node.interfaces)
+        yield from (each.address for each in node.dials)
+        yield from (address for found in node.addresses.values() for address in found)
+        ports = node.rdma.ports if node.rdma else []
+        yield from (gid.address.removeprefix("::ffff:") for port in ports for gid in port.gids)
 
 
 def _hide_in_commands(case: Case) -> None:
