@@ -12,7 +12,7 @@ from mpidoctor.knowledge.errnos import ERRNOS, errno_name, first_errno
 from mpidoctor.knowledge.events import ABSURD_BYTES, ANY_CALL, SELF_EVIDENT, Event, EventTable
 from mpidoctor.knowledge.patterns import signature_pattern
 from mpidoctor.knowledge.schema import Knowledge, Outcome, Signature, each
-from mpidoctor.logs import prose
+from mpidoctor.logs import prose, translations
 from mpidoctor.logs.calls import ERRNO_REACH, FAILED, CallReader
 from mpidoctor.logs.events import EventReader, is_mild, is_no_message
 from mpidoctor.logs.hosts import find_host, is_host
@@ -47,6 +47,10 @@ class Matcher:
         self._index = PhraseIndex([text for entry in signatures for text in each(entry.literal)])
         self.call_names = list(self._calls.call_of)
         self._call_index = PhraseIndex(self.call_names)
+        if is_for_many:
+            self._index.compile("signatures")
+            self._call_index.compile("calls")
+            translations.compile_index()
         self.events, self._table = EventReader(knowledge, is_for_many), EventTable(knowledge)
 
     def literals(self) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import AnyStr, NamedTuple
 
 from mpidoctor.logs import mail
 from mpidoctor.logs.escaped import unescaped
@@ -125,13 +125,13 @@ class Layout(NamedTuple):
     is_mail: bool = False
 
 
-def layout_of(texts: list[str], widths: list[int], is_mail: bool = False) -> Layout:
+def layout_of(texts: list[AnyStr], widths: list[int], is_mail: bool = False) -> Layout:
     column = max(widths, default=0)
-    spaced = (width for text, width in zip(texts, widths) if " " in text.strip())
+    spaced = (width for text, width in zip(texts, widths) if len(text.split(None, 1)) > 1)
     wrap = 0
     while wrap < _USUAL_WRAP and (width := next(spaced, None)) is not None:
         wrap = max(wrap, width)
-    edge = {}
+    edge: dict[AnyStr, int] = {}
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
         edge = {x.strip()[:12]: width for x, width in zip(texts, widths) if width > column - 8}
     is_straight = len(edge) > 2 and list(edge.values()).count(column) > 0.7 * len(edge)

@@ -5,9 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 
+from mpidoctor.logs.prefilter import Prefilter, exactly
+
 _GRAM = 4
 # For this much text in all, a search for each phrase costs less than sorting the phrases first.
 _SHORT_TEXT = 600
+# A longer text may be a flood, in which hyperscan would report every repeat.
+_LONG_TEXT = 64 << 10
 
 
 def squeezed(text: str) -> str:
@@ -31,10 +35,18 @@ class PhraseIndex:
     def __init__(self, phrases: Sequence[str]) -> None:
         self._phrases = squeezed("\0".join(phrases)).encode().split(b"\0") if phrases else []
         self._searched_bytes = 0
+        self._search: Prefilter | None = None
+
+    def compile(self, name: str) -> None:
+        """Make it quicker for a process that asks thousands of times, where hyperscan runs."""
+        search = Prefilter(list(map(exactly, self._phrases)), name)
+        self._search = search if search.is_usable else None
 
     def found_in(self, squeezed_text: str) -> list[int]:
         """Return the positions, in the list of phrases, of those that occur."""
         text, phrases = squeezed_text.encode(errors="ignore"), self._phrases
+        if self._search and len(text) <= _LONG_TEXT:
+            return sorted({index for index, _ in self._search.ends(text)})
         self._searched_bytes += len(text)
         if self._searched_bytes <= _SHORT_TEXT:
             return [index for index, phrase in enumerate(phrases) if phrase in text]

@@ -11,6 +11,11 @@ from mpidoctor.logs.databases import compiled
 _REACH = 100
 
 
+def exactly(text: bytes) -> bytes:
+    """Return an expression for these bytes."""
+    return b"\\x" + text.hex(" ").encode().replace(b" ", b"\\x")
+
+
 class Prefilter:
     """Finds the end of every match in ASCII text, and a few more: lookarounds and case are lost."""
 

@@ -14,7 +14,7 @@ from mpidoctor.knowledge.schema import Knowledge, Signature, each
 from mpidoctor.logs import commands, complaints, mail, paste
 from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.phrases import squeezed
-from mpidoctor.logs.prefilter import Prefilter
+from mpidoctor.logs.prefilter import Prefilter, exactly
 from mpidoctor.logs.translations import spellings
 
 # A shorter phrase would turn up by chance once the spaces are gone.
@@ -23,6 +23,7 @@ _SPACES = b" \t\r"
 _ESCAPE = rb'\\[nu"]'
 # Each part of a pattern that can pass a line's end, with its greatest length if it gives one.
 _CROSSING = re.compile(r"(?:\\S\]|\\n[^()]*\))\{\d*,?(\d+)\}|(?:\\S\]|\\n[^()]*\))[*+]|\\n")
+_WITHIN_A_LINE = re.compile(r"\[\^[^\]]*\\n[^\]]*\]")
 _LINE_BYTES, _MESSAGE_BYTES = 100, 2000
 
 
@@ -62,7 +63,9 @@ class SignSearch:
         }
         self._groups = [name for name, patterns in groups.items() for _ in patterns]
         self._as_written = Prefilter([x for each in groups.values() for x in each], "signs")
-        self._squeezed = Prefilter([_exactly("".join(x.split())) for x in long], "signs-squeezed")
+        self._squeezed = Prefilter(
+            [exactly("".join(x.split()).encode()) for x in long], "signs-squeezed"
+        )
         self.is_usable = self._as_written.is_usable and self._squeezed.is_usable
 
     def signs_in(self, text: bytes, line_ends: list[int]) -> Signs:
@@ -93,7 +96,8 @@ class SearchedLog:
 
     def __init__(self, text: bytes, search: SignSearch) -> None:
         self.text, self.lines = text, text.split(b"\n")
-        self.ends = list(accumulate(map((1).__add__, map(len, self.lines))))
+        self._lengths = list(map(len, self.lines))
+        self.ends = list(accumulate([length + 1 for length in self._lengths]))
         self.signs = search.signs_in(text, self.ends)
 
     def line_at(self, offset: int) -> int:
@@ -108,6 +112,8 @@ class SearchedLog:
 
     @cached_property
     def layout(self) -> paste.Layout:
+        if b"\r" not in self.text and self.text.isascii():
+            return paste.layout_of(self.lines, self._lengths)
         pieces = self.text.decode().replace("\r", "\n").split("\n")
         return paste.layout_of(pieces, list(map(len, pieces)))
 
@@ -116,7 +122,7 @@ def _reach(signature: Signature) -> int:
     """Return how many bytes of other lines its pattern can take in."""
     return sum(
         int(part[1]) if part[1] else _LINE_BYTES if part[0] == r"\n" else _MESSAGE_BYTES
-        for part in _CROSSING.finditer(signature.pattern or "")
+        for part in _CROSSING.finditer(_WITHIN_A_LINE.sub(".", signature.pattern or ""))
     )
 
 
@@ -125,9 +131,5 @@ def _texts(*patterns: re.Pattern[str]) -> list[bytes]:
     return [pattern.pattern.replace(r"|\u241b", "").encode() for pattern in patterns]
 
 
-def _exactly(text: str) -> bytes:
-    return b"".join(b"\\x%02x" % byte for byte in text.encode())
-
-
 def _loosely(text: str) -> bytes:
-    return rb"\s*".join(map(_exactly, text.split()))
+    return rb"\s*".join(map(exactly, text.encode().split()))

@@ -35,6 +35,10 @@ def wordings() -> dict[str, str]:
     return {text: english for english, texts in table.items() for text in texts}
 
 
+def compile_index() -> None:
+    _index()[0].compile("translations")
+
+
 def spellings() -> list[str]:
     """Return each translation, in every form that is looked for."""
     return [text for text, _ in _index()[1]]
