@@ -101,6 +101,14 @@ def test_a_failure_in_the_words_of_harmless_lines_is_found(outputs):
     assert case_of(text, quick_reader()).log.hits == case_of(text).log.hits != []
 
 
+def test_a_command_is_read_to_the_end_of_its_continued_lines(outputs):
+    options = "".join(f"  --mca btl_tcp_option{number} {number} \\\n" for number in range(30))
+    text = outputs.output("solver", 4000, f"mpirun -n 4 \\\n{options}  ./solver\n", 0.5)
+    log = case_of(text, quick_reader()).log
+    assert len(log.settings) == 30
+    assert log == case_of(text).log
+
+
 def test_the_logs_read_before_make_no_difference(outputs):
     texts = list(buried(failures()[::40], outputs, 20_000))
     in_order = {text: case_of(text, quick_reader()) for text in texts}

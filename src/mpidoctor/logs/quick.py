@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -23,7 +24,7 @@ from mpidoctor.logs.sizes import stated_size
 from mpidoctor.logs.study import merged
 from mpidoctor.record.log import Complaint, Hit
 
-_MARGIN_BYTES = 200
+_MARGIN_BYTES, _LONGEST_COMMAND = 200, 4000
 _REMEMBERED_LINES, _LONGEST_REMEMBERED = 20_000, 600
 _NUMBER = re.compile(rb"\d+")
 # It is an errno, a count above zero and a size, so no other number makes more of a line.
@@ -63,10 +64,8 @@ class QuickReader:
         floods = floods_in(log, wanted - log.signs.commands)
         while True:
             repeats = {line for lines in floods for line in left_out(lines)}
-            found = [
-                self.matcher.page_of(b"\n".join(log.lines[a:b]).decode(), a + 1, log.layout)
-                for a, b in _passages(log, sorted(wanted - repeats))
-            ]
+            spans = _passages(log, sorted(wanted - repeats))
+            found = [self._page(log, *span) for span in spans]
             hits = [hit for page in found for hit in self.matcher.hits(page, source)]
             by_line = defaultdict(list)
             for hit in hits:
@@ -78,8 +77,24 @@ class QuickReader:
                 break
             floods = even
         hits = [hit for hit in hits if hit.line - 1 not in repeats]
-        found = [x for x in found if any(each.number - 1 in log.signs.commands for each in x.lines)]
-        return found, hits + [x for lines in floods for x in counted(log, lines, by_line)]
+        hits += [hit for lines in floods for hit in counted(log, lines, by_line)]
+        return list(self._with_commands(log, spans, found)), hits
+
+    def _page(self, log: SearchedLog, start: int, stop: int) -> Page:
+        text = b"\n".join(log.lines[start:stop]).decode()
+        return self.matcher.page_of(text, start + 1, log.layout)
+
+    def _with_commands(
+        self, log: SearchedLog, spans: list[tuple[int, int]], found: list[Page]
+    ) -> Iterator[Page]:
+        """Yield the pages that mention a command, and go on to the end of one that is continued."""
+        limits = [*(start for start, _ in spans[1:]), len(log.lines)]
+        for (start, stop), limit, page in zip(spans, limits, found):
+            if own := log.signs.commands.intersection(range(start, stop)):
+                last = max(own)
+                later = [x for line, x in zip(page.lines, page.joints) if line.number > last]
+                end = min(limit, log.line_at(log.ends[last] + _LONGEST_COMMAND) + 1)
+                yield page if "\n" in later[:-1] else self._page(log, start, max(stop, end))
 
     def _telling_words(self, log: SearchedLog) -> set[int]:
         """Return the lines with a word of failure, but for such as "line search failed"."""
