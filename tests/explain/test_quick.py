@@ -124,6 +124,14 @@ def test_of_a_long_output_little_is_studied(outputs):
     assert 0 < sum(len(page.text) for page in reading.pages) < len(LOGS[0]) + 3000
 
 
+def test_a_large_log_keeps_the_complaints_at_both_its_ends(outputs):
+    progress = "step 1 done\n" * 25_000
+    text = f"FATAL: no mesh\n{progress}{outputs.filler('worded', 1000)}Error: lost atoms"
+    log = case_of(text, quick_reader()).log
+    assert (log.complaints[0].line, log.complaints[-1].subject) == (1, "program")
+    assert log == case_of(text).log
+
+
 def test_without_hyperscan_every_line_is_studied(monkeypatch):
     monkeypatch.setattr(prefilter, "compiled", lambda *_: None)
     assert case_of(LOGS[0], QuickReader(KNOWLEDGE)) == case_of(LOGS[0])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Collection
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from mpidoctor.logs.databases import compiled
@@ -111,10 +111,14 @@ class FirstOccurrences:
 
 def steady_parts(literals: list[str]) -> list[bytes]:
     """Return of each the longest stretch that no escaping or encoding changes, if that is rare."""
-    parts = ((max(_UNSTEADY.split(literal), key=len), literal) for literal in literals)
-    chosen = {part if len(part) >= _RARE_LENGTH else literal for part, literal in parts}
     # Only ASCII is searched without regard to case.
-    return sorted({text.encode().lower() for text in chosen})
+    return sorted({_steady_part(literal).encode().lower() for literal in literals})
+
+
+@cache
+def _steady_part(literal: str) -> str:
+    part: str = max(_UNSTEADY.split(literal), key=len)
+    return part if len(part) >= _RARE_LENGTH else literal
 
 
 def _compile(

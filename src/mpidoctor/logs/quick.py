@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from mpidoctor.knowledge.schema import Knowledge
 from mpidoctor.logs import mail
-from mpidoctor.logs.complaints import END_CHARACTERS, complaints_among
+from mpidoctor.logs.complaints import END_CHARACTERS, complaints_among, complaints_in
 from mpidoctor.logs.match import BLOCK_HOST, BLOCK_REACH, Matcher
 from mpidoctor.logs.paste import Layout, Page, pages, plain
 from mpidoctor.logs.repeats import FEW_REPEATS, counted, floods_in, is_even, left_out
@@ -57,7 +57,12 @@ class QuickReader:
             log = SearchedLog(plain(text.decode(errors="ignore")).encode(), self._search)
         if log.signs.escapes or _is_mail(log):
             return None
-        return Reading(*self._studied(log, source), _complaints(as_given, source))
+        return Reading(*self._studied(log, source), _complaints(as_given, source, 1))
+
+    def complaints_in(self, text: bytes, source: str, first_line: int) -> list[Complaint]:
+        if not self._search.is_usable:
+            return complaints_in(text.decode(errors="replace"), source, first_line)
+        return _complaints(SearchedLog(text, self._search), source, first_line)
 
     def _studied(self, log: SearchedLog, source: str) -> tuple[list[Page], list[Hit]]:
         wanted = log.signs.phrases.keys() | log.signs.commands | self._telling_words(log)
@@ -141,7 +146,7 @@ def _is_mail(log: SearchedLog) -> bool:
     return bool(signs) and mail.is_mail(signs.decode()) and mail.is_mail(log.text.decode())
 
 
-def _complaints(log: SearchedLog, source: str) -> list[Complaint]:
+def _complaints(log: SearchedLog, source: str, first_line: int) -> list[Complaint]:
     if not log.signs.complaints:
         return []
     end = log.text[-4 * END_CHARACTERS - 4 :].decode(errors="replace")[-END_CHARACTERS:]
@@ -149,7 +154,7 @@ def _complaints(log: SearchedLog, source: str) -> list[Complaint]:
 
     def different(lines: list[int]) -> list[tuple[int, str]]:
         firsts = sorted({log.shapes[line]: line for line in reversed(lines)}.values())
-        return [(line + 1, log.lines[line].decode(errors="replace")) for line in firsts]
+        return [(first_line + line, log.lines[line].decode(errors="replace")) for line in firsts]
 
     lines = sorted(log.signs.complaints)
     last_lines = lines[bisect_right(lines, first_of_end - 1) :]

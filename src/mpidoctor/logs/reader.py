@@ -232,10 +232,13 @@ class LogReader:
             self.evidence.notes.append(Note(note_id, text))
 
     def _keep_complaints(self, text: bytes, first_line: int) -> None:
-        if len(self.evidence.complaints) < _MAX_COMPLAINTS:
-            self._add_complaints(
-                complaints_in(text.decode(errors="replace"), self._source, first_line)
-            )
+        if len(self.evidence.complaints) >= _MAX_COMPLAINTS:
+            return
+        if self._quick:
+            found = self._quick.complaints_in(text, self._source, first_line)
+        else:
+            found = complaints_in(text.decode(errors="replace"), self._source, first_line)
+        self._add_complaints(found)
 
     def _add_complaints(self, found: list[Complaint]) -> None:
         kept = self.evidence.complaints
