@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Callable, NamedTuple
 
-from mpidoctor.detect import coverage, differences, ending, output, stated, summaries
+from mpidoctor.detect import coverage, differences, ending, null_pointer, output, stated, summaries
 from mpidoctor.detect.binding import shared_cores
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.detect.gpus import exhaustion as gpu_exhaustion
@@ -65,6 +65,7 @@ DETECTORS = [
     Detector(output.detect_failure_messages, ANY),
     Detector(output.detect_other_failures, (PROGRAM, OUTSIDE)),
     Detector(ending.detect_first_failure, (PROGRAM, OUTSIDE)),
+    Detector(null_pointer.detect_null_pointers, (PROGRAM,)),
     Detector(ending.detect_accounts, (kills.CAUSE, OUTSIDE)),
     Detector(allocated.detect_allocated_limits, allocated.CAUSES),
     Detector(output.detect_remarks, ANY),

@@ -7,7 +7,8 @@ from typing import Literal, get_args
 from mpidoctor.detect.detectors import GROWTH_DETECTORS, WAIT_DETECTORS, detect
 from mpidoctor.detect.differences import most_telling_first
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
-from mpidoctor.detect.signal import OUTSIDE, PROGRAM, Signal
+from mpidoctor.detect.null_pointer import NULL_POINTER
+from mpidoctor.detect.signal import MEASUREMENT, OUTPUT, OUTSIDE, PROGRAM, Signal
 from mpidoctor.diagnose.advice import Adviser
 from mpidoctor.diagnose.combine import Candidate, combine
 from mpidoctor.diagnose.findings import is_aside, only_slows, write_finding
@@ -56,6 +57,8 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False, for_admin: bool = F
     found = [x for x in candidates if x.verdict in _CONFIDENCES and x.cause in knowledge.causes]
     if any(each.is_sure and each.is_about_failure for each in found):
         found = [x for x in found if not all(signal.is_symptom for signal in x.raising)]
+    if all(_lies_behind_nothing(each, candidates, knowledge) for each in found):
+        found = []
     found.sort(key=lambda each: only_slows(each, knowledge))
     found = [x for place, x in enumerate(found) if x.is_sure or place < _MOST_FINDINGS]
     causes = [each.cause for each in found]
@@ -68,7 +71,7 @@ def diagnosis_of(parsed: ParsedCase, with_why: bool = False, for_admin: bool = F
         node_groups=parsed.node_groups,
         differences=most_telling_first(parsed, causes) if parsed.good_run else None,
         job_failed=parsed.job_failed,
-        ended_by=_ended_by(candidates),
+        ended_by=_ended_by(candidates) or _by_null_pointer(signals, found, parsed),
         first_error=_first_error(candidates, parsed) if parsed.job_failed else None,
         transport=next((each.transport for each in parsed.carriages), None),
         routes=route_groups(parsed),
@@ -105,6 +108,31 @@ def remedies_without_finding(case: Case, knowledge: Knowledge) -> dict[str, list
 def _findings(found: list[Candidate], parsed: ParsedCase, for_admin: bool = False) -> list[Finding]:
     adviser = Adviser(parsed, for_admin)
     return [write_finding(each, _CONFIDENCES[each.verdict], parsed, adviser) for each in found]
+
+
+def _lies_behind_nothing(
+    candidate: Candidate, candidates: list[Candidate], knowledge: Knowledge
+) -> bool:
+    """Whether it is only a guess at what filled something that was measured not to be full."""
+    is_guess = not candidate.is_sure and all(each.group == OUTPUT for each in candidate.raising)
+    lines = {line for each in candidate.raising for line in each.lines}
+    explained = {
+        line
+        for other in candidates
+        if other.verdict == "ruled-out" and other.objection and other.objection.group == MEASUREMENT
+        if candidate.cause in knowledge.causes[other.cause].behind
+        for each in other.raising
+        for line in each.lines
+    }
+    return is_guess and bool(lines) and lines <= explained
+
+
+def _by_null_pointer(
+    signals: list[Signal], found: list[Candidate], parsed: ParsedCase
+) -> Literal["program"] | None:
+    is_open = any(not is_aside(each, parsed) for each in found)
+    is_shown = any(each.phrase.key == NULL_POINTER for each in signals)
+    return "program" if is_shown and not is_open else None
 
 
 def _ruled_out(candidates: list[Candidate], parsed: ParsedCase) -> list[RuledOut]:

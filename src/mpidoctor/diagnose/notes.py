@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
+from mpidoctor.detect.null_pointer import NULL_POINTER
 from mpidoctor.detect.signal import (
     GROWTH,
     MEASUREMENT,
@@ -85,7 +86,8 @@ def _statements(signals: list[Signal], knowledge: Knowledge) -> list[Statement]:
         return statements(signals, knowledge)
     rest = [each for each in signals if each.phrase.key != "message-means"]
     messages += [each for each in rest if each.cause == PROGRAM]
-    first = Statement(write(messages[0].phrase, knowledge), messages)
+    leading = next((each for each in rest if each.phrase.key == NULL_POINTER), messages[0])
+    first = Statement(write(leading.phrase, knowledge), messages)
     return [first, *statements((each for each in rest if each.cause != PROGRAM), knowledge)]
 
 

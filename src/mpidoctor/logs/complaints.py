@@ -17,8 +17,15 @@ _REACH = 150
 _ZEROS = str.maketrans("123456789", "0" * 9)
 _DIGITS = re.compile(r"\d+")
 _REMEMBERED_LINES = 10_000
+# What follows the word where a numerical program tells its accuracy.
+_MEASURED = (
+    r" *(?::|of)? *[-+]?\d+\.\d+(?![\d.])| +(?:estimate|norm|bars?|tolerance)\b"
+    r"| *[(\[](?:m?eV|Ry|Ha|a\.u|kcal|kJ|%)[\])/.]"
+)
 _GRAVE = re.compile(
-    r"fatal|abort|\berror\b[:! ]+[^\d\s=]|exception(?!s)|panic|signal \d|\bkilled|\bsevere\b", re.I
+    rf"fatal|abort|\berror\b(?!{_MEASURED})[:! ]+[^\d\s=]|exception(?!s)|panic|signal \d"
+    r"|\bkilled|\bsevere\b",
+    re.I,
 )
 _UNABLE = r"\bfail|cannot|can't|could ?n[o']t|unable to"
 _INPUT = r"key(?:word)?|command|parameter|variable|input|token|directive|option|value|style"

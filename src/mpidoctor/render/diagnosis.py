@@ -46,7 +46,7 @@ def show_diagnosis(screen: Screen, diagnosis: Diagnosis, everything: bool = Fals
     show_rank_groups(screen, diagnosis.rank_groups, everything)
     if diagnosis.differences is not None:
         show_differences(screen, diagnosis.differences, everything)
-    _show_ruled_out(screen, diagnosis.ruled_out, everything)
+    show_ruled_out(screen, diagnosis.ruled_out, everything)
     if diagnosis.notes:
         screen.heading("Notes")
         for note in diagnosis.notes:
@@ -122,7 +122,7 @@ def show_differences(screen: Screen, differences: list[Difference], everything: 
         screen.line(f"{len(differences) - _DIFFERENCES} more with --all", "dim", 4)
 
 
-def _show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool) -> None:
+def show_ruled_out(screen: Screen, ruled_out: list[RuledOut], everything: bool) -> None:
     causes_by_reason: dict[str, list[str]] = {}
     routine = []
     for entry in ruled_out:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 
 from msgspec.structs import replace
@@ -14,6 +15,7 @@ from mpidoctor.render.diagnosis import (
     show_diagnosis,
     show_differences,
     show_opening,
+    show_ruled_out,
     show_setting,
 )
 from mpidoctor.render.items import (
@@ -40,7 +42,7 @@ _UNTIL_SURE = {"time-limit", "job-cancelled", "stands-still", "near-limit", "ran
 _UNTIL_SURE |= {"application-crash", "application-abort", "launch-error", "failed-call"}
 _UNTIL_SURE |= {"unreadable", "no-stacks", "not-watched", "program-not-inspected", "login-untried"}
 _UNTIL_SURE |= {"paths-untested", "rdma-untested", "verbs-untested", "watcher-trouble"}
-_MOST_FINDINGS, _MOST_NOTES_OF_A_KIND = 3, 2
+_MOST_FINDINGS, _MOST_NOTES_OF_A_KIND, _MOST_RULED_OUT = 3, 2, 1
 _MOST_MEASUREMENTS, _MOST_LINES = 3, 2
 
 
@@ -54,6 +56,9 @@ def show_answer(
     _show_findings(screen, diagnosis, with_advice)
     if diagnosis.differences is not None:
         show_differences(screen, diagnosis.differences, everything=False)
+    if not (diagnosis.main_findings or diagnosis.ended_by) and diagnosis.job_failed:
+        suspected = [each for each in diagnosis.ruled_out if each.was_suspected]
+        show_ruled_out(screen, suspected[:_MOST_RULED_OUT], everything=False)
     if notes := _pressing_notes(diagnosis):
         screen.heading("Notes")
     for note in notes:
@@ -61,9 +66,9 @@ def show_answer(
     if diagnosis.memory and diagnosis.memory.suggested_bytes_per_node:
         show_memory(screen, diagnosis.memory)
     if not diagnosis.main_findings and diagnosis.ended_by != "program":
-        if is_watched(diagnosis):
+        if diagnosis.transport:
             screen.heading(f"Transport: {TRANSPORTS[diagnosis.transport]}", "dim")
-        elif not diagnosis.job_failed:
+        elif not (diagnosis.job_failed or is_watched(diagnosis)):
             show_setting(screen, diagnosis, everything=False)
     if diagnosis.why is not None:
         show_why(screen, diagnosis.why)
@@ -109,7 +114,7 @@ def _show_findings(screen: Screen, diagnosis: Diagnosis, with_advice: bool) -> N
 def _show_cause(screen: Screen, finding: Finding, is_first: bool) -> None:
     show_headline(screen, finding)
     screen.paragraph(finding.summary, indent=2)
-    if finding.nodes and finding.nodes not in finding.summary.replace(",", " ").split():
+    if finding.nodes and finding.nodes not in re.split(r"[,.:]? |\.$", finding.summary):
         screen.paragraph(finding.nodes, indent=2, label="Nodes: ")
     if finding.ranks and not finding.ranks.isdecimal() and finding.ranks not in finding.summary:
         screen.paragraph(finding.ranks, indent=2, label="Ranks: ")
@@ -163,6 +168,6 @@ def _left_out(diagnosis: Diagnosis) -> list[str]:
         "ruled out": bool(diagnosis.ruled_out),
         "measurements": bool(diagnosis.node_groups or diagnosis.memory),
         "versions": bool(diagnosis.stack),
-        "lines": any(len(note.evidence) > 1 for note in diagnosis.notes),
+        "output": any(len(note.evidence) > 1 for note in diagnosis.notes),
     }
     return [kind for kind, is_there in kinds.items() if is_there][:3]

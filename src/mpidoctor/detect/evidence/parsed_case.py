@@ -117,7 +117,13 @@ class ParsedCase:
             return True
         if seen or (account and account.has_failed is False):
             return False
-        is_grave = any(each.is_grave for each in self.unknown_complaints)
+        # A program that reached its last line got over what it complained of before.
+        ends = (x.hit for x in self.messages if x.hit.signature == "program-finished")
+        finished = {hit.source: hit.line for hit in ends}
+        is_grave = any(
+            each.is_grave and each.line > finished.get(each.source, 0)
+            for each in self.unknown_complaints
+        )
         return True if is_grave or any(x.role == "hint" for x in self.messages) else None
 
     @cached_property
