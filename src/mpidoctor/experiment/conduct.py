@@ -84,7 +84,7 @@ def _is_proof(change: Change, original: Judged) -> bool:
 
 
 def _lasting_cures(original: Judged, cure: Cure | None) -> list[Remedy]:
-    """An admin's changes and, when no setting helped, also the rebuilds and upgrades."""
+    """An admin's changes and, when no setting helped, also rebuilds and upgrades; best first."""
     cures = []
     # Who can raise a soft limit needs no admin.
     own = {
@@ -92,10 +92,12 @@ def _lasting_cures(original: Judged, cure: Cure | None) -> list[Remedy]:
     }
     for finding in original.diagnosis.main_findings:
         remedies = [each for each in finding.remedies if not each.settings and not each.applies_to]
+        kept = []
         if finding.cause not in own:
-            cures += [each for each in remedies if each.who == "admin"][:_LASTING_CURES]
+            kept += [each for each in remedies if each.who == "admin"][:_LASTING_CURES]
         if not cure:
-            cures += [each for each in remedies if each.who == "user"][:_LASTING_CURES]
+            kept += [each for each in remedies if each.who == "user"][:_LASTING_CURES]
+        cures += [each for each in remedies if each in kept]
         if finding.confidence != "possible":
             break
     return cures

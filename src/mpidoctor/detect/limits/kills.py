@@ -6,14 +6,17 @@ import signal as signals
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.at_death import last_states
+from mpidoctor.detect.evidence.directives import allocation_of
 from mpidoctor.detect.evidence.gauges import Gauge, node_gauges
 from mpidoctor.detect.evidence.job_memory import NodeMemory
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess
 from mpidoctor.detect.evidence.watched_job import Failure, Manner
 from mpidoctor.detect.limits.request import advice_after_kill
-from mpidoctor.detect.signal import Grade, Signal, Value, signal
+from mpidoctor.detect.signal import Grade, Signal, Value, phrase, signal
+from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.probe.records.watch import Exit, Sample
+from mpidoctor.record.submission import Submission
 
 CAUSE = "out-of-memory"
 _SLURMS_MESSAGES = ("slurm-oom-kill", "slurm-task-oom")
@@ -60,7 +63,7 @@ def _on_node(
     told: dict[str, Value] = {"amounts": amounts}
     # A larger request is no cure if it was the node that was full.
     if memory and fullest and fullest.limit < (memory.total_bytes or 0):
-        told.update(advice_after_kill(memory))
+        told.update(advice_after_kill(memory) or _advice_in_container(rank.watch.report))
     manner, held = failure.manner, (rank.peak("resident_kib") or 0) * 1024
     is_killed = manner is Manner.KILLED and rank.fatal_signal == signals.SIGKILL
     is_unseen = manner is Manner.KILLED and not rank.is_exact
@@ -97,6 +100,15 @@ def _on_node(
     is_gone = not rank.watch.has_ended and end.job.has_failed
     grade = Grade.STRONG if is_gone else Grade.SUPPORTS
     return signal(grade, CAUSE, "nearly-full", node=rank.node, **told)
+
+
+def _advice_in_container(node: NodeReport | None) -> dict[str, Value]:
+    """Return the remedy for a cgroup that no scheduler has made."""
+    if node is None or node.container not in ("docker", "podman"):
+        return {}
+    if "SLURM_JOB_ID" in node.environment or allocation_of(Submission(), node.environment):
+        return {}
+    return {"cure": phrase("container-memory", container=node.container)}
 
 
 def _by_the_nodes_count(rank: RankProcess, failure: Failure, fullest: Gauge | None) -> Grade:

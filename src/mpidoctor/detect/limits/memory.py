@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.evidence.gauges import commit_reserve
-from mpidoctor.detect.signal import Grade, Signal, signal
+from mpidoctor.detect.signal import Grade, Signal, phrase, signal
 from mpidoctor.probe.records.node import NodeReport
 from mpidoctor.record.submission import Submission
 
@@ -65,8 +65,10 @@ def check_shared_files(node: NodeReport, _submission: Submission) -> Iterator[Si
     ranks = _ranks(node)
     needs = ((node.shared_memory, ranks * _SHARED_OF_A_RANK), (node.temporary, _LEAST_TEMPORARY))
     for space, needed in needs:
+        cure = phrase("other-temporary-folder") if space is node.temporary else None
         if space and space.error:
-            yield signal(Grade.PROOF, "shm-space", "not-writable", path=space.path, why=space.error)
+            values = {"path": space.path, "why": space.error}
+            yield signal(Grade.PROOF, "shm-space", "not-writable", cure=cure, **values)
         elif space and space.free_bytes is not None and space.free_bytes < _AMPLE * needed:
             yield signal(
                 Grade.PROOF if space.free_bytes < needed else Grade.SUPPORTS,
@@ -77,6 +79,7 @@ def check_shared_files(node: NodeReport, _submission: Submission) -> Iterator[Si
                 size_bytes=space.size_bytes or 0,
                 needed_bytes=needed,
                 ranks=ranks,
+                cure=cure,
             )
 
 

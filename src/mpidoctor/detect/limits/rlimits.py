@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mpidoctor.detect.limits.origins import origin_of
-from mpidoctor.detect.signal import Grade, Signal, signal
+from mpidoctor.detect.signal import Grade, Signal, phrase, signal
 from mpidoctor.probe.records.node import UNLIMITED, NodeReport
 from mpidoctor.probe.resources import ADDRESS_SPACE, DATA_SIZE, PROCESSES, RESOURCES
 from mpidoctor.record.submission import Submission
@@ -53,7 +53,9 @@ def check_processes(node: NodeReport, submission: Submission) -> Iterator[Signal
                 setting="ulimit -u" if is_rlimit else "The cgroup",
                 limit=most,
                 needed=needed,
-                origin=origin_of(PROCESSES, node, submission) if is_rlimit else None,
+                origin=origin_of(PROCESSES, node, submission)
+                if is_rlimit
+                else phrase("limit-of-the-cgroup"),
             )
 
 

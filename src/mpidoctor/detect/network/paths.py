@@ -112,7 +112,11 @@ class _Test:
                     yield note("path-unused", "path-unused", fault=fault).on(*place.nodes)
                     continue
                 cure = self._cure(list(dials), peer.choice or TcpChoice())
-                found = signal(grade, _CAUSE_OF[key], "path-fault", fault=fault, cure=cure)
+                repair = None
+                if key in ("link-dead", "link-lost"):
+                    repair = phrase("repair-link", interface=interface, where=place.where)
+                values = {"fault": fault, "cure": cure, "repair": repair}
+                found = signal(grade, _CAUSE_OF[key], "path-fault", **values)
                 yield found.on(*place.nodes)
 
     def _kind(self, path: Path, dial: Dial) -> str:

@@ -55,6 +55,7 @@ def detect_ports_unlike_peers(parsed: ParsedCase) -> Iterator[Signal]:
             values: dict[str, Value] = {
                 "ports": _ports(lost),
                 "others": taken[lost[0].name, lost[0].fabric],
+                "cure": _repair(lost),
             }
             yield signal(Grade.STRONG, _CAUSE, "port-down-unlike-peers", **values).on(node.name)
 
@@ -69,7 +70,7 @@ def _of_ports(route: Route, every: list[FastPort]) -> Iterator[Signal]:
     elif down and not live:
         is_sure = route.is_named or any(each.fabric != ETHERNET for each in down)
         grade = Grade.PROOF if is_sure or route.is_required else route.weigh(Grade.STRONG)
-        yield signal(grade, _CAUSE, "no-active-port", ports=_ports(down), is_usual=False)
+        yield signal(grade, _CAUSE, "no-active-port", ports=_ports(down), cure=_repair(down))
     elif down:
         yield _of_lost_route(route, down, [each for each in every if each.is_up])
     elif every and not live and not route.is_of_known_job:
@@ -103,6 +104,7 @@ def _of_lost_route(route: Route, down: list[FastPort], live: list[FastPort]) -> 
         ports=_ports(down),
         setting=None,
         others=others,
+        cure=_repair(down),
     )
 
 
@@ -155,6 +157,13 @@ def check_peer_memory(node: NodeReport, _submission: Submission, route: Route) -
 def _proved_available(device: Device) -> bool:
     states = {port.state for port in device.ports}
     return states == {"ACTIVE"} and steps_of(device).get("alloc_pd") == "ok"
+
+
+def _repair(down: list[FastPort]) -> Phrase:
+    """For the port that is nearest to working."""
+    linked = [each for each in down if each.has_link and each.fabric != ETHERNET]
+    key = "port-awaits-manager" if linked else "port-lacks-link"
+    return phrase(key, port=(linked or down)[0].name)
 
 
 def _ports(ports: list[FastPort]) -> tuple[Phrase, ...]:
