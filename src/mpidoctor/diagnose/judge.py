@@ -124,7 +124,8 @@ def _lies_behind_nothing(
         for each in other.raising
         for line in each.lines
     }
-    return is_guess and bool(lines) and lines <= explained
+    is_growth = knowledge.causes[candidate.cause].kind == "growth"
+    return is_growth and is_guess and bool(lines) and lines <= explained
 
 
 def _by_null_pointer(
