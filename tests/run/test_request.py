@@ -158,7 +158,7 @@ def accounted(monkeypatch, tmp_path):
         shared = {"JobIDRaw": 7, "State": state, "NodeList": "n[1-2]", "ReqMem": requested}
         rows = [shared | dict(zip(columns, row)) for row in [("7", "job", 2, "", 16, ""), *steps]]
 
-        def answer(command):
+        def answer(command, _timeout=None):
             wanted = command[-1].split(",")
             return "\n".join("|".join(str(row.get(x, "")) for x in wanted) for row in rows)
 
