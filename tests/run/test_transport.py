@@ -230,7 +230,7 @@ def test_it_stands_beside_a_failure(log):
         case = changed(case_of(*pair(), options=options, status=1), log=reader.evidence)
         diagnosis = judge(case, knowledge)
         step = next_step(diagnosis, case, ["record"], knowledge)
-        told.append((causes(diagnosis), lead_of(diagnosis, "", None, [])[0], step.why))
+        told.append((causes(diagnosis), lead_of(diagnosis, "", None, [], [])[0], step.why))
     (slow, *beside), (plain, *alone) = told
     assert (slow, beside) == ([*plain, "slow-transport"], alone)
 
