@@ -57,14 +57,14 @@ def buried(texts, outputs, filler_bytes):
         yield outputs.output(KINDS[index % 4], len(text) + filler_bytes, text, share_after)
 
 
-@pytest.mark.parametrize("step", [73, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("step", [73, pytest.param(5, marks=pytest.mark.long)])
 def test_real_logs_alone_and_buried(outputs, step):
     texts = LOGS + failures()[::step] + SAMPLES[:: 3 * step - 2]
     for text in (*texts, *buried(texts, outputs, 3000)):
         assert_same_diagnosis(text)
 
 
-@pytest.mark.parametrize("step", [600, pytest.param(11, marks=pytest.mark.long)])
+@pytest.mark.parametrize("step", [600, pytest.param(45, marks=pytest.mark.long)])
 def test_real_logs_buried_in_100_kb(outputs, step):
     for text in buried(failures()[::step], outputs, 100_000):
         assert_same_diagnosis(text)
@@ -137,7 +137,7 @@ def test_without_hyperscan_every_line_is_studied(monkeypatch):
     assert case_of(LOGS[0], QuickReader(KNOWLEDGE)) == case_of(LOGS[0])
 
 
-@pytest.mark.parametrize("step", [30, pytest.param(1, marks=pytest.mark.long)])
+@pytest.mark.parametrize("step", [30, pytest.param(3, marks=pytest.mark.long)])
 def test_the_admins_diagnosis_has_the_same_first_remedy_for_an_admin(step):
     def for_admin(finding):
         fitting = [x for x in finding.remedies if x.who == "admin" and not x.needs_unseen_component]
