@@ -17,7 +17,7 @@ demo: .venv/installed
 test: lint
 	scripts/install-packages $(TEST_PACKAGES)
 	scripts/install-apptainer
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not long'
 
 hangs: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES)
@@ -48,7 +48,7 @@ sweep: .venv/installed-dev
 
 lab-long: .venv/installed-dev
 	lab/setup
-	$(BIN)/pytest -q -m long tests/lab tests/schedulers
+	$(BIN)/pytest -q -m long tests/lab tests/schedulers tests/batch tests/explain
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -72,6 +72,7 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.report
 	$(BIN)/python -m benchmarks.stacks
 	$(BIN)/python -m benchmarks.size
+	$(BIN)/python -m benchmarks.jobs --each
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -c 'import ensurepip' 2>/dev/null || scripts/install-packages python3 python3-venv

@@ -76,6 +76,15 @@ def test_nothing_lies_behind_a_kill_that_was_not_for_memory():
         ("likely internal error: no G-vectors found\n   JOB DONE.", None),
         ("   JOB DONE.\nlikely internal error: no G-vectors found", True),
         ("error : 10.0.0.1 went away", True),
+        ("Max error in velocity: 1.2e-5\nL2 error after 10 iterations = 0.003", None),
+        ("Standard error of the mean 0.02\nNo error detected", None),
+        ("abort_on_error = F\namrex.throw_exception = 0\nError file: job.err", None),
+        ("Fatal errors:   0\nError code: 0\nAll checks done; no fatal errors", None),
+        ("Fatal errors:   2", True),
+        ("relative error too large, aborting", True),
+        ("trapFpe: Floating point exception trapping enabled (FOAM_SIGFPE).", None),
+        ("sigFpe : Enabling floating point exception trapping (FOAM_SIGFPE).", None),
+        ("Floating point exception (core dumped)", True),
     ],
 )
 def test_a_measured_error_or_one_that_the_program_outlived_is_no_failure(output, has_failed):

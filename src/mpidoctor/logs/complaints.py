@@ -15,6 +15,8 @@ END_CHARACTERS = 16 << 10
 _REACH = 150
 # No pattern here tells one digit from another.
 _ZEROS = str.maketrans("123456789", "0" * 9)
+# Nor does `_HARMLESS`, but for 0.
+_ONES = str.maketrans("23456789", "1" * 8)
 _DIGITS = re.compile(r"\d+")
 _REMEMBERED_LINES = 10_000
 # What follows the word where a numerical program tells its accuracy.
@@ -25,6 +27,15 @@ _MEASURED = (
 _GRAVE = re.compile(
     rf"fatal|abort|\berror\b(?!{_MEASURED})[:! ]+[^\d\s=]|exception(?!s)|panic|signal \d"
     r"|\bkilled|\bsevere\b",
+    re.I,
+)
+# An error as a quantity, one that did not happen, a setting that is echoed, and a banner.
+_HARMLESS = re.compile(
+    r"\b(?:max(?:imum|imal)?|min(?:imum)?|mean|average|rel(?:ative)?|abs(?:olute)?|rmse?|standard"
+    r"|squared?|estimated|statistical|truncation|discreti[sz]ation|interpolation|round-?off"
+    r"|l[\d_-]*(?:inf)?)\.? error\b|\berror (?:norms\b|file *[:=])"
+    r"|\b(?:no|without) (?:fatal )?errors?\b|^\W*(?:fatal )?errors?(?: code| status)? *[:=] *0$"
+    r"|^[a-z]\w*[._][\w.]+ *= *\S+$|exception (?:trapping|handling)|particles killed",
     re.I,
 )
 _UNABLE = r"\bfail|cannot|can't|could ?n[o']t|unable to"
@@ -72,7 +83,7 @@ def _chosen(grave: _Numbered, first: _Numbered, last: _Numbered, source: str) ->
     for each in (grave, first):
         lines.update(islice(_different(each), _FIRST_LINES))
     return [
-        Complaint(line, source, number, *_gravity_and_subject(line.translate(_ZEROS)))
+        Complaint(line, source, number, *_gravity_and_subject(line.translate(_ONES)))
         for number, line in sorted(lines.items())
     ]
 
@@ -80,7 +91,7 @@ def _chosen(grave: _Numbered, first: _Numbered, last: _Numbered, source: str) ->
 @lru_cache(_REMEMBERED_LINES)
 def _gravity_and_subject(line: str) -> tuple[bool, _Subject | None]:
     subjects = (name for name, words in _SUBJECTS.items() if words.search(line))
-    return bool(_GRAVE.search(line)), next(subjects, None)
+    return bool(_GRAVE.search(_HARMLESS.sub("", line))), next(subjects, None)
 
 
 def says_it_goes_on(line: str) -> bool:
