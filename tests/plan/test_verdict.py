@@ -29,24 +29,25 @@ NODES, EACH, LIMIT = 6, 2, 100 * MIB
 def verdict(tmp_path):
     """Rank 0 gives up at its memlock limit, when each rank of its node has so many queue pairs."""
 
-    def judge(queues, queue_pairs, output=NO_QUEUE_PAIR):
+    def judge(queues, queue_pairs, output=NO_QUEUE_PAIR, limit=LIMIT, pinned=LIMIT):
         (tmp_path / "watch").mkdir()
         manifest = store.new_manifest("run", Submission())
         manifest.ending = Ending(status=1, seconds=2)
         store.save_manifest(tmp_path, manifest)
         (tmp_path / "output.log").write_text(output)
         for place in range(NODES):
-            rows = b"".join(to_json(x).strip() + b"\n" for x in rows_of(place, queues, queue_pairs))
+            made = rows_of(place, queues, queue_pairs, limit, pinned)
+            rows = b"".join(to_json(x).strip() + b"\n" for x in made)
             (tmp_path / "watch" / f"n{place}-1.jsonl").write_bytes(rows)
         return mpidoctor.explain(tmp_path)
 
     return judge
 
 
-def rows_of(place, queues, queue_pairs):
+def rows_of(place, queues, queue_pairs, limit, pinned):
     rdma = Rdma([Device("mlx5_0", "mlx5_core", ports=[Port(1, "ACTIVE")], access="ok")])
     limits, settings = (
-        {"memlock": Limit(LIMIT, LIMIT)},
+        {"memlock": Limit(limit, limit)},
         {"OMPI_MCA_btl_openib_receive_queues": queues},
     )
     # Another job's queue pairs are there from the start.
@@ -58,7 +59,7 @@ def rows_of(place, queues, queue_pairs):
         if rank:
             yield Exit(100 + rank, 2, NodeState(), signal=15)
         else:
-            yield Exit(100, 1, state, code=1, usage=Usage(100, pinned_kib=LIMIT >> 10))
+            yield Exit(100, 1, state, code=1, usage=Usage(100, pinned_kib=pinned >> 10))
     yield End(2)
 
 
@@ -98,6 +99,12 @@ def test_connections_that_were_not_seen_are_neither_blamed_nor_cleared(verdict, 
 def test_connections_are_found_when_it_is_their_buffers_that_are_refused(verdict):
     diagnosis = verdict("P,65536,256,192,128", queue_pairs=6, output=NO_REGION)
     assert sure(diagnosis) == ["memlock-limit", "queue-pair-memory"]
+
+
+def test_a_rank_that_could_pin_nothing_filled_nothing_with_connections(verdict):
+    diagnosis = verdict("P,65536,256", queue_pairs=None, output=NO_REGION, limit=64 << 10, pinned=0)
+    assert sure(diagnosis) == ["memlock-limit"]
+    assert "queue-pair-memory" not in causes(diagnosis)
 
 
 def test_a_refused_registration_beside_small_connections_gets_no_arithmetic(verdict):

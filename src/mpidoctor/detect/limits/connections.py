@@ -38,7 +38,8 @@ def with_connections(
     is_in_question = is_memory or (is_of_connection and gauge.cause == "adapter-limit")
     demand = _demand_of(rank, end, parsed) if is_in_question else None
     peer = demand.each_peer if demand else None
-    if demand is None or peer is None:
+    # A rank that was refused its first buffer has made no connection.
+    if demand is None or peer is None or (is_memory and not gauge.used):
         return [found]
     peers = demand.setup.network_peers
     each_bytes = peer.pinned_bytes if gauge.resource is MEMLOCK else peer.memory_bytes
