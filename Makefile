@@ -39,7 +39,8 @@ schedulers: .venv/installed-dev
 lab: .venv/installed-dev
 	lab/setup
 	$(BIN)/pytest -q -n 3 $(WITHOUT_GUESTS)
-	$(BIN)/pytest -q -m 'not long' tests/lab $(addprefix --ignore=,$(WITHOUT_GUESTS))
+	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not long' tests/lab \
+		$(addprefix --ignore=,$(WITHOUT_GUESTS))
 
 sweep: .venv/installed-dev
 	lab/setup

@@ -5,7 +5,7 @@ import pytest
 from tests.facilities.stacks import PSM3_SYSFS
 from tests.lab import faults
 
-# In CI, test_qkey.py has `fix` in the guest.
+# Each takes minutes under emulation. In CI, tests/live has `fix`.
 pytestmark = pytest.mark.long
 
 SOFT_MEMLOCK = {"before": "ulimit -S -l 64"}

@@ -73,6 +73,7 @@ def test_check_confirms_it_before_the_job(start):
     assert found(json.loads(start("mpidoctor check --json --").stdout)) == CONFIRMED
 
 
+@pytest.mark.long
 def test_fix_cures_it(start):
     done = start("mpidoctor fix --yes --json --timeout 90 --out record --")
     result = json.loads(done.stdout)

@@ -61,7 +61,10 @@ def told(document, cause, part):
             *("ucx", "address-space", "address-space-limit", "2 peers x 1 queue pair", "ulimit -v"),
             marks=pytest.mark.long,
         ),
-        ("ucx", "rdma-cgroup", "adapter-limit", "2 peers x 1 queue pair", "rdma.max"),
+        pytest.param(
+            *("ucx", "rdma-cgroup", "adapter-limit", "2 peers x 1 queue pair", "rdma.max"),
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["openib-address-space", "ucx-address-space", "ucx-rdma-cgroup"],
 )
@@ -89,7 +92,7 @@ def test_connections_are_blamed_when_they_filled_the_limit(run):
     assert "shared receive queue" in told(document, "queue-pair-memory", "remedies")[0]
 
 
-@pytest.mark.parametrize("stack", ["openib", "ucx"])
+@pytest.mark.parametrize("stack", ["openib", pytest.param("ucx", marks=pytest.mark.long)])
 def test_without_the_limit_the_same_job_is_clean(run, stack):
     done, document = run(stack, "none")
     assert (done.returncode, "reached rank 2" in done.stdout) == (0, True), done.stderr

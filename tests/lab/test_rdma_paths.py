@@ -32,7 +32,7 @@ def placed(document):
 
 
 def in_turns(*cases):
-    """Each case on every stack. The one that it names is CI's, and the others are `long`."""
+    """Each case on every stack. CI takes the one that it names, if any; the rest are `long`."""
     return [
         pytest.param(stack, *case, marks=() if stack == usual else pytest.mark.long)
         for usual, *case in cases
@@ -47,7 +47,7 @@ def in_turns(*cases):
     ("stack", "fault", "gid", "cause", "nodes", "advice"),
     in_turns(
         ("mpich-ucx", "none", 5, "wrong-gid", BOTH, "Use GID 1"),
-        ("openmpi5", "gid-differs", 2, "wrong-gid", BOTH, "Use GID 1"),
+        (None, "gid-differs", 2, "wrong-gid", BOTH, "Use GID 1"),
         ("mpich-ofi", "firewall", "auto", "port-blocked", BOTH, "Allow UDP port 4791"),
         ("openmpi4", "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
         ("mvapich", "port-down", "auto", "device-unavailable", "node02", "up rxe0:1 on node02"),
@@ -62,9 +62,7 @@ def test_check_confirms_a_fault(check, stack, fault, gid, cause, nodes, advice):
 
 @pytest.mark.parametrize(
     ("stack", "fault", "gid"),
-    in_turns(
-        ("mpich-ofi", "none", "auto"), ("openmpi4", "none", 0), ("mvapich", "host-mtus", "auto")
-    ),
+    in_turns(("mpich-ofi", "none", "auto"), (None, "none", 0), (None, "host-mtus", "auto")),
 )
 def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
     document = check(stack, fault, gid)
@@ -76,13 +74,14 @@ def test_what_is_harmless_gives_no_finding(check, stack, fault, gid):
 @pytest.mark.parametrize(
     ("stack", "fault", "nodes"),
     [
-        pytest.param("openmpi5", "port-down", "node02", marks=pytest.mark.long),
-        pytest.param("openmpi4", "cable-cut", BOTH, marks=pytest.mark.long),
-        pytest.param("mpich-ucx", "cable-cut", BOTH, marks=pytest.mark.long),
-        pytest.param("mpich-ofi", "port-down", "node02", marks=pytest.mark.long),
+        ("openmpi5", "port-down", "node02"),
+        ("openmpi4", "cable-cut", BOTH),
+        ("mpich-ucx", "cable-cut", BOTH),
+        ("mpich-ofi", "port-down", "node02"),
         ("mvapich", "cable-cut", BOTH),
     ],
 )
+@pytest.mark.long
 def test_run_puts_a_link_that_was_lost_first(two_guests, roce, folder, stack, fault, nodes):
     job = roce[stack].job("1000000 600", UCX_IB_GID_INDEX=1)
     done = two_guests.run_and_break(

@@ -24,7 +24,10 @@ def watched(guest, guest_dir):
     ("cause", "program", "fault"),
     [
         ("map-count-limit", "{} no-mappings", faults.sysctl(vm__max_map_count=4000)),
-        ("address-space-limit", "{} no-memory", {"before": "ulimit -d 600000"}),
+        pytest.param(
+            *("address-space-limit", "{} no-memory", {"before": "ulimit -d 600000"}),
+            marks=pytest.mark.long,
+        ),
         ("overcommit-limit", "{} no-memory", faults.strict_overcommit(1200)),
     ],
     ids=["map-count", "data-limit", "overcommit"],

@@ -35,6 +35,7 @@ def test_a_healthy_job_has_its_queues_counted_and_no_finding(traced, guest_dir, 
 
 
 @pytest.mark.reproduces("privileged-qkey")
+@pytest.mark.long
 def test_the_refused_qkey_is_confirmed_from_the_failed_call(traced, impi):
     _, result = traced(impi, "{}", faults.PSM3, **stacks.PSM3_SYSFS)
     assert found(result) == [("privileged-qkey", "confirmed")]

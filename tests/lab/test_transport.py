@@ -59,6 +59,7 @@ def test_open_mpi_passes_ucx_over_between_guests_and_the_remedy_brings_it_back(t
     assert (cured["transport"], found(cured)) == ("rdma", [])
 
 
+@pytest.mark.long
 def test_a_settings_file_is_named_by_the_mpi_trial_and_can_be_overridden(guest, guest_dir, ompi5):
     (guest_dir / "site.conf").write_text("pml = ^ucx\n")
 
@@ -75,12 +76,14 @@ def test_a_settings_file_is_named_by_the_mpi_trial_and_can_be_overridden(guest, 
     assert any("went over RDMA" in note["text"] for note in cured["notes"])
 
 
+@pytest.mark.long
 def test_a_device_that_cannot_be_opened(watched, mvapich):
     finding = slow_transport(watched(mvapich, MVAPICH, **faults.NO_PERMISSION))
     assert "cannot open /dev/infiniband/uverbs0" in finding["summary"]
     assert finding["remedies"][0]["command"].startswith(faults.NO_PERMISSION["after"][:-1])
 
 
+@pytest.mark.long
 def test_a_libfabric_without_its_verbs_provider(watched, impi):
     plugins = f"{impi.variables['FI_PROVIDER_PATH']}/lib{{tcp,rxm}}-fi.so"
     prelude = f"ln -s {plugins} .; unset FI_PROVIDER; export FI_PROVIDER_PATH=$PWD"
