@@ -8,7 +8,7 @@ WITHOUT_GUESTS := tests/lab/test_paths.py tests/lab/test_start.py tests/lab/test
 	tests/lab/test_inside_a_node.py
 TOO_OLD := mpidoctor needs Python 3.9 or later: try make PYTHON=python3.11, or see docs/install.md
 
-.PHONY: demo test hangs sizes installed schedulers lab lab-long sweep lint docs bench
+.PHONY: demo test live hangs sizes installed schedulers lab lab-long sweep lint docs bench
 
 # `explain` exits 1 when it has a finding, which here is success.
 demo: .venv/installed
@@ -16,12 +16,16 @@ demo: .venv/installed
 
 test: lint
 	scripts/install-packages $(TEST_PACKAGES)
-	scripts/install-apptainer
 	$(BIN)/pytest -q -n 2 --dist loadfile -m 'not long'
+
+live: .venv/installed-dev
+	scripts/install-packages $(TEST_PACKAGES)
+	scripts/install-apptainer
+	$(BIN)/pytest -q -n 2 --dist loadfile tests/live
 
 hangs: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES)
-	$(BIN)/pytest -q tests/hangs
+	$(BIN)/pytest -q -m 'not long' tests/hangs
 
 sizes: .venv/installed-dev
 	scripts/install-packages $(TEST_PACKAGES)
@@ -49,7 +53,7 @@ sweep: .venv/installed-dev
 
 lab-long: .venv/installed-dev
 	lab/setup
-	$(BIN)/pytest -q -m long tests/lab tests/schedulers tests/batch tests/explain
+	$(BIN)/pytest -q -m long tests/lab tests/hangs tests/schedulers tests/batch tests/explain
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -48,6 +48,7 @@ def test_the_mpi_trial_goes_over_rdma(request, guest, guest_dir, name, product):
     assert (route["component"][-3:], route["ports"], route["basis"]) == ("ucx", ["rxe0:1"], "seen")
 
 
+@pytest.mark.long
 def test_the_qkey_is_a_finding_only_when_psm3_would_meet_it(guest, impi):
     arguments = f"-- {impi.launcher} {impi.build('faulty')}"
     result = check(guest, arguments, impi.environment)

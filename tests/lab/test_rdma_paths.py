@@ -49,7 +49,7 @@ def in_turns(*cases):
         ("mpich-ucx", "none", 5, "wrong-gid", BOTH, "Use GID 1"),
         (None, "gid-differs", 2, "wrong-gid", BOTH, "Use GID 1"),
         ("mpich-ofi", "firewall", "auto", "port-blocked", BOTH, "Allow UDP port 4791"),
-        ("openmpi4", "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
+        (None, "switch-mtu", "auto", "mtu-mismatch", "node02", "1,024 bytes passes"),
         ("mvapich", "port-down", "auto", "device-unavailable", "node02", "up rxe0:1 on node02"),
         ("mpich-ucx", "dead-link", "auto", "fabric-timeout", BOTH, "Check the cables"),
     ),

@@ -40,6 +40,7 @@ def test_one_message_is_traced_to_each_of_its_three_causes(watched, ompi5, cause
 
 
 @pytest.mark.reproduces("memlock-limit")
+@pytest.mark.long
 def test_a_low_memlock_hang_is_told_at_once_and_confirmed(guest, watched, ompi5):
     # A healthy job shows how long this guest takes to get through MPI_Init and to judge.
     healthy = f"mpidoctor run --out healthy -- {ompi5.launcher} {ompi5.build('faulty')}"
@@ -77,7 +78,9 @@ def test_a_healthy_job_has_no_finding(watched, ompi5):
     assert "were pinned" in notes_named(result, "peak-use")[0]["text"]
 
 
-@pytest.mark.parametrize(("scope", "confidence"), [(1, "confirmed"), (2, "likely")])
+@pytest.mark.parametrize(
+    ("scope", "confidence"), [(1, "confirmed"), pytest.param(2, "likely", marks=pytest.mark.long)]
+)
 def test_yama_is_asked_or_else_less_is_claimed(watched, mvapich, scope, confidence):
     arguments = "sh -c 'ulimit -n 100; \"$0\" descriptors 200; exit 1' {}"
     _, result = watched(mvapich, arguments, **faults.sysctl(kernel__yama__ptrace_scope=scope))

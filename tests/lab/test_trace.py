@@ -15,6 +15,7 @@ def traced(guest, guest_dir):
     return run
 
 
+@pytest.mark.long
 def test_ever_new_buffers_are_counted_exactly(traced, ompi5):
     done, result = traced(ompi5, "-x UCX_RNDV_THRESH=8192 {} new-buffers 1000 5")
     assert (done.returncode, found(result)) == (0, [("regcache-growth", "confirmed")])

@@ -91,6 +91,7 @@ def test_a_libfabric_without_its_verbs_provider(watched, impi):
     assert "has no verbs provider" in finding["summary"]
 
 
+@pytest.mark.long
 def test_a_script_that_asks_for_tcp_is_not_reported(watched, mvapich, guest_dir):
     (guest_dir / "wrapper").write_text('export UCX_TLS=tcp,self\nexec "$@"\n')
     result = watched(mvapich, f"{MVAPICH} sh wrapper")
