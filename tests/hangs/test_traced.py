@@ -56,6 +56,12 @@ INNOCENT = {
 }
 
 
+def once_in_ci(jobs):
+    """A job that also runs under MPICH is `long` under Open MPI."""
+    twins = {each.replace("mpich", "openmpi") for each in jobs if each.startswith("mpich")}
+    return [pytest.param(x, marks=pytest.mark.long if x in twins else ()) for x in jobs]
+
+
 def program(mpi, name):
     if name == "python":
         return [needs.program("/usr/bin/python3", "python3-mpi4py"), PROGRAMS / "hangs.py"]
@@ -138,7 +144,7 @@ def evidence(finding):
     return "\n".join(each["text"] for each in finding["evidence"])
 
 
-@pytest.mark.parametrize("traced_job", DEADLOCKS)
+@pytest.mark.parametrize("traced_job", once_in_ci(DEADLOCKS))
 def test_a_deadlock_is_proved_with_its_cycle(after_sigkill, traced_job):
     ranks, cycle, line = DEADLOCKS[traced_job]
     finding = confirmed(after_sigkill[traced_job], "deadlock")
@@ -152,7 +158,7 @@ def test_a_deadlock_is_proved_with_its_cycle(after_sigkill, traced_job):
         )
 
 
-@pytest.mark.parametrize("traced_job", MISMATCHES)
+@pytest.mark.parametrize("traced_job", once_in_ci(MISMATCHES))
 def test_a_mismatch_is_proved_with_the_call_at_which_the_ranks_parted(after_sigkill, traced_job):
     source, number = MISMATCHES[traced_job]
     finding = confirmed(after_sigkill[traced_job], "collective-mismatch")

@@ -27,7 +27,7 @@ def c_line(word):
     return line_of("hangs.c", word)
 
 
-@pytest.fixture(params=["openmpi", "mpich"])
+@pytest.fixture(params=["openmpi", pytest.param("mpich", marks=pytest.mark.long)])
 def mpi(request):
     return request.getfixturevalue(request.param)
 
