@@ -53,6 +53,7 @@ def test_gcc_and_mpidoctor_work(guest, guest_dir):
 
 
 @pytest.mark.parametrize("name", ["ompi5", "mvapich", "impi"])
+@pytest.mark.long
 def test_each_stack_moves_data_over_rdma(guest, request, name):
     stack = request.getfixturevalue(name)
     counter = "cat /sys/class/infiniband/rxe0/ports/1/hw_counters/sent_pkts"

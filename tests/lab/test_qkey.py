@@ -69,6 +69,7 @@ def test_the_job_prints_the_error_stack_and_run_confirms_the_qkey(start, guest_d
     assert {"memlock-limit", "out-of-memory"} <= excluded(from_the_log)
 
 
+@pytest.mark.long
 def test_check_confirms_it_before_the_job(start):
     assert found(json.loads(start("mpidoctor check --json --").stdout)) == CONFIRMED
 

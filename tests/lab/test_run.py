@@ -72,6 +72,7 @@ def test_ever_new_buffers_grow_the_registration_cache(watched, ompi5):
     assert (done.returncode, found(result)) == (0, [("regcache-growth", "confirmed")])
 
 
+@pytest.mark.long
 def test_a_healthy_job_has_no_finding(watched, ompi5):
     done, result = watched(ompi5, "{} exchange 50 50")
     assert (done.returncode, found(result)) == (0, [])
