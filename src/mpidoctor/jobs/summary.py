@@ -18,8 +18,8 @@ def utc_text(seconds: float) -> str:
     return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(min(max(0, seconds), _LAST_TIME)))
 
 
-class JobInput(Struct, kw_only=True, gc=False):
-    """The outputs and records of one job, and what is known before they are read."""
+class _Job(Struct, kw_only=True, gc=False):
+    """Which job it is, before and after it is judged."""
 
     # The same in every run that finds this job.
     key: str
@@ -28,6 +28,11 @@ class JobInput(Struct, kw_only=True, gc=False):
     array: Optional[str] = None
     user: Optional[str] = None
     paths: list[str] = []
+
+
+class JobInput(_Job, kw_only=True):
+    """The outputs and records of one job, and what is known before they are read."""
+
     # Changes when a file does.
     stamp: str = ""
     ended_at: Optional[float] = None
@@ -46,13 +51,7 @@ class AdminRemedy(Struct, frozen=True, gc=False):
     command: Optional[str] = None
 
 
-class JobSummary(Struct, kw_only=True, gc=False):
-    key: str
-    id: str
-    name: str = ""
-    array: Optional[str] = None
-    user: Optional[str] = None
-    paths: list[str] = []
+class JobSummary(_Job, kw_only=True):
     ended: Optional[_Time] = None
     job_failed: Optional[bool] = None
     # Of the first finding.
