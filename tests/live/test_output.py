@@ -227,6 +227,29 @@ def test_sigtstp_stops_the_job_and_us_and_sigcont_continues_both(record, send):
     assert store.load_manifest(record).ending.stopped_at is None
 
 
+# Gets its second SIGTSTP at the very moment that it passes SIGCONT on.
+STOPPED_AGAIN = """
+import os, signal
+from mpidoctor.supervise.signals import Forwarding
+
+def send(number):
+    print(signal.Signals(number).name, flush=True)
+    if number == signal.SIGCONT:
+        os.kill(os.getpid(), signal.SIGTSTP)
+
+with Forwarding(send, lambda: None) as signals:
+    os.kill(os.getpid(), signal.SIGTSTP)
+    signals.stop_until_continued()
+"""
+
+
+def test_a_stop_right_after_a_continue_is_passed_on_too():
+    with shell_job([sys.executable, "-c", STOPPED_AGAIN]) as process:
+        assert stop_signal(process) == signal.SIGTSTP
+        process.send_signal(signal.SIGCONT)
+        assert process.communicate(timeout=20)[0].split() == [b"SIGTSTP", b"SIGCONT", b"SIGTSTP"]
+
+
 @pytest.mark.parametrize("send", [os.kill, os.killpg])
 def test_a_launcher_that_stays_awake_gets_each_once(record, send):
     with shell_job(under("run", record, sys.executable, "-c", TELLER)) as process:

@@ -80,7 +80,9 @@ class Forwarding:
         caught = {number for number in _FORWARDED if signal.getsignal(number) != signal.SIG_IGN}
         if signal.SIGCONT not in caught:  # We could stop the job, and never continue it.
             caught.discard(signal.SIGTSTP)
-        self._before = {number: signal.signal(number, self._on_signal) for number in caught}
+        self._before = {number: signal.getsignal(number) for number in caught}
+        for number in caught:
+            signal.signal(number, self._on_signal)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -104,6 +106,9 @@ class Forwarding:
     def _on_signal(self, number: int, _frame: object) -> None:
         if number in _ENDING:
             self._on_end()
+        if number == signal.SIGCONT and signal.SIGTSTP in self._before:
+            # This may run inside `stop_until_continued`, where a SIGTSTP would stop us alone.
+            signal.signal(signal.SIGTSTP, self._on_signal)
         self._arrived.append(number)
         if len(self._arrived) > 1:  # This call interrupts another, which will see to it.
             return
