@@ -51,6 +51,8 @@ class OnEachRoute:
 def _on_nodes(
     signals_on: Callable[[Routed], Iterable[Signal]], with_watched: bool, parsed: ParsedCase
 ) -> Iterator[Signal]:
+    if not parsed.routed:
+        return
     nodes = [each for each in parsed.routed if with_watched or not each.job]
     clearing: dict[str | None, list[Signal]] = {}
     for routed in nodes:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 
 from mpidoctor.detect.evidence.messages import INFERRED, inferred_versions
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
@@ -25,9 +26,7 @@ _TELLING_CURE, _CHANCE_OF_THE_CURED = 0.6, 0.3
 def detect_rules(parsed: ParsedCase) -> Iterator[Signal]:
     """A signal for each cause of each [[rule]] that holds."""
     situation = parsed.situation
-    for rule in parsed.knowledge.rules.values():
-        if not situation.holds(rule.when):
-            continue
+    for rule in _rules_in(situation):
         weighing = signal(Grade.SUPPORTS, "", "as-written", text=_reason(rule, situation))
         weighing = weighing._replace(group=f"rule {rule.id}", lines=_stating_lines(rule, parsed))
         for cause, factor in rule.weigh.items():
@@ -37,6 +36,11 @@ def detect_rules(parsed: ParsedCase) -> Iterator[Signal]:
             yield from _suggestion(parsed, weighing, cause, chance, rule.weigh.get(cause, 1))
         for cause in rule.rules_out:
             yield weighing._replace(grade=Grade.EXCLUDES, cause=cause, log_odds=0.0)
+
+
+@lru_cache(conditions.REMEMBERED_SITUATIONS)
+def _rules_in(situation: Situation) -> list[Rule]:
+    return [rule for rule in situation.knowledge.rules.values() if situation.holds(rule.when)]
 
 
 def detect_tried_changes(parsed: ParsedCase) -> Iterator[Signal]:

@@ -38,7 +38,7 @@ _PREFIXES = HOST_PATTERNS[:2]
 # What `hostname` prints, at the very start.
 _BARE = re.compile(r"[a-z][a-z0-9-]*\d\d(?:\.[a-z][a-z.-]+\.[a-z]+)?")
 _FIRST_LINES = 3
-_LISTED_MODULE = re.compile(r"(?:(?<!\S)\d+\) +|^Loading (?:module:? )?)([\w.+-]+/[\w.+/-]+)", re.M)
+_LISTED_MODULE = re.compile(r"(?:(?<!\S)\d+\) +|^Loading (?:module:? )?)([\w.+-]+/[\w.+/-]+)")
 
 
 class Banners(Listener):
@@ -62,7 +62,8 @@ class Banners(Listener):
 
     def modules(self) -> set[str]:
         heads = (each.decode(errors="replace") for each in self._heads.values() if b"Load" in each)
-        return {module for head in heads for module in _LISTED_MODULE.findall(head)}
+        lines = (x for head in heads for x in head.split("\n") if "Load" in x or ") " in x)
+        return {module for line in lines for module in _LISTED_MODULE.findall(line)}
 
 
 def nodes_in(text: str) -> Iterator[str]:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
-from mpidoctor.knowledge.conditions import Situation
+from mpidoctor.knowledge.conditions import REMEMBERED_SITUATIONS, Situation
 from mpidoctor.knowledge.schema import Pitfall
 from mpidoctor.knowledge.settings import merged_settings
 
@@ -26,12 +27,17 @@ def changes_for(wanted: Mapping[str, str], situation: Situation) -> dict[str, st
 def pitfalls_in(situation: Situation) -> Iterator[tuple[Pitfall, list[str]]]:
     """Yield each pitfall that the job is in, with the settings that it is about."""
     settings = situation.settings
-    for pitfall in situation.knowledge.pitfalls.values():
-        if situation.holds_unless(pitfall.when, pitfall.unless):
-            names = [x for first in pitfall.when[:1] for x in situation.settings_named_by(first)]
-            winner = settings.get(pitfall.overridden_by or "")
-            if winner is None or any(settings[name] != winner for name in names):
-                yield pitfall, names
+    for pitfall in _pitfalls_that_hold(situation):
+        names = [x for first in pitfall.when[:1] for x in situation.settings_named_by(first)]
+        winner = settings.get(pitfall.overridden_by or "")
+        if winner is None or any(settings[name] != winner for name in names):
+            yield pitfall, names
+
+
+@lru_cache(REMEMBERED_SITUATIONS)
+def _pitfalls_that_hold(situation: Situation) -> list[Pitfall]:
+    pitfalls = situation.knowledge.pitfalls.values()
+    return [each for each in pitfalls if situation.holds_unless(each.when, each.unless)]
 
 
 def flaw_in(change: Mapping[str, str], situation: Situation) -> Pitfall | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from functools import cache
+from functools import cache, cached_property
 from typing import Callable, NamedTuple
 
 from mpidoctor.knowledge import values
@@ -37,6 +37,8 @@ _AMOUNT_IN_WORDS = {
     ">=": "at least",
     ">": "above",
 }
+# The jobs of a site are in few situations, so `jobs` gains by remembering what holds in each.
+REMEMBERED_SITUATIONS = 1000
 _OWNERS = {"srun": "slurm", "openmpi": "openmpi"}
 _LAUNCHERS = {"openmpi": "Open MPI's mpirun", "hydra": "Hydra's mpiexec", "pals": "Cray PALS"}
 
@@ -65,7 +67,7 @@ def parse(condition: str) -> tuple[Term, ...]:
 
 
 class Situation:
-    """What is known about a job, as conditions ask for it."""
+    """What is known about a job, as conditions ask for it. Equal ones judge all alike."""
 
     def __init__(
         self,
@@ -83,6 +85,17 @@ class Situation:
         self._at_work = _with_implied(uses, knowledge)
         versioned = (name for name in facts if name in knowledge.components)
         self.uses = self._at_work | _with_implied(versioned, knowledge)
+
+    @cached_property
+    def _identity(self) -> object:
+        stated = tuple(self.facts.items()), tuple(self.settings.items())
+        return id(self.knowledge), stated, frozenset(self._at_work), frozenset(self.seen)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Situation) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
 
     def with_settings(self, settings: Mapping[str, str]) -> Situation:
         return Situation(self.knowledge, self.facts, settings, self._at_work, self.seen)

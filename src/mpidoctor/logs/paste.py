@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from itertools import islice
 from typing import AnyStr, NamedTuple
 
 from mpidoctor.logs import mail
@@ -44,6 +45,8 @@ _MOST_CONTESTED = 60
 MARKINGS = (TERMINAL_CODE, _HTML_TAG, _ENTITY, re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"))
 _NARROWEST_WRAP, _WIDEST_WRAP = 30, 132
 _USUAL_WRAP = 60
+# So many of the longest lines show whether the right edge is straight.
+_EDGE_LINES = 100
 _LONGEST_MESSAGE = 4000
 
 
@@ -133,7 +136,8 @@ def layout_of(texts: list[AnyStr], widths: list[int], is_mail: bool = False) -> 
         wrap = max(wrap, width)
     edge: dict[AnyStr, int] = {}
     if _NARROWEST_WRAP <= column <= _WIDEST_WRAP:
-        edge = {x.strip()[:12]: width for x, width in zip(texts, widths) if width > column - 8}
+        long = ((text, width) for text, width in zip(texts, widths) if width > column - 8)
+        edge = {text.strip()[:12]: width for text, width in islice(long, _EDGE_LINES)}
     is_straight = len(edge) > 2 and list(edge.values()).count(column) > 0.7 * len(edge)
     return Layout(min(wrap, _USUAL_WRAP), column, is_straight, is_mail)
 

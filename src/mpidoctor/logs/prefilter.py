@@ -16,8 +16,14 @@ def exactly(text: bytes) -> bytes:
     return b"\\x" + text.hex(" ").encode().replace(b" ", b"\\x")
 
 
+def expression_of(pattern: re.Pattern[str]) -> bytes:
+    """Return the pattern for a `Prefilter`, which ignores case unless it is told not to."""
+    text = pattern.pattern.encode()
+    return text if pattern.flags & re.IGNORECASE else b"(?-i:%s)" % text
+
+
 class Prefilter:
-    """Finds the end of every match in ASCII text, and a few more: lookarounds and case are lost."""
+    """Finds the end of every match in ASCII text, and a few more: lookarounds are lost."""
 
     def __init__(self, patterns: Sequence[bytes], name: str) -> None:
         source = b"\0".join(patterns)
@@ -44,7 +50,7 @@ class Patterns:
 
     def __init__(self, patterns: list[re.Pattern[str]], name: str | None) -> None:
         self._patterns = patterns
-        prefilter = Prefilter([each.pattern.encode() for each in patterns], name) if name else None
+        prefilter = Prefilter(list(map(expression_of, patterns)), name) if name else None
         self._prefilter = prefilter if prefilter and prefilter.is_usable else None
 
     def found_in(self, text: str) -> list[int]:

@@ -14,7 +14,7 @@ from mpidoctor.knowledge.schema import Knowledge, Signature, each
 from mpidoctor.logs import commands, complaints, mail, paste
 from mpidoctor.logs.match import Matcher
 from mpidoctor.logs.phrases import squeezed
-from mpidoctor.logs.prefilter import Prefilter, exactly
+from mpidoctor.logs.prefilter import Prefilter, exactly, expression_of
 from mpidoctor.logs.translations import spellings
 
 # A shorter phrase would turn up by chance once the spaces are gone.
@@ -128,8 +128,11 @@ def _reach(signature: Signature) -> int:
 
 def _texts(*patterns: re.Pattern[str]) -> list[bytes]:
     # Other characters than ASCII are dealt with before a search.
-    return [pattern.pattern.replace(r"|\u241b", "").encode() for pattern in patterns]
+    return [expression_of(pattern).replace(rb"|\u241b", b"") for pattern in patterns]
 
 
 def _loosely(text: str) -> bytes:
-    return rb"\s*".join(map(exactly, text.encode().split()))
+    """Return an expression for the words, with any space between. One around them ends a word."""
+    before = rb"\b" if re.match(r" \w", text) else b""
+    after = rb"\b" if re.search(r"\w $", text) else b""
+    return before + rb"\s*".join(map(exactly, text.encode().split())) + after

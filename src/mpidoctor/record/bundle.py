@@ -30,6 +30,7 @@ MAX_LOG_BYTES = 64 << 20
 _MAX_MEMBERS = 100_000
 _END = bytes(1024)
 INDEX, _LOGS = "mpidoctor-bundle.json", "logs"
+_OUR_START = INDEX.encode() + b"\0"
 
 
 class Bundle(msgspec.Struct, kw_only=True):
@@ -65,7 +66,8 @@ def is_bundle(path: str) -> bool:
     """Whether it is a bundle, also one that was unpacked, packed again or left without gzip."""
     if not os.path.isfile(path):
         return os.path.isfile(os.path.join(path, INDEX))
-    return is_our_archive(path) or (is_tar(_head(path, 512)) and _holds_index(path))
+    head = _head(path, 512)
+    return head.startswith(_OUR_START) or (is_tar(head) and _holds_index(path))
 
 
 def _holds_index(path: str) -> bool:
@@ -81,7 +83,7 @@ def _holds_index(path: str) -> bool:
 
 
 def is_our_archive(path: str) -> bool:
-    return _head(path, len(INDEX) + 1) == INDEX.encode() + b"\0"
+    return _head(path, len(_OUR_START)) == _OUR_START
 
 
 def _head(path: str, size: int) -> bytes:

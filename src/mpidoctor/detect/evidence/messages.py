@@ -59,7 +59,10 @@ def interpret(case: Case, knowledge: Knowledge, uses: list[str]) -> tuple[list[M
     active = [(hit, entry) for hit, entry in hits if not (entry and entry.when)]
     situation = _situation(case, knowledge, active, uses)
     for _ in range(_ROUNDS):
-        active = [(hit, entry) for hit, entry in hits if not entry or situation.holds(entry.when)]
+        holding = [(hit, entry) for hit, entry in hits if not entry or situation.holds(entry.when)]
+        if holding == active:
+            break
+        active = holding
         situation = _situation(case, knowledge, active, uses)
     overridden = {name for _, entry in active if entry for name in entry.overrides}
     messages = [
