@@ -1,9 +1,10 @@
+import math
 import random
 
 import pytest
 
 from mpidoctor import explain
-from mpidoctor.detect.evidence.trend import steady_growth
+from mpidoctor.detect.evidence.trend import allocated_during, steady_growth
 from tests.support import ROOT, causes
 
 SHAPES = {
@@ -29,6 +30,21 @@ def test_only_a_rising_floor_is_growth(name):
         trend = steady_growth([(t, shape(t) + rng.random() * 4) for t in range(100)], 20)
         assert (trend is not None) == grows
         assert trend is None or trend.per_second == pytest.approx(3, rel=0.15)
+
+
+@pytest.mark.parametrize("allocated_at", [5, 15, 25, 35])
+def test_an_array_that_is_touched_after_a_slow_start_was_not_allocated_meanwhile(allocated_at):
+    heap = [(t, 3 * t) for t in range(100)]
+    data = [(t, 3 * t if t < allocated_at else 400) for t in range(100)]
+    assert allocated_during(steady_growth(heap, 20), heap, data) == 0
+
+
+@pytest.mark.parametrize("seconds", range(100, 200, 7))
+def test_a_vector_that_doubles_is_allocated_while_it_grows(seconds):
+    heap = [(t, 3 * t) for t in range(1, seconds)]
+    data = [(t, 2 ** math.ceil(math.log2(size))) for t, size in heap]
+    trend = steady_growth(heap, 20)
+    assert allocated_during(trend, heap, data) > trend.rise / 2
 
 
 def test_a_slow_start_that_pins_its_pools_is_no_growing_heap():

@@ -14,6 +14,8 @@ _SHARES = (0.8, 0.5, 1 / 3)
 _SHUTDOWN_SHARE, _SHUTDOWN_SECONDS = 0.1, 0.5
 _EVEN = 0.4
 _NEARLY_THE_PEAK = 0.99
+# A share of the rise. A vector that doubles as it fills does so for the last time after it.
+_UNDER_WAY = 1 / 3
 
 
 class Trend(NamedTuple):
@@ -60,6 +62,17 @@ def steady_growth(series: Series, least_rise: float) -> Trend | None:
         if is_even and peak - earlier_peak >= (peak - first) / 2:
             return Trend(rate, end - start, share, peak, end)
     return None
+
+
+def allocated_during(trend: Trend, heap: Series, data: Series) -> float:
+    """How much was allocated once the heap's growth was under way.
+
+    An array that is allocated as the trend begins, and then only touched, does not count.
+    """
+    start, level = trend.end - trend.seconds, trend.peak - (1 - _UNDER_WAY) * trend.rise
+    since = next((at for at, value in heap if at >= start and value >= level), start)
+    sizes = [value for at, value in data if since <= at <= trend.end] or [0]
+    return sizes[-1] - sizes[0]
 
 
 def _floors(series: Series, start: float, end: float) -> Series:

@@ -19,7 +19,7 @@ from mpidoctor.detect.evidence.gauges import (
 from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess, Series
-from mpidoctor.detect.evidence.trend import Trend, steady_growth
+from mpidoctor.detect.evidence.trend import Trend, allocated_during, steady_growth
 from mpidoctor.detect.growth.bar import (
     LARGE_HEAP_BYTES,
     LARGE_IN_MPI_BYTES,
@@ -152,7 +152,8 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
     data, pinned = (_during(_series(rank, x), trend) for x in ("data_kib", "pinned_kib"))
     # Touching an array that was allocated at the start is no leak, nor is a slow MPI_Init.
     pools = min(pinned[-1] - pinned[0], _START_POOLS_BYTES)
-    if data[-1] - data[0] < least / 2 or trend.rise - pools < least:
+    allocated = allocated_during(trend, series, _series(rank, "data_kib"))
+    if allocated < least / 3 or trend.rise - pools < least:
         return None
     other_bytes = data[-1] - trend.rise / trend.share - min(pinned[-1], _START_POOLS_BYTES)
     return trend if is_past_set_up(trend, other_bytes, end, _LEAST_SECONDS) else None
