@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import pytest
 
+from mpidoctor import explain
 from mpidoctor.probe.records.paths import LISTEN, TcpChoice
 from mpidoctor.probe.records.stack import Mpi, Program, Stack
 from mpidoctor.record import store
@@ -107,6 +108,7 @@ def test_the_remedy_of_a_check_has_the_checked_command(tmp_path):
     store.save_record(tmp_path, record_of(nodes, command=command, **job), b"")
     shown = page("--no-redact", tmp_path)
     assert "<pre>srun --mpi=pmix -N2 ./app &#39;&lt;a b&gt;&#39;</pre>" in shown
+    assert explain(tmp_path).findings[0].remedies[0].command == "srun --mpi=pmix -N2 ./app '<a b>'"
     text = mail(tmp_path)
     assert "(srun --mpi=pmix -N2 ./app '<a b>')" in text.partition("\n\n")[0]
     assert "mpidoctor run -- srun -N2 ./app '<a b>'" in section(text, "Still missing")

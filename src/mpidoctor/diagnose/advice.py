@@ -74,6 +74,8 @@ class Adviser:
     def _command(self) -> TypedCommand | None:
         case, launcher = self._parsed.case, stack.launcher_of(self._situation)
         line = case.command or case.log.only_launch_line
+        if not line and (checked := case.checked_job):
+            line, launcher = checked.line, checked.launcher
         return read_typed_command(line, launcher, self._parsed.knowledge.launchers)
 
     def _fits(self, remedy: schema.Remedy) -> bool:

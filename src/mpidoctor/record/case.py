@@ -5,10 +5,10 @@ from typing import Optional
 from msgspec import Struct, field
 
 from mpidoctor.probe.records.node import NodeReport
-from mpidoctor.record import shell
 from mpidoctor.record.job import JobAccount
 from mpidoctor.record.log import LogEvidence
 from mpidoctor.record.record import Record
+from mpidoctor.record.submission import Submission
 
 
 class Observation(Struct, frozen=True):
@@ -33,7 +33,16 @@ class Case(Struct):
     def command(self) -> str:
         """The first recorded job's, as a shell line. A check's need not have run anything."""
         jobs = (each.manifest.submission for each in self.records if each.manifest.verb != "check")
-        return next((job.shell_line or shell.join(job.command) for job in jobs if job.command), "")
+        return next((job.line for job in jobs if job.command), "")
+
+    @property
+    def checked_job(self) -> Optional[Submission]:
+        """Beside a job's output, only a check of an MPI program: `srun hostname` was no job."""
+        for record in (each for each in self.records if each.manifest.verb == "check"):
+            is_of_program = any(x.stack and x.stack.origin == "program" for x in record.nodes)
+            if record.manifest.submission.command and (is_of_program or not self.has_output):
+                return record.manifest.submission
+        return None
 
     @property
     def reports(self) -> list[NodeReport]:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from mpidoctor.probe.records.node import Limit
 from mpidoctor.probe.records.stack import Mpi
+from mpidoctor.record import shell
 from mpidoctor.record.allocation import Allocation
 
 
@@ -41,3 +42,7 @@ class Submission(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_outside_allocation: bool = False
     # What `srun --mpi=list` offers.
     pmi_types: list[str] = []
+
+    @property
+    def line(self) -> str:
+        return self.shell_line or shell.join(self.command)

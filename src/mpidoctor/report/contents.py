@@ -16,7 +16,6 @@ from mpidoctor.record.diagnosis import Diagnosis
 from mpidoctor.record.fix import FixResult
 from mpidoctor.report import nodes
 from mpidoctor.report.asks import CHECK, Missing, Pasted, missing_listings, pasted_listings
-from mpidoctor.report.checked_command import checked_job, line_of, with_command
 from mpidoctor.report.excerpts import Excerpt, Lines, cited_lines, command_in, excerpts_of
 from mpidoctor.report.lead import lead_of
 from mpidoctor.report.material import Material
@@ -57,10 +56,8 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     output = _without_listings(logs, pasted, {each.source for each in cited})
     excerpts = excerpts_of(output, cited)
     command = case.command or command_in(logs, case.log, cited)
-    checked = None if command else checked_job(case)
-    if checked and not case.log.only_launch_line:
-        diagnosis = with_command(diagnosis, checked, knowledge)
-    shown_command = f"mpidoctor check -- {line_of(checked)}" if checked else command
+    checked = None if command else case.checked_job
+    shown_command = f"mpidoctor check -- {checked.line}" if checked else command
     fix = next((each.manifest.fix for each in case.records if each.manifest.fix), None)
     blamed = nodes.blamed_nodes(case, diagnosis)
     examples = nodes.example_nodes(case, blamed)
@@ -74,7 +71,7 @@ def contents_of(material: Material, knowledge: Knowledge) -> Contents:
     shown = {(excerpt.source, line.number) for excerpt in excerpts for line in excerpt.lines}
     listings += [x.listing for x in pasted if any((x.source, n) not in shown for n in x.numbers)]
     held = held_by_node(parsed, diagnosis.memory)
-    line = line_of(checked) if checked else case.command or case.log.only_launch_line
+    line = checked.line if checked else case.command or case.log.only_launch_line
     if typed := read_typed_command(line, None, knowledge.launchers):
         missing = [Missing(what, how.replace(_ANY_JOB, typed.text)) for what, how in missing]
     return Contents(
