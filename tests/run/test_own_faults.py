@@ -82,6 +82,8 @@ def test_nothing_lies_behind_a_kill_that_was_not_for_memory():
         ("Fatal errors:   0\nError code: 0\nAll checks done; no fatal errors", None),
         ("Fatal errors:   2", True),
         ("relative error too large, aborting", True),
+        ("ABORT_ON_FAILURE F", None),
+        ("fatal_warnings: .false.", None),
         ("trapFpe: Floating point exception trapping enabled (FOAM_SIGFPE).", None),
         ("sigFpe : Enabling floating point exception trapping (FOAM_SIGFPE).", None),
         ("Floating point exception (core dumped)", True),

@@ -35,7 +35,8 @@ _HARMLESS = re.compile(
     r"|squared?|estimated|statistical|truncation|discreti[sz]ation|interpolation|round-?off"
     r"|l[\d_-]*(?:inf)?)\.? error\b|\berror (?:norms\b|file *[:=])"
     r"|\b(?:no|without) (?:fatal )?errors?\b|^\W*(?:fatal )?errors?(?: code| status)? *[:=] *0$"
-    r"|^[a-z]\w*[._][\w.]+ *= *\S+$|exception (?:trapping|handling)|particles killed",
+    r"|^[a-z]\w*[._][\w.]+ *= *\S+$|exception (?:trapping|handling)|particles killed"
+    r"|^[a-z]\w*_\w+[ :.]+(?:[TF]|true|false|yes|no|on|off)\.?$",
     re.I,
 )
 _UNABLE = r"\bfail|cannot|can't|could ?n[o']t|unable to"
@@ -91,7 +92,11 @@ def _chosen(grave: _Numbered, first: _Numbered, last: _Numbered, source: str) ->
 @lru_cache(_REMEMBERED_LINES)
 def _gravity_and_subject(line: str) -> tuple[bool, _Subject | None]:
     subjects = (name for name, words in _SUBJECTS.items() if words.search(line))
-    return bool(_GRAVE.search(_HARMLESS.sub("", line))), next(subjects, None)
+    return _is_grave(line), next(subjects, None)
+
+
+def _is_grave(line: str) -> bool:
+    return bool(_GRAVE.search(_HARMLESS.sub("", line)))
 
 
 def says_it_goes_on(line: str) -> bool:
@@ -101,7 +106,7 @@ def says_it_goes_on(line: str) -> bool:
 
 def says_it_ends(line: str) -> bool:
     """Whether a message is of the kind that a program prints as it gives up."""
-    return bool(_UNCAUGHT.search(line) or _GRAVE.search(line))
+    return bool(_UNCAUGHT.search(line)) or _is_grave(line)
 
 
 def _matching_lines(pattern: re.Pattern[str], text: str, number: int) -> Iterator[tuple[int, str]]:
