@@ -27,7 +27,7 @@ def test_the_healthy_guest_has_no_finding_and_a_note_on_the_qkey(guest):
         ("memlock-limit", faults.LOW_MEMLOCK),
         ("device-unavailable", faults.NO_PERMISSION),
         ("adapter-limit", faults.cgroup("rdma.max", "rxe0 hca_object=3")),
-        ("shm-space", faults.SMALL_SHM),
+        pytest.param("shm-space", faults.SMALL_SHM, marks=pytest.mark.long),
         ("sysv-shm-limit", faults.sysctl(kernel__shmmni=2)),
         ("overcommit-limit", faults.strict_overcommit(200)),
     ],
@@ -37,7 +37,10 @@ def test_each_injected_fault_is_found_alone(guest, cause, fault):
     assert found(check(guest, **fault)) == [(cause, "confirmed")]
 
 
-@pytest.mark.parametrize(("name", "product"), [("ompi5", "openmpi"), ("mvapich", "mvapich")])
+@pytest.mark.parametrize(
+    ("name", "product"),
+    [("ompi5", "openmpi"), pytest.param("mvapich", "mvapich", marks=pytest.mark.long)],
+)
 def test_the_mpi_trial_goes_over_rdma(request, guest, guest_dir, name, product):
     stack = request.getfixturevalue(name)
     result = check(guest, f"--mpi --timeout 200 -- {stack.launcher}", stack.environment)

@@ -35,5 +35,6 @@ def test_semaphores_that_are_never_removed(semaphores):
     assert semaphores("kept") == [("kernel-memory-growth", "likely")]
 
 
+@pytest.mark.long
 def test_semaphores_that_are_removed_are_no_growth(semaphores):
     assert semaphores("removed") == []

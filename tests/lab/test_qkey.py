@@ -82,6 +82,7 @@ def test_fix_cures_it(start):
     assert "rank 1 of 2 ok" in start("", result["command"]).stdout
 
 
+@pytest.mark.long
 def test_with_an_ordinary_qkey_the_same_job_is_clean(start, guest_dir):
     done = start(f"{ORDINARY_QKEY}\nmpidoctor run --timeout 90 --out record --")
     assert (done.returncode, done.stdout.count("of 2 ok")) == (0, 2), done.stderr

@@ -76,6 +76,7 @@ def test_check_confirms_a_cache_that_hears_of_no_unmap(checked, ompi411, deaf):
     assert "wrong results without any message" in result["findings"][0]["summary"]
 
 
+@pytest.mark.long
 def test_check_passes_the_same_stack_without_the_defect(checked, ompi411):
     result = checked(ompi411)
     assert found(result) == []

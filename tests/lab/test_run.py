@@ -28,7 +28,10 @@ def watched(guest, guest_dir):
             *("address-space-limit", "{} no-memory", {"before": "ulimit -d 600000"}),
             marks=pytest.mark.long,
         ),
-        ("overcommit-limit", "{} no-memory", faults.strict_overcommit(1200)),
+        pytest.param(
+            *("overcommit-limit", "{} no-memory", faults.strict_overcommit(1200)),
+            marks=pytest.mark.long,
+        ),
     ],
     ids=["map-count", "data-limit", "overcommit"],
 )
@@ -53,6 +56,7 @@ def test_a_low_memlock_hang_is_told_at_once_and_confirmed(guest, watched, ompi5)
 
 
 @pytest.mark.reproduces("out-of-memory")
+@pytest.mark.long
 def test_a_cgroup_kill_is_confirmed(watched, mvapich):
     _, result = watched(mvapich, "{} leak 2000", **faults.cgroup("memory.max", "600M"))
     assert found(result)[0] == ("out-of-memory", "confirmed")
@@ -79,9 +83,8 @@ def test_a_healthy_job_has_no_finding(watched, ompi5):
     assert "were pinned" in notes_named(result, "peak-use")[0]["text"]
 
 
-@pytest.mark.parametrize(
-    ("scope", "confidence"), [(1, "confirmed"), pytest.param(2, "likely", marks=pytest.mark.long)]
-)
+@pytest.mark.parametrize(("scope", "confidence"), [(1, "confirmed"), (2, "likely")])
+@pytest.mark.long
 def test_yama_is_asked_or_else_less_is_claimed(watched, mvapich, scope, confidence):
     arguments = "sh -c 'ulimit -n 100; \"$0\" descriptors 200; exit 1' {}"
     _, result = watched(mvapich, arguments, **faults.sysctl(kernel__yama__ptrace_scope=scope))

@@ -44,6 +44,7 @@ def slow_transport(result):
 
 
 @pytest.mark.reproduces("slow-transport")
+@pytest.mark.long
 def test_open_mpi_passes_ucx_over_between_guests_and_the_remedy_brings_it_back(two_guests, roce):
     stack, folder = roce["openmpi5"].stack, two_guests.node01.new_folder("test")
 
