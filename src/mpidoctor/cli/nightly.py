@@ -57,8 +57,10 @@ def print_outcome(
         print(to_json({**msgspec.structs.asdict(diagnosis), **added}))
     else:
         holds = [f"{counted(sum(x.count for x in diagnosis.node_groups), 'node')} answered"]
-        holds += ["none is odd"] * arguments.strict
-        holds += [f"nothing has changed since {arguments.against}"] * is_compared
+        if arguments.strict:
+            holds.append("none is odd")
+        if is_compared:
+            holds.append(f"nothing has changed since {arguments.against}")
         screen = Screen(sys.stdout)
         show_failures(screen, failures, ", ".join(holds), arguments.all)
         screen.line()

@@ -143,7 +143,8 @@ def _routes(node: NodeReport) -> Iterator[tuple[str, str]]:
     for route in routes_of(job_on(node)):
         ports = ", ".join(each.name for each in route.ports if each.is_up)
         steps = (route.component, route.provider, ports or route.transport)
-        described.append(" > ".join(filter(None, steps)) + " (blocked)" * route.is_blocked)
+        text = " > ".join(filter(None, steps))
+        described.append(f"{text} (blocked)" if route.is_blocked else text)
     yield "route", " and ".join(filter(None, described)) or "unknown"
 
 

@@ -21,7 +21,7 @@ class NextStep(NamedTuple):
 _CHECKED_AMISS = {"nodes-unchecked", "evidence-conflict", "no-launcher", "not-the-cluster"}
 _STEPS = {
     "check": ("test the nodes and the program's libraries", "check --out nodes"),
-    "run": ("run the job watched, to catch the limit that it hits", "run"),
+    "run": ("run the job watched, to see where it fails or stands still", "run"),
     "trace": ("see which calls hold the memory, or fail", "run --trace"),
     "full": ("read the rank as it dies, in a way that the job can notice", "run --full-ptrace"),
     "fix": ("try the remedies one by one, and prove a cure", "fix"),

@@ -48,7 +48,8 @@ class Lexicon:
         self._meanings: dict[str, list[Term]] = {}
         for term in (*knowledge.operations.values(), *knowledge.objects.values()):
             for phrase in term.words:
-                key = " ".join(words_of(phrase)) + "*" * phrase.endswith("*")
+                star = "*" if phrase.endswith("*") else ""
+                key = " ".join(words_of(phrase)) + star
                 self._meanings.setdefault(key, []).append(term)
         self._openings = {key.split()[0] for key in self._meanings if " " in key}
         self._ranks = {name: rank for rank, name in enumerate(knowledge.objects)}

@@ -33,7 +33,8 @@ def show_note(screen: Screen, note: Note, already_shown: Evidence | None) -> Non
 def _show_item(screen: Screen, text: str, ending: str, indent: int, label: str) -> None:
     """A command of ours at the end of the text stays on one line, to be copied."""
     text, is_command, words = text.partition(": mpidoctor ")
-    screen.paragraph(text + ":" * bool(is_command) + ending, indent=indent, label=label)
+    colon = ":" if is_command else ""
+    screen.paragraph(text + colon + ending, indent=indent, label=label)
     if is_command:
         screen.line(f"mpidoctor {words}", "green", indent + 4)
 

@@ -37,8 +37,9 @@ def _of_request(memory: Memory) -> str:
 
 def _watched(memory: Memory) -> str:
     peak = memory.peak_bytes_per_node or 0
-    where = f"{memory.fullest_node}{', its fullest node' * (len(memory.nodes) > 1)}"
-    spike = " briefly" * (peak > _SPIKE * (memory.sampled_bytes_per_node or peak))
+    node = memory.fullest_node
+    where = f"{node}, its fullest node" if len(memory.nodes) > 1 else node
+    spike = " briefly" if peak > _SPIKE * (memory.sampled_bytes_per_node or peak) else ""
     parts = (
         ("program", memory.program_bytes),
         ("MPI and pinned", memory.mpi_and_pinned_bytes),
@@ -69,7 +70,7 @@ def _suggestion(memory: Memory) -> list[str]:
         return [] if memory.is_complete else ["It did not run to a good end, so it may need more."]
     basis = "That"
     if memory.source == "watch":
-        how = "as Slurm adds it up here, " * memory.sums_resident
+        how = "as Slurm adds it up here, " if memory.sums_resident else ""
         basis = f"With its launcher, {how}that is {_size(memory.counted_bytes_per_node)}, which"
     text = f"{basis} with a margin of {memory.margin:.0%} makes {_size(suggested)} a node"
     if memory.scheduler == "flux":

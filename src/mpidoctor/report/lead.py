@@ -72,7 +72,7 @@ def _verdict(diagnosis: Diagnosis) -> list[tuple[str, str]]:
 
 def _next_step(first: Finding | None, fix: FixResult | None) -> list[tuple[str, str]]:
     if fix and fix.command:
-        slower = " (this leaves the fast network)" * fix.leaves_fast_network
+        slower = " (this leaves the fast network)" if fix.leaves_fast_network else ""
         return [("Cured by", ", ".join(fix.changes) + slower)]
     if first is None:
         return []

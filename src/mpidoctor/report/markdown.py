@@ -39,7 +39,7 @@ def to_markdown(contents: Contents, is_redacted: bool) -> str:
     room = _MOST_BYTES - len(lead.encode()) - _FRAME_BYTES * len(sections)
     share = _fair_share([_size(section.lines) for section in sections], room)
     parts = [f"## {title}\n\n{_fenced(_cut(lines, share))}" for title, lines in sections]
-    aliases = " Names and addresses are aliases." * is_redacted
+    aliases = " Names and addresses are aliases." if is_redacted else ""
     return "\n\n".join([lead, *parts, f"{SIGNATURE} {__version__}.{aliases}"]) + "\n"
 
 
@@ -73,7 +73,8 @@ def _output_lines(contents: Contents) -> Iterator[str]:
         yield f"==> {excerpt.source} <=="
         width = len(str(excerpt.lines[-1].number))
         for line in excerpt.lines:
-            yield from ["  ..."] * line.follows_gap
+            if line.follows_gap:
+                yield "  ..."
             yield f"{'>' if line.is_cited else ' '} {line.number:{width}}: {line.text}".rstrip()
 
 
@@ -130,7 +131,8 @@ def _inert(text: str) -> str:
     text = printable(text)
     if not _MARKUP.search(text):
         return text
-    ticks, pad = _ticks(text, 1), " " * ("`" in text)
+    ticks = _ticks(text, 1)
+    pad = " " if "`" in text else ""
     return f"{ticks}{pad}{text}{pad}{ticks}"
 
 

@@ -147,11 +147,13 @@ def software_lines(node: NodeReport) -> list[str]:
         details = {"transports": ", ".join(ucx.transports or []), "configure": ucx.configure}
         builds.append((f"UCX {ucx.version or '?'} ({ucx.path})", details))
     if fabric := stack.libfabric:
-        title = f"libfabric {fabric.version or '?'} ({'inside ' * fabric.embedded}{fabric.path})"
+        place = f"inside {fabric.path}" if fabric.embedded else fabric.path
+        title = f"libfabric {fabric.version or '?'} ({place})"
         builds.append((title, {"providers": ", ".join(fabric.providers or [])}))
     for title, details in builds:
         lines += [title, *(f"  {what}: {text}" for what, text in details.items() if text)]
-    lines += ["Libraries:"] * bool(stack.libraries or stack.missing)
+    if stack.libraries or stack.missing:
+        lines.append("Libraries:")
     lines += [f"  {path}" for path in stack.libraries.values()]
     return lines + [f"  {name}: not found" for name in stack.missing]
 

@@ -64,8 +64,10 @@ class Network(NamedTuple):
         counts = Counter(path.state for path in self.paths)
         tested = f"{counted(len(self.paths), 'path')} among {counted(len(self.nodes), 'node')}"
         parts = [f"{counts[FAILED]:,} of {tested} failed" if counts[FAILED] else tested]
-        parts += [f"{counts[SLOW]:,} slow"] * bool(counts[SLOW])
-        parts += [f"{counts[UNKNOWN]:,} not known"] * bool(counts[UNKNOWN])
+        if counts[SLOW]:
+            parts.append(f"{counts[SLOW]:,} slow")
+        if counts[UNKNOWN]:
+            parts.append(f"{counts[UNKNOWN]:,} not known")
         if usual := _usual_rate(self.paths):
             working = "the rest work" if counts[WORKS] < len(self.paths) else "all work"
             parts.append(f"{working} at about {rough_size(usual)}/s")

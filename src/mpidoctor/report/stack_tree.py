@@ -32,7 +32,7 @@ class Branch(NamedTuple):
     def who(self) -> str:
         ranks = _merged_ranks(self.groups)
         if not all(group.ranks for group in self.groups):
-            return f"{self.processes:,} process{'es' * (self.processes != 1)}"
+            return "1 process" if self.processes == 1 else f"{self.processes:,} processes"
         if len(ranks) > _LONGEST_RANKS:
             ranks = f"{ranks[:_LONGEST_RANKS].rpartition(',')[0]},..."
         return f"rank {ranks}" if self.processes == 1 else f"{self.processes:,} ranks: {ranks}"
@@ -64,8 +64,8 @@ def tree_lines(groups: list[RankGroup]) -> list[str]:
 
 def _lines(branches: list[Branch], indent: str) -> Iterator[str]:
     for branch in branches:
-        is_marked = branch.is_odd and not branch.branches
-        yield f"{indent}+ {branch.who}{'  <-- the odd group' * is_marked}"
+        mark = "  <-- the odd group" if branch.is_odd and not branch.branches else ""
+        yield f"{indent}+ {branch.who}{mark}"
         inner = indent + ("  " if branch is branches[-1] else "| ")
         frames = branch.frames
         frames = ["...", *frames[-_MAIL_FRAMES:]] if frames[_MAIL_FRAMES + 1 :] else frames

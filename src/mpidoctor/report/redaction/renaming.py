@@ -94,7 +94,8 @@ class Renaming:
         kind, original = self._names.get(found[0].lower(), (CHOSEN, found[0]))
         form = "site{}.example" if kind == SITE and "." in original else ""
         alias = self._aliases.of(kind, original, original.lower(), form)
-        return alias + "-" * bool(re.match(r"\[?\d", found.string[found.end() : found.end() + 2]))
+        number_follows = re.match(r"\[?\d", found.string[found.end() : found.end() + 2])
+        return f"{alias}-" if number_follows else alias
 
     def _stem(self, found: re.Match[str]) -> str:
         """Beside node01, node07 is a host, and node0 is something else."""
