@@ -145,7 +145,7 @@ def test_a_step_on_one_node_gets_no_vni(tmp_path):
     add_services(tmp_path, DEFAULT_OFF)
     diagnosis = checked(tmp_path, "", nodes=1)
     assert graded(diagnosis) == UNAVAILABLE
-    assert diagnosis.findings[0].remedies[0].command == "srun --network=single_node_vni ..."
+    assert diagnosis.findings[0].remedies[0].command == "srun --network=single_node_vni ./app"
     assert causes(checked(tmp_path, "", nodes=1, stack=trees.CRAY)) == []
     assert causes(checked(tmp_path, "", stack=trees.CRAY)) == ["device-unavailable"]
 
