@@ -8,7 +8,7 @@
 #include <string.h>
 #include <unistd.h>
 
-enum { BLOCK = 16 * 1024, MESSAGE = 2048, PAUSE_US = 10000, UNREAD = 1, READ = 2 };
+enum { BLOCK = 16 * 1024, MESSAGE = 2048, PAUSE_US = 20000, UNREAD = 1, READ = 2 };
 static int rank;
 static void **blocks;
 

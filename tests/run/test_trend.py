@@ -19,6 +19,9 @@ SHAPES = {
     "line after a warm-up": (lambda t: min(t, 10) * 100 + 3 * t, True),
     "sawtooth on a rising floor": (lambda t: 3 * t + t % 5 * 10, True),
     "line, then shutdown": (lambda t: 3 * t * (t < 95), True),
+    "line, then slowly freed": (lambda t: min(3 * t, 12 * (99 - t)), True),
+    "line, freed, then other work": (lambda t: max(0, min(3 * t, 12 * (75 - t))), False),
+    "up and down alike": (lambda t: 3 * min(t, 99 - t), False),
 }
 
 

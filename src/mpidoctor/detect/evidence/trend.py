@@ -12,6 +12,8 @@ _LEAST_SECONDS, _LEAST_READINGS = 1.0, 8
 _SHARES = (0.8, 0.5, 1 / 3)
 # Libraries give memory back as they shut down, so the peak may come this much before the end.
 _SHUTDOWN_SHARE, _SHUTDOWN_SECONDS = 0.1, 0.5
+# A fall this many times as fast as the rise is the freeing of it all.
+_FREEING_PACE = 2
 _EVEN = 0.4
 _NEARLY_THE_PEAK = 0.99
 # A share of the rise. A vector that doubles as it fills does so for the last time after it.
@@ -40,8 +42,8 @@ def steady_growth(series: Series, least_rise: float) -> Trend | None:
     peak, lowest = max(values), min(values)
     # A few more pages at the very end do not make the plateau before them growth.
     top = next(i for i, x in enumerate(values) if x - lowest >= _NEARLY_THE_PEAK * (peak - lowest))
-    begin, end, last = series[0][0], series[top][0], series[-1][0]
-    if last - end > max(_SHUTDOWN_SHARE * (last - begin), _SHUTDOWN_SECONDS):
+    begin, end = series[0][0], series[top][0]
+    if not _is_shutdown(series[top:], end - begin, peak - lowest):
         return None
     for share in _SHARES:
         start = end - share * (end - begin)
@@ -62,6 +64,18 @@ def steady_growth(series: Series, least_rise: float) -> Trend | None:
         if is_even and peak - earlier_peak >= (peak - first) / 2:
             return Trend(rate, end - start, share, peak, end)
     return None
+
+
+def _is_shutdown(rest: Series, seconds_before: float, rise: float) -> bool:
+    """Whether what follows the peak is brief, but for the time that it takes to free the memory."""
+    least_fall_per_second = _FREEING_PACE * rise / seconds_before if seconds_before else 0
+    other_seconds = sum(
+        then - before
+        for (before, earlier), (then, later) in zip(rest, rest[1:])
+        if earlier - later <= least_fall_per_second * (then - before)
+    )
+    life = seconds_before + rest[-1][0] - rest[0][0]
+    return other_seconds <= max(_SHUTDOWN_SHARE * life, _SHUTDOWN_SECONDS)
 
 
 def allocated_during(trend: Trend, heap: Series, data: Series) -> float:
