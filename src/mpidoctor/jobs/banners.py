@@ -24,7 +24,8 @@ _IMPLIED = [
     ),
     re.compile(rf"\b{_WORD} {_LIST}", re.I),
 ]
-# One quick search of lower-case text finds the few lines that are worth trying.
+# A quick search of lower-case text finds the few lines that are worth trying.
+_SIGN_WORDS = ("node", "host", "processor", " on ", " on:", " from")
 _SIGN = re.compile(r"node|host|processor| (?:on|from):? [a-z][a-z.-]*[\d\[]")
 _ELSEWHERE = re.compile(
     r"submit|pbs_o_|sge_o_|login|exclud|built|compiled|build|licen[cs]e|server\b"
@@ -69,7 +70,8 @@ class Banners(Listener):
 def nodes_in(text: str) -> Iterator[str]:
     for pattern in _PREFIXES:
         yield from filter(is_host, set(pattern.findall(text)))
-    if not _SIGN.search(text.lower()):
+    lowered = text.lower()
+    if not any(word in lowered for word in _SIGN_WORDS):
         return
     for line in set(text.splitlines()):
         lowered = line.lower()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 
 # Number, then the wordings of glibc, musl and libfabric.
 ERRNOS: dict[str, tuple[int, list[str]]] = {
@@ -80,6 +81,8 @@ def errno_name(spelling: str) -> str | None:
     return _NAME_OF.get(spelling.strip().lstrip("-").lower()) or first_errno(spelling)[0]
 
 
+# Several signatures often match one line.
+@lru_cache(256)
 def first_errno(text: str) -> tuple[str | None, int]:
     """The errno that a message gives, and where it ends. Words are trusted over numbers."""
     found = ERRNO_WORDS.search(text)

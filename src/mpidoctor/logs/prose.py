@@ -54,9 +54,11 @@ def is_guess(page: Page, start: int, end: int) -> bool:
     """Whether a match stands in somebody's question or conjecture."""
     if page.is_printed(start):
         return False
-    first, line = _sentence_start(page, start), page.line_start(start)
+    line = page.line_start(start)
     if not page.is_mail:
-        return first <= line and bool(_ASKED_OF_A_PERSON.match(page.text, line, start))
+        is_asked = _ASKED_OF_A_PERSON.match(page.text, line, start)
+        return bool(is_asked) and _sentence_start(page, start) <= line
+    first = _sentence_start(page, start)
     # "Do you know this one:" leads up to output.
     if line == start and page.text[first:start].rstrip().endswith(":"):
         first = start
@@ -66,8 +68,8 @@ def is_guess(page: Page, start: int, end: int) -> bool:
         return True
     after = page.text[end - 1 : min(end + _REACH, page.line_end(max(start, end - 1)))]
     stop = _SENTENCE_END.search(after)
-    is_asked = _QUESTION.search(after[: stop.end()] if stop else after)
-    return bool(is_asked and _QUESTION_OPENING.match(page.text, first))
+    is_question = _QUESTION.search(after[: stop.end()] if stop else after)
+    return bool(is_question and _QUESTION_OPENING.match(page.text, first))
 
 
 def is_prose(page: Page, start: int, end: int) -> bool:

@@ -7,7 +7,8 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
-from itertools import accumulate
+from itertools import accumulate, count
+from operator import add
 from typing import NamedTuple
 
 from mpidoctor.knowledge.schema import Knowledge, Signature, each
@@ -97,7 +98,7 @@ class SearchedLog:
     def __init__(self, text: bytes, search: SignSearch) -> None:
         self.text, self.lines = text, text.split(b"\n")
         self._lengths = list(map(len, self.lines))
-        self.ends = list(accumulate([length + 1 for length in self._lengths]))
+        self.ends = list(map(add, accumulate(self._lengths), count(1)))  # With the newlines.
         self.signs = search.signs_in(text, self.ends)
 
     def line_at(self, offset: int) -> int:

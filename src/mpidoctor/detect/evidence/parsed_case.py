@@ -62,9 +62,11 @@ class ParsedCase:
             if self.version_clash:
                 recorded = situation.without_software(recorded, knowledge)
         self.known_facts = {**recorded.facts, **case.facts}
-        log = replace(case.log, settings={**case.log.settings, **recorded.settings})
-        stated = Case(log=log, facts=self.known_facts)
-        self.messages, self.situation = interpret(stated, knowledge, recorded.uses)
+        self.messages, self.situation = logged_messages, logged
+        if recorded.facts or recorded.settings or recorded.uses:
+            log = replace(case.log, settings={**case.log.settings, **recorded.settings})
+            stated = Case(log=log, facts=self.known_facts)
+            self.messages, self.situation = interpret(stated, knowledge, recorded.uses)
 
     @cached_property
     def job_ends(self) -> list[JobEnd]:
