@@ -46,7 +46,7 @@ class PhraseIndex:
         """Return the positions, in the list of phrases, of those that occur."""
         text, phrases = squeezed_text.encode(errors="ignore"), self._phrases
         if self._search and len(text) <= _LONG_TEXT:
-            return sorted({index for index, _ in self._search.ends(text)})
+            return sorted(self._search.ends(text))
         self._searched_bytes += len(text)
         if self._searched_bytes <= _SHORT_TEXT:
             return [index for index, phrase in enumerate(phrases) if phrase in text]

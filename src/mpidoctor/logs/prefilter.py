@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from mpidoctor.logs.databases import compiled
@@ -34,12 +35,12 @@ class Prefilter:
     def is_usable(self) -> bool:
         return self._database is not None
 
-    def ends(self, text: bytes) -> list[tuple[int, int]]:
-        """Return a pattern's position in the list and an offset, for each place."""
-        found: list[tuple[int, int]] = []
+    def ends(self, text: bytes) -> dict[int, list[int]]:
+        """Return the offsets, by a pattern's position in the list."""
+        found: dict[int, list[int]] = defaultdict(list)
 
         def on_match(index: int, _start: int, end: int, _flags: int, _context: object) -> None:
-            found.append((index, end))
+            found[index].append(end)
 
         self._database.scan(text, match_event_handler=on_match)
         return found
@@ -65,10 +66,7 @@ class Patterns:
     def _ends(self, text: str) -> dict[int, list[int] | None]:
         if self._prefilter is None or not text.isascii():
             return dict.fromkeys(range(len(self._patterns)))
-        ends: dict[int, list[int]] = {}
-        for index, end in self._prefilter.ends(text.encode()):
-            ends.setdefault(index, []).append(end)
-        return {index: sorted(each) for index, each in ends.items()}
+        return {index: sorted(each) for index, each in self._prefilter.ends(text.encode()).items()}
 
 
 def _spans(

@@ -6,7 +6,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import accumulate, count
 from operator import add
 from typing import NamedTuple
@@ -73,13 +73,14 @@ class SignSearch:
         """`line_ends` holds the offset after each line's newline."""
         lines: dict[str, set[int]] = {name: set() for name in Signs._fields[2:]}
         phrases = list(self._long_phrases(text))
-        for index, end in self._as_written.ends(text):
+        line_of = partial(bisect_left, line_ends)
+        for index, ends in self._as_written.ends(text).items():
             if index < self._short_phrases:
-                phrases.append((index, bisect_left(line_ends, end)))
+                phrases += ((index, line_of(end)) for end in ends)
             else:
-                lines[self._groups[index]].add(bisect_left(line_ends, end))
+                lines[self._groups[index]].update(map(line_of, ends))
         by_line = defaultdict(list)
-        for index, line in phrases:
+        for index, line in sorted(phrases):
             by_line[line].append(index)
         reach = {line: max(self._reaches[x] for x in found) for line, found in by_line.items()}
         return Signs(dict(by_line), reach, **lines)
@@ -89,7 +90,8 @@ class SignSearch:
         letters = text.translate(None, _SPACES)
         if found := self._squeezed.ends(letters.replace(b"\n", b"")):
             line_ends = list(accumulate(map(len, letters.split(b"\n"))))
-            yield from ((self._short_phrases + i, bisect_left(line_ends, end)) for i, end in found)
+            for index, ends in found.items():
+                yield from ((self._short_phrases + index, bisect_left(line_ends, x)) for x in ends)
 
 
 class SearchedLog:
