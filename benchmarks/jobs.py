@@ -29,7 +29,7 @@ class Measured(NamedTuple):
 def write_outputs(folder, count, size_bytes, failed_share, fillers):
     """A failure ends its output, but for one in ten, after which the other ranks go on."""
     folder.mkdir()
-    outputs, recorded = Outputs(seed=1), failures()
+    outputs, recorded = Outputs(seed=1, stock_lines=max(50_000, size_bytes // 20)), failures()
     rng = outputs.rng
     for number in range(count):
         failure = rng.choice(recorded) if rng.random() < failed_share else ""

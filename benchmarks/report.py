@@ -7,7 +7,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.speed import EXAMPLE, measure, ordinary_line, ucx_error, write_log
+from benchmarks.speed import LOGS, measure, write_log
 from tests.report.writing import RECORDS, copy_to_many_nodes
 
 MPIDOCTOR = [sys.executable, "-m", "mpidoctor"]
@@ -63,9 +63,10 @@ def main():
         compare("one node", RECORDS / "1-bundle-map-count-limit.tar.gz", folder)
         copy_to_many_nodes(RECORDS / "1-run-open-files-limit", folder / "record", 1000)
         compare("1,000 nodes", folder / "record", folder)
-        write_log(folder / "job.log", ordinary_line, 1 << 30, EXAMPLE.read_bytes())
+        logs = {log.name: log for log in LOGS}
+        write_log(folder / "job.log", logs["solver output"], 1 << 30)
         compare("1 GiB of solver output", folder / "job.log", folder)
-        write_log(folder / "job.log", ucx_error, 128 << 20)
+        write_log(folder / "job.log", logs["UCX flood"], 128 << 20)
         compare("128 MiB of one error", folder / "job.log", folder)
         compare_names(folder)
 
