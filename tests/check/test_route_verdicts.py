@@ -195,3 +195,11 @@ def test_a_launcher_of_the_same_installation_fits(product, version, prefix, expe
     verdicts = {each.cause: "ruled out" for each in diagnosis.ruled_out}
     verdicts |= {each.cause: "found" for each in diagnosis.findings}
     assert verdicts.get("library-mismatch") == expected
+
+
+@pytest.mark.parametrize("others", ["tcp verbs", "tcp"])
+def test_only_a_provider_that_is_built_is_advised(others):
+    built = libfabric("1.18.0", f"psm3 {others}")
+    (finding,) = judged([node_of(mpich(libfabric=built), [ib()], "")]).findings
+    advised = {each.settings.get("FI_PROVIDER") for each in finding.remedies}
+    assert advised & {"tcp", "verbs"} == set(others.split())

@@ -88,11 +88,20 @@ class Adviser:
             return False
         if not remedy.set:
             return True
+        if self._lacks_provider(remedy.set.get("FI_PROVIDER", "")):
+            return False
         failed = (each.settings for each in self._parsed.case.observations if not each.works)
         is_tried = any(
             remedy.set.items() <= x.items() and not flaw_in(x, situation) for x in failed
         )
         return not is_tried and bool(changes_for(remedy.set, situation))
+
+    def _lacks_provider(self, name: str) -> bool:
+        """Whether the job's libfabric has listed its providers, and this one is not among them."""
+        stacks = (node.stack for node in self._parsed.case.reports if node.stack)
+        lists = [x.libfabric.providers for x in stacks if x.libfabric and x.libfabric.providers]
+        is_known = bool(lists) and name.isalnum() and not self._parsed.version_clash
+        return is_known and not any(name in map(str.lower, each) for each in lists)
 
     def _place(self, remedy: schema.Remedy, named: Situation) -> _Place:
         is_unseen = any(
