@@ -120,3 +120,10 @@ def test_a_cure_that_a_failure_names_counts_for_its_cause():
     failure, advice = "acme: fatal error in setup\n", "acme: you need to raise ulimit -n\n"
     assert causes(mpidoctor.explain_text(failure + advice)) == ["open-files-limit"]
     assert causes(mpidoctor.explain_text(advice)) == []
+
+
+def test_a_long_line_is_shown_from_the_start_of_a_word():
+    words = " ".join(f"word{number}" for number in range(1000, 1030))
+    for gap in range(9):
+        line = f"{words} {'x' * gap} ibv_reg_mr failed: Cannot allocate memory"
+        assert mpidoctor.explain_text(line + "\n").first_error.text.startswith("word1")

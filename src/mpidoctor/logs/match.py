@@ -23,6 +23,7 @@ from mpidoctor.logs.sizes import parse_size, stated_size
 from mpidoctor.record.log import Hit
 
 MAX_SHOWN_CHARACTERS = 400
+_MOST_BEFORE = 160
 _DEBUG_LEVEL = re.compile(r"UCX\s+(?:DEBUG|TRACE|INFO|DIAG|REQ|DATA)\b|<(?:info|debug|trace)>")
 BLOCK_HOST = re.compile(r"(?:Local host|Host|Node):\s+([A-Za-z][\w.-]*)|-{20}")
 _MEASURED_ERROR = re.compile(r"(?:error|fail)\w*\s*[=:]?\s*(?:0\b|\d\.\d)|error[_s]", re.IGNORECASE)
@@ -213,7 +214,10 @@ def _hit(signature: str | None, page: Page, source: str, start: int, end: int) -
     first = page.message_span(start, end)[0]
     # Lines were joined on a guess, so keep to those that lead up to the match or hold it.
     opening = page.text[max(first, start - 200) : end]
-    shown_from = max(page.line_start(start), start - 160)
+    shown_from = page.line_start(start)
+    if shown_from < start - _MOST_BEFORE:
+        # From the next word on.
+        shown_from = page.text.find(" ", start - _MOST_BEFORE, start) + 1 or start - _MOST_BEFORE
     shown = " ".join(page.text[shown_from : min(page.line_end(end - 1), end + 240)].split())
     if len(shown) > MAX_SHOWN_CHARACTERS:
         half = MAX_SHOWN_CHARACTERS // 2
