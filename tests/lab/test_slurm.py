@@ -49,11 +49,16 @@ def test_the_kill_of_any_task_is_confirmed(records, mode):
     assert re.search(rf"/task_[01]/cgroup.procs holds {2 if mode == MODES[0] else 1}", output), (
         output
     )
-    # The watcher's own count must do, without Slurm's message.
-    (records / mode / "output.log").write_text("")
     result = explained(records / mode)
     assert found(result)[0] == ("out-of-memory", "confirmed"), output
     assert "--mem=" in result["findings"][0]["remedies"][0]["command"]
+    # The watcher's own count must do, without Slurm's message. The kernel may kill a second
+    # process, though, and a watcher that dies with the rank cannot count.
+    (records / mode / "output.log").write_text("")
+    is_only_kill = "Detected 1 oom_kill event" in output
+    cause, confidence = found(explained(records / mode))[0]
+    assert cause == "out-of-memory", output
+    assert confidence == "confirmed" or (confidence == "likely" and not is_only_kill), output
 
 
 @pytest.mark.parametrize(("mode", "has_failed"), [("sigkill", True), ("healthy", False)])
