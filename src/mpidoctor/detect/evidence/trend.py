@@ -30,6 +30,10 @@ class Trend(NamedTuple):
     end: float
 
     @property
+    def start(self) -> float:
+        return self.end - self.seconds
+
+    @property
     def rise(self) -> float:
         return self.per_second * self.seconds
 
@@ -83,10 +87,14 @@ def allocated_during(trend: Trend, heap: Series, data: Series) -> float:
 
     An array that is allocated as the trend begins, and then only touched, does not count.
     """
-    start, level = trend.end - trend.seconds, trend.peak - (1 - _UNDER_WAY) * trend.rise
-    since = next((at for at, value in heap if at >= start and value >= level), start)
-    sizes = [value for at, value in data if since <= at <= trend.end] or [0]
+    level = trend.peak - (1 - _UNDER_WAY) * trend.rise
+    since = next((at for at, value in heap if at >= trend.start and value >= level), trend.start)
+    sizes = values_between(data, since, trend.end)
     return sizes[-1] - sizes[0]
+
+
+def values_between(series: Series, start: float, end: float) -> list[float]:
+    return [value for at, value in series if start <= at <= end] or [0]
 
 
 def _floors(series: Series, start: float, end: float) -> Series:

@@ -19,7 +19,7 @@ from mpidoctor.detect.evidence.gauges import (
 from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess, Series
-from mpidoctor.detect.evidence.trend import Trend, allocated_during, steady_growth
+from mpidoctor.detect.evidence.trend import Trend, allocated_during, steady_growth, values_between
 from mpidoctor.detect.growth.bar import (
     LARGE_HEAP_BYTES,
     LARGE_IN_MPI_BYTES,
@@ -149,10 +149,12 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
     if kind is not _HEAP:
         is_lifelong = end.job.has_failed is False and trend.share > 0.5
         return trend if is_lifelong or trend.seconds >= _LEAST_SECONDS else None
-    data, pinned = (_during(_series(rank, x), trend) for x in ("data_kib", "pinned_kib"))
+    data_series = _series(rank, "data_kib")
+    data = values_between(data_series, trend.start, trend.end)
+    pinned = values_between(_series(rank, "pinned_kib"), trend.start, trend.end)
     # Touching an array that was allocated at the start is no leak, nor is a slow MPI_Init.
     pools = min(pinned[-1] - pinned[0], _START_POOLS_BYTES)
-    allocated = allocated_during(trend, series, _series(rank, "data_kib"))
+    allocated = allocated_during(trend, series, data_series)
     if allocated < least / 3 or trend.rise - pools < least:
         return None
     other_bytes = data[-1] - trend.rise / trend.share - min(pinned[-1], _START_POOLS_BYTES)
@@ -161,10 +163,6 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
 
 def _series(rank: RankProcess, field: str) -> Series:
     return [(seconds, in_base_units(field, value)) for seconds, value in rank.series(field)]
-
-
-def _during(series: Series, trend: Trend) -> list[float]:
-    return [value for at, value in series if trend.end - trend.seconds <= at <= trend.end] or [0]
 
 
 def _is_traced(kind: Kind, trend: Trend, rank: RankProcess, sites: list[CallSite]) -> bool:
