@@ -99,9 +99,9 @@ class Adviser:
     def _lacks_provider(self, name: str) -> bool:
         """Whether the job's libfabric has listed its providers, and this one is not among them."""
         stacks = (node.stack for node in self._parsed.case.reports if node.stack)
-        lists = [x.libfabric.providers for x in stacks if x.libfabric and x.libfabric.providers]
-        is_known = bool(lists) and name.isalnum() and not self._parsed.version_clash
-        return is_known and not any(name in map(str.lower, each) for each in lists)
+        builds = [x.libfabric for x in stacks if x.libfabric and x.libfabric.providers]
+        is_known = bool(builds) and name.isalnum() and not self._parsed.version_clash
+        return is_known and not any(each.lists(name) for each in builds)
 
     def _place(self, remedy: schema.Remedy, named: Situation) -> _Place:
         is_unseen = any(

@@ -57,6 +57,9 @@ class Libfabric:
     # Read from the files, so known even when the providers are not.
     has_psm3: Optional[bool] = None
 
+    def lists(self, provider: str) -> bool:
+        return provider in map(str.lower, self.providers or ())
+
 
 @dataclass(frozen=True, **SLOTS)
 class Setting:

@@ -102,7 +102,7 @@ def _in_release(job: Job, order: Sequence[str]) -> Sequence[str]:
 def _is_built(job: Job, provider: str) -> bool | None:
     libfabric, paths = job.stack.libfabric, job.stack.fast_paths
     if libfabric and libfabric.providers:
-        return provider in map(str.lower, libfabric.providers)
+        return libfabric.lists(provider)
     if provider == "psm3":
         return libfabric.has_psm3 if libfabric else None
     return paths.libfabric_has_verbs if paths and provider == "verbs" else None
