@@ -9,6 +9,8 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
+#include "last_words.h"
+
 enum { KIB = 1024, MIB = 1024 * 1024, BUFFER = 64 * KIB };
 static int rank, size, count, pause_ms;
 
@@ -71,7 +73,7 @@ static void no_memory(void) { starve(use_up_memory); }
 static void leak(void) {
   for (int i = 0; i < count; i++) {
     char *volatile block = malloc(MIB);
-    if (!block) perror("malloc failed"), MPI_Abort(MPI_COMM_WORLD, 1);
+    if (!block) perror("malloc failed"), abort_when_heard(1);
     memset(block, 1, MIB);
     rest();
   }

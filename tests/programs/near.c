@@ -11,6 +11,8 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "last_words.h"
+
 enum { PAGE = 4096, MIB = 1 << 20, MOST = 1 << 20 };
 static struct { void *start; size_t bytes; } maps[MOST];
 static int mapped, opened[MOST], files;
@@ -69,7 +71,7 @@ int main(int argc, char **argv) {
   if (rank == 0 && !strcmp(ending, "division")) return argc / zero;
   if (rank == 0 && !strcmp(ending, "input")) {
     fputs("deck.in, line 7: the time step must be positive\n", stderr);
-    MPI_Abort(MPI_COMM_WORLD, 2);
+    abort_when_heard(2);
   }
   if (strcmp(ending, "success")) pause();
   give_back();
