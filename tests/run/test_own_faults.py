@@ -6,6 +6,7 @@ import pytest
 
 import mpidoctor
 from mpidoctor.probe.records.watch import FaultPlace
+from mpidoctor.record.record import Submission
 from tests.run.test_crashes import TOP, crashed, in_main, judged
 from tests.support import causes, ruled_out
 
@@ -65,6 +66,21 @@ def test_nothing_lies_behind_a_kill_that_was_not_for_memory():
     assert "heap-growth" in causes(mpidoctor.explain_text(KILLED))
     diagnosis = judged(record, KILLED)
     assert (causes(diagnosis), "out-of-memory" in ruled_out(diagnosis)) == ([], True)
+
+
+@pytest.mark.parametrize(
+    ("launcher", "output", "may_be_lost"),
+    [
+        ("hydra", "", True),
+        ("hydra", "application called MPI_Abort(MPI_COMM_WORLD, 1) - process 0\n", False),
+        ("openmpi", "", False),
+    ],
+)
+def test_hydra_may_have_dropped_the_words_of_an_abort(launcher, output, may_be_lost):
+    record = crashed(None, ranks=2, signal=signal.SIGKILL)
+    record.manifest.submission = Submission(launcher=launcher)
+    (text,) = (x.text for x in judged(record, output).notes if x.id == "first-failure")
+    assert ("Hydra sometimes drops" in text) == may_be_lost
 
 
 @pytest.mark.parametrize(

@@ -40,7 +40,7 @@ def detect_first_failure(parsed: ParsedCase) -> Iterator[Signal]:
             found = signal(Grade.NOTE, OUTSIDE, "timed-out", after_seconds=ending.seconds)
             yield found._replace(note_id="time-limit")
         if failure and failure.manner is not Manner.STOPPED and end.job.has_failed:
-            yield from _first_to_fail(failure)
+            yield from _first_to_fail(end, failure)
             yield from _own_fault(end, failure)
 
 
@@ -102,14 +102,22 @@ def ending_of(rank: RankProcess) -> Phrase:
     return phrase("exited-with", code=str(rank.exit.code if rank.exit else "?"))
 
 
-def _first_to_fail(failure: Failure) -> Iterator[Signal]:
+def _first_to_fail(end: JobEnd, failure: Failure) -> Iterator[Signal]:
     seen = [rank for rank in failure.ranks if rank.has_failed]
     if failure.manner is Manner.KILLED and len(seen) > 1:
-        yield note("first-failure", "all-killed", who=seen[0].who, ending=ending_of(seen[0]))
+        lost = phrase("hydra-drops-last-words") if _is_hydra_silent(end) else None
+        ending = ending_of(seen[0])
+        yield note("first-failure", "all-killed", who=seen[0].who, ending=ending, lost=lost)
     elif seen and failure.manner is Manner.GAVE_UP and seen[0].fatal_signal == 9:
         yield note("first-failure", "first-failure", who=seen[0].who, ending=phrase("aborted"))
     elif seen:
         yield note("first-failure", "first-failure", who=seen[0].who, ending=ending_of(seen[0]))
+
+
+def _is_hydra_silent(end: JobEnd) -> bool:
+    """Hydra reports a rank's death, but exits without a word when a rank aborts."""
+    is_hydra = end.job.record.manifest.submission.launcher == "hydra"
+    return is_hydra and end.job.ending is not None and end.last_words.are_absent
 
 
 def _own_fault(end: JobEnd, failure: Failure) -> Iterator[Signal]:
