@@ -13,6 +13,7 @@ from mpidoctor.probe.records.stack import Mpi, Stack
 from mpidoctor.record.case import Case
 from mpidoctor.record.record import Ending
 from mpidoctor.record.start import StartLook
+from tests.check.cards import ib, libfabric, mpich, node_of
 from tests.check.nodes import judged, node, record_of
 from tests.support import causes
 
@@ -42,6 +43,17 @@ def ran(output, status, refused_on=()):
 )
 def test_an_abort_with_status_0_is_no_pass(output, has_passed):
     assert (ran(output, 0).failure() is None) == has_passed
+
+
+@pytest.mark.parametrize(("cards", "is_advised"), [([], True), ([ib()], False)])
+def test_a_check_without_an_adapter_cannot_tell_that_verbs_is_missing(cards, is_advised):
+    checked = node_of(mpich(libfabric=libfabric("1.18.0", "psm3 tcp")), cards, name="login1")
+    knowledge = load_knowledge()
+    reader = LogReader(knowledge)
+    reader.read_stream("job.out", io.BytesIO((REFUSED + ABORT + NO_MEMORY).encode()))
+    case = Case(log=reader.evidence, records=[record_of([checked])], has_output=True)
+    finding = judge(case, knowledge).findings[0]
+    assert ({"FI_PROVIDER": "verbs"} in [x.settings for x in finding.remedies]) == is_advised
 
 
 @pytest.mark.parametrize(

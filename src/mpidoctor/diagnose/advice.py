@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from mpidoctor.detect.evidence.devices import port_names
 from mpidoctor.detect.evidence.parsed_case import ParsedCase
 from mpidoctor.diagnose import stack
 from mpidoctor.knowledge import conditions, schema
@@ -98,7 +99,11 @@ class Adviser:
 
     def _lacks_provider(self, name: str) -> bool:
         """Whether the job's libfabric has listed its providers, and this one is not among them."""
-        stacks = (node.stack for node in self._parsed.case.reports if node.stack)
+        nodes = self._parsed.case.reports
+        if self._parsed.is_log_and_check:
+            # The check may have run on a login node, where no adapter's provider starts.
+            nodes = list(filter(port_names, nodes))
+        stacks = (node.stack for node in nodes if node.stack)
         builds = [x.libfabric for x in stacks if x.libfabric and x.libfabric.providers]
         is_known = bool(builds) and name.isalnum() and not self._parsed.version_clash
         return is_known and not any(each.lists(name) for each in builds)

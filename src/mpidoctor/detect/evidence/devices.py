@@ -35,6 +35,14 @@ def has_active_port(node: NodeReport) -> bool:
     return any(not is_down(port) for device in devices for port in device.ports)
 
 
+def port_names(node: NodeReport) -> list[str]:
+    """Those of the RDMA devices, and the adapters that have no verbs."""
+    if not node.rdma:
+        return []
+    ports = [f"{each.name}:{port.number}" for each in node.rdma.devices for port in each.ports]
+    return ports + node.rdma.other_adapters
+
+
 def rdma_summary(node: NodeReport) -> str | None:
     if node.rdma is None:
         return None

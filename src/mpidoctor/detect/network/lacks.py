@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from mpidoctor.detect.evidence.devices import port_names
 from mpidoctor.detect.evidence.route.model import Lack, Route
 from mpidoctor.detect.signal import Grade, Phrase, Signal, note, phrase, signal
 from mpidoctor.probe.records.node import NodeReport
@@ -29,7 +30,7 @@ def check_lacks(node: NodeReport, submission: Submission, route: Route) -> Itera
 def _cause(lack: Lack, node: NodeReport) -> str:
     if lack.kind == "interface":
         return "wrong-interface"
-    is_bare = lack.kind == "adapter" and not _ports(node)
+    is_bare = lack.kind == "adapter" and not port_names(node)
     return "device-unavailable" if is_bare or lack.kind == "device" else "wrong-provider"
 
 
@@ -45,7 +46,7 @@ def _grade(lack: Lack, route: Route, submission: Submission) -> Grade:
 
 
 def _what(lack: Lack, node: NodeReport, route: Route) -> Phrase:
-    present = node.interfaces or () if lack.kind == "interface" else _ports(node)
+    present = node.interfaces or () if lack.kind == "interface" else port_names(node)
     key = f"lacks-{lack.kind}" if lack.setting else "lacks-any-adapter"
     if lack.kind == "refusal":
         key = "ucx-pml-refuses" if route.library == "ucx" else "ofi-mtl-refuses"
@@ -57,10 +58,3 @@ def _what(lack: Lack, node: NodeReport, route: Route) -> Phrase:
         present=tuple(present[:_MOST_NAMES]),
         is_misspelt=any(x.startswith("^") or f"{x}:1" in present for x in lack.names),
     )
-
-
-def _ports(node: NodeReport) -> list[str]:
-    if not node.rdma:
-        return []
-    ports = [f"{each.name}:{port.number}" for each in node.rdma.devices for port in each.ports]
-    return ports + node.rdma.other_adapters
