@@ -1,3 +1,5 @@
+import subprocess
+
 import pytest
 
 from tests.facilities import stacks
@@ -13,10 +15,14 @@ def guest():
 
 
 @pytest.fixture
-def guest_dir(guest, monkeypatch):
+def guest_dir(guest, monkeypatch, request, tmp_path):
     """The working directory of this test's scripts, at the same path on the host."""
     monkeypatch.setattr(guest, "directory", guest.new_folder("test"))
-    return guest.directory
+    failed_before = request.session.testsfailed
+    yield guest.directory
+    if request.session.testsfailed > failed_before:
+        # The guest's folder goes with it, and pytest keeps this one.
+        subprocess.run(["cp", "-a", guest.directory, tmp_path])
 
 
 @pytest.fixture(scope="session")
