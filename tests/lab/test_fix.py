@@ -13,12 +13,13 @@ SOFT_MEMLOCK = {"before": "ulimit -S -l 64"}
 
 @pytest.fixture
 def fix(guest, guest_dir):
-    def run(stack, command, prelude="", **fault):
+    def run(stack, command, prelude="", seconds=90, **fault):
         """The result, once its command has been seen to pass by itself under the same fault."""
         setting = f"{stack.environment}\n{prelude}\n"
         command = command.format(launcher=stack.launcher, app=stack.build("faulty"))
-        script = f"mpidoctor fix --yes --json --timeout 90 --max-trials 8 --out record -- {command}"
-        done = guest.run(setting + script, timeout=900, **fault)
+        options = f"--yes --json --timeout {seconds} --max-trials 8 --out record"
+        script = f"mpidoctor fix {options} -- {command}"
+        done = guest.run(setting + script, timeout=10 * seconds, **fault)
         assert done.returncode == 0, done.stderr
         result = json.loads(done.stdout)
         assert result["outcome"] == "fixed"
@@ -42,7 +43,9 @@ def test_a_low_hard_memlock_gets_an_honest_fallback(fix, ompi5):
 
 
 def test_cache_growth_is_cured_by_a_cap(fix, ompi5):
-    result = fix(ompi5, "{launcher} -x UCX_RNDV_THRESH=8192 {app} new-buffers 1200 4")
+    # A trial that passes takes up to 100 s on a busy host, and must not count as a hang.
+    command = "{launcher} -x UCX_RNDV_THRESH=8192 {app} new-buffers 1200 4"
+    result = fix(ompi5, command, seconds=240)
     assert "UCX_RCACHE_MAX_REGIONS" in result["command"]
     assert result["cure"]["transport"] == "rdma"
 
