@@ -208,3 +208,22 @@ def test_what_ended_a_rank_is_told_in_place_of_its_absence():
     diagnosis = judge(case, load_knowledge())
     assert [each.cause for each in diagnosis.findings] == ["out-of-memory"]
     assert diagnosis.rank_groups[0].state == "ended"
+
+
+@pytest.mark.parametrize("look", range(3))
+@pytest.mark.parametrize("garbage", [[], [StackFrame("/lib/libc.so.6", 77, "memcpy")]])
+def test_a_stack_that_was_torn_as_it_was_copied_is_no_sign_of_work(look, garbage):
+    record = standing([in_mpi("MPI_Init"), asleep_in("pause"), in_mpi("MPI_Init")])
+    looks = record.watches[0].inspection.looks
+    indexes = looks.processes[0].stacks
+    looks.stacks.append(looks.stacks[indexes[look]][:1] + garbage)
+    indexes[look] = len(looks.stacks) - 1
+    assert verdict(record) == [("stuck-rank", "likely")]
+
+
+def test_a_short_stack_in_other_code_is_a_sign_of_work():
+    record = standing([BARRIER, RECV, RECV])
+    looks = record.watches[0].inspection.looks
+    looks.stacks.append([StackFrame("/lib/libblas.so.3", 77, "dgemm_kernel")])
+    looks.processes[0].stacks[0] = len(looks.stacks) - 1
+    assert (verdict(record), "still-working" in note_ids(judged(record))) == ([], True)

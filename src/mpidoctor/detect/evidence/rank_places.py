@@ -65,6 +65,7 @@ class Places:
             if any(map(_GPU_DRIVER.search, {frame.module for frame in stack}))
         }
         self._read: dict[tuple[int, int | None], _Stack] = {}
+        self._kept: dict[tuple[int, ...], list[int]] = {}
 
     def of_rank(self, family: list[ProcessLooks], is_busy: bool) -> Place:
         """Return its place. `family` has the program first, then its children and scripts."""
@@ -78,8 +79,7 @@ class Places:
         return own
 
     def _of_process(self, seen: ProcessLooks) -> Place:
-        indexes = (each for each in seen.stacks if each < len(self._stacks))
-        stacks = [self._stack(each, seen.python_stack) for each in indexes]
+        stacks = [self._stack(each, seen.python_stack) for each in self._whole(tuple(seen.stacks))]
         stacks = stacks or [self._stack(len(self._stacks), seen.python_stack)]
         last, asleep = stacks[-1], _known_call(seen.system_call)
         if seen.states and set(seen.states) <= set("Tt"):
@@ -100,6 +100,15 @@ class Places:
             return Place(UNKNOWN)
         return Place(RUNNING, last.mpi_call, last.site, _common_callers(stacks))
 
+    def _whole(self, indexes: tuple[int, ...]) -> list[int]:
+        """Leave out the stacks that another look shows to be cut short."""
+        if indexes not in self._kept:
+            seen = [(each, self._stacks[each]) for each in indexes if each < len(self._stacks)]
+            self._kept[indexes] = [
+                each for each, stack in seen if not any(_is_cut(stack, x) for _, x in seen)
+            ]
+        return self._kept[indexes]
+
     def _calls_gpu(self, seen: ProcessLooks) -> bool:
         return not self._on_gpu.isdisjoint(seen.stacks)
 
@@ -109,6 +118,14 @@ class Places:
             frames = tuple(frame for index in indexes for frame in self._stacks[index])
             self._read[native, python] = _read_stack(frames)
         return self._read[native, python]
+
+
+def _is_cut(stack: tuple[StackFrame, ...], other: tuple[StackFrame, ...]) -> bool:
+    """A thread that naps between polls can wake and sleep again while its stack is copied.
+
+    The walk then starts in the right place, but does not reach the thread's first function.
+    """
+    return stack[:1] == other[:1] and len(stack) < len(other) and stack[-1:] != other[-1:]
 
 
 def _known_call(call: SystemCall | None) -> SystemCall | None:
