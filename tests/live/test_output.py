@@ -239,7 +239,10 @@ def send(number):
 
 with Forwarding(send, lambda: None) as signals:
     os.kill(os.getpid(), signal.SIGTSTP)
-    signals.stop_until_continued()
+    signals.control.hold()
+    signals.follow_job_control()
+    signals.control.stop_until_continued()
+    signals.follow_job_control()
 """
 
 
@@ -268,8 +271,14 @@ def test_a_launcher_that_stays_awake_gets_each_once(record, send):
 def test_a_stop_that_is_undone_at_once_leaves_nothing_stopped(record, first, second):
     with shell_job(under("run", record, "sh", "-c", "echo up; exec cat")) as process:
         process.stdout.readline()
-        first(process.pid, signal.SIGTSTP)
-        second(process.pid, signal.SIGCONT)
+        # With some of these gaps, the second comes just as the first is delivered.
+        for microseconds in range(0, 200, 5):
+            first(process.pid, signal.SIGTSTP)
+            due = time.perf_counter() + microseconds / 1e6
+            while time.perf_counter() < due:
+                pass
+            second(process.pid, signal.SIGCONT)
+            time.sleep(0.01)
         assert process.communicate(b"awake\n", timeout=60)[0] == b"awake\n"
 
 

@@ -73,6 +73,7 @@ class WatchedRun:
         signals = Forwarding(self._send_signal, self._note_stop)
         with relay, contextlib.nullcontext() if self.is_quiet else signals:
             process = self._start(command, relay)
+            signals.control.hold()
             with contextlib.ExitStack() as afterwards:
                 try:
                     self._give_head_start(process)
@@ -160,10 +161,12 @@ class WatchedRun:
                 process.wait(pause)
                 return False
             pause = min(2 * pause, _TICK_SECONDS)
-            if signals.is_suspended and is_stopped(process):
+            signals.follow_job_control()
+            if signals.control.is_suspended and is_stopped(process):
                 with running.paused():
-                    signals.stop_until_continued()
-            elif signals.is_suspended and self.timeout and has_stopped_descendant(process):
+                    signals.control.stop_until_continued()
+                signals.follow_job_control()
+            elif signals.control.is_suspended and self.timeout and has_stopped_descendant(process):
                 running.skip()  # Some launchers stop their ranks, and stay awake themselves.
             if self._should_end or self._is_overdue(running):
                 self._notices.wait_for_looks()
