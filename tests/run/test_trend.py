@@ -5,6 +5,11 @@ import pytest
 
 from mpidoctor import explain
 from mpidoctor.detect.evidence.trend import allocated_during, steady_growth
+from mpidoctor.diagnose.judge import growth_in
+from mpidoctor.knowledge.loader import load_knowledge
+from mpidoctor.probe.records.watch import NodeState, Process, Sample, Start, Usage
+from mpidoctor.record.record import Manifest, Record
+from mpidoctor.record.watch import Watch
 from tests.support import ROOT, causes
 
 SHAPES = {
@@ -55,3 +60,24 @@ def test_a_slow_start_that_pins_its_pools_is_no_growing_heap():
     assert causes(explain(ROOT / "tests/records/1-bundle-map-count-limit.tar.gz")) == [
         "map-count-limit"
     ]
+
+
+def warnings_while_running(sizes):
+    """`sizes` gives a rank's heap and its allocated data at a time, in MiB."""
+    watch, found = Watch(), []
+    watch.add(Start("n1", 1.8e9, NodeState()))
+    watch.add(Process(100, 0, "app", is_mpi=True))
+    record = Record(manifest=Manifest(verb="run", mpidoctor="0", started=""), watches=[watch])
+    for seconds in range(25):
+        heap, data = (round(1024 * each) for each in sizes(seconds))
+        watch.add(Sample(seconds, NodeState(), [Usage(100, heap, heap, 0, 2 * data, data)]))
+        found += [each.cause for each in growth_in(record, load_knowledge())]
+    return set(found)
+
+
+@pytest.mark.parametrize(("arrays", "expected"), [(0, {"heap-growth"}), (140, set())])
+def test_first_arrays_in_line_with_later_growth_get_no_warning(arrays, expected):
+    def sizes(t):
+        return 5 + 15 * t, 25 + max(15 * t, arrays * (t >= 3))
+
+    assert warnings_while_running(sizes) == expected

@@ -93,6 +93,12 @@ def allocated_during(trend: Trend, heap: Series, data: Series) -> float:
     return sizes[-1] - sizes[0]
 
 
+def lead_at_start(trend: Trend, data: Series) -> float:
+    """The most by which early allocations were ahead of the trend's pace."""
+    born, until = trend.end - trend.seconds / trend.share, trend.start + trend.seconds / _WINDOWS
+    return max((x - trend.per_second * (at - born) for at, x in data if at <= until), default=0)
+
+
 def values_between(series: Series, start: float, end: float) -> list[float]:
     return [value for at, value in series if start <= at <= end] or [0]
 

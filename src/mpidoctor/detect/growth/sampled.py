@@ -19,7 +19,13 @@ from mpidoctor.detect.evidence.gauges import (
 from mpidoctor.detect.evidence.job_memory import node_memory_of
 from mpidoctor.detect.evidence.parsed_case import JobEnd, ParsedCase
 from mpidoctor.detect.evidence.processes import RankProcess, Series
-from mpidoctor.detect.evidence.trend import Trend, allocated_during, steady_growth, values_between
+from mpidoctor.detect.evidence.trend import (
+    Trend,
+    allocated_during,
+    lead_at_start,
+    steady_growth,
+    values_between,
+)
 from mpidoctor.detect.growth.bar import (
     LARGE_HEAP_BYTES,
     LARGE_IN_MPI_BYTES,
@@ -157,7 +163,11 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
     allocated = allocated_during(trend, series, data_series)
     if allocated < least / 3 or trend.rise - pools < least:
         return None
-    other_bytes = data[-1] - trend.rise / trend.share - min(pinned[-1], _START_POOLS_BYTES)
+    other_bytes = data[-1] - trend.rise / trend.share
+    if end.job.has_failed is None:
+        # A set-up's first arrays can lie in line with what follows. A running job can wait.
+        other_bytes = max(other_bytes, lead_at_start(trend, data_series))
+    other_bytes -= min(pinned[-1], _START_POOLS_BYTES)
     return trend if is_past_set_up(trend, other_bytes, end, _LEAST_SECONDS) else None
 
 
