@@ -63,14 +63,15 @@ def test_a_slow_start_that_pins_its_pools_is_no_growing_heap():
 
 
 def warnings_while_running(sizes):
-    """`sizes` gives a rank's heap and its allocated data at a time, in MiB."""
+    """`sizes` gives a rank's heap, allocated data and pinned memory at a time, in MiB."""
     watch, found = Watch(), []
     watch.add(Start("n1", 1.8e9, NodeState()))
     watch.add(Process(100, 0, "app", is_mpi=True))
     record = Record(manifest=Manifest(verb="run", mpidoctor="0", started=""), watches=[watch])
     for seconds in range(25):
-        heap, data = (round(1024 * each) for each in sizes(seconds))
-        watch.add(Sample(seconds, NodeState(), [Usage(100, heap, heap, 0, 2 * data, data)]))
+        heap, data, pinned = (round(1024 * each) for each in sizes(seconds))
+        usage = Usage(100, heap, heap, 0, 2 * data, data, pinned)
+        watch.add(Sample(seconds, NodeState(), [usage]))
         found += [each.cause for each in growth_in(record, load_knowledge())]
     return set(found)
 
@@ -78,6 +79,18 @@ def warnings_while_running(sizes):
 @pytest.mark.parametrize(("arrays", "expected"), [(0, {"heap-growth"}), (140, set())])
 def test_first_arrays_in_line_with_later_growth_get_no_warning(arrays, expected):
     def sizes(t):
-        return 5 + 15 * t, 25 + max(15 * t, arrays * (t >= 3))
+        return 5 + 15 * t, 25 + max(15 * t, arrays * (t >= 3)), 0
 
     assert warnings_while_running(sizes) == expected
+
+
+@pytest.mark.parametrize(
+    ("pinned", "expected"),
+    [
+        ([0, 0, 0, 0, 4, 14, 22, 24, 48, 48, 54, 58, 60, 67], set()),
+        (range(0, 70, 5), {"regcache-growth"}),
+    ],
+    ids=["pools", "cache"],
+)
+def test_pools_that_a_slow_start_pins_are_no_growing_cache(pinned, expected):
+    assert warnings_while_running(lambda t: (70, 90, pinned[min(t, 13)])) == expected

@@ -18,6 +18,8 @@ _EVEN = 0.4
 _NEARLY_THE_PEAK = 0.99
 # A share of the rise. A vector that doubles as it fills does so for the last time after it.
 _UNDER_WAY = 1 / 3
+# Also a share of the rise.
+_LEAP = 1 / 3
 
 
 class Trend(NamedTuple):
@@ -91,6 +93,13 @@ def allocated_during(trend: Trend, heap: Series, data: Series) -> float:
     since = next((at for at, value in heap if at >= trend.start and value >= level), trend.start)
     sizes = values_between(data, since, trend.end)
     return sizes[-1] - sizes[0]
+
+
+def has_leap(trend: Trend, series: Series) -> bool:
+    """Whether much of the rise came between one reading and the next."""
+    values = values_between(series, trend.start, trend.end)
+    leap = max((later - earlier for earlier, later in zip(values, values[1:])), default=0)
+    return leap > _LEAP * (trend.peak - values[0])
 
 
 def lead_at_start(trend: Trend, data: Series) -> float:

@@ -22,6 +22,7 @@ from mpidoctor.detect.evidence.processes import RankProcess, Series
 from mpidoctor.detect.evidence.trend import (
     Trend,
     allocated_during,
+    has_leap,
     lead_at_start,
     steady_growth,
     values_between,
@@ -150,8 +151,11 @@ def _trend(rank: RankProcess, kind: Kind, end: JobEnd) -> Trend | None:
     series = _series(rank, kind.field)
     least = max(kind.large / 3, _LEAST_SHARE * max((value for _, value in series), default=0))
     trend = steady_growth(series, least)
-    if trend is None or kind is _PINNED:
-        return trend
+    if trend is None:
+        return None
+    if kind is _PINNED:
+        # Pools are pinned in a few large pieces, which a slow start spreads out.
+        return None if trend.peak <= _START_POOLS_BYTES and has_leap(trend, series) else trend
     if kind is not _HEAP:
         is_lifelong = end.job.has_failed is False and trend.share > 0.5
         return trend if is_lifelong or trend.seconds >= _LEAST_SECONDS else None
