@@ -26,9 +26,11 @@ def test_ever_new_buffers_are_counted_exactly(traced, ompi5):
     assert "ucs_rcache_create_region" in result["findings"][0]["evidence"][1]["text"]
 
 
-def test_a_healthy_job_has_its_queues_counted_and_no_finding(traced, guest_dir, mvapich):
+@pytest.mark.parametrize("name", ["ompi5", pytest.param("mvapich", marks=pytest.mark.long)])
+def test_a_healthy_job_has_its_queues_counted_and_no_finding(request, traced, guest_dir, name):
+    stack = request.getfixturevalue(name)
     done, result = stacks.again_if_mvapich_hangs_at_exit(
-        lambda: traced(mvapich, "{} exchange 50 50"), guest_dir / "record"
+        lambda: traced(stack, "{} exchange 50 50"), guest_dir / "record"
     )
     assert (done.returncode, found(result)) == (0, [])
     assert "QPs" in notes_named(result, "trace-summary")[0]["text"]
